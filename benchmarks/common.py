@@ -14,8 +14,8 @@ import numpy as np
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import read
 from firstsight.features.choose import choose_extractor
-from firstsight.features.extraction import extract
-from firstsight.parallel import instruction_set, thread_count
+from firstsight.images.image_set import open_dataset
+from firstsight.utils.parallel import instruction_set, thread_count
 
 DATA = Path(os.environ.get("FIRSTSIGHT_DATA", "~/.cache/firstsight-data")).expanduser()
 PLACES = {"fashion": Path("/usr/share/datasets/fashion-mnist")}
@@ -44,14 +44,19 @@ def dataset(name):
 def pixel_rows(name):
     """X, y, X_test, y_test, in bytes."""
     data = dataset(name)
-    X, y = data.items.reshape(len(data), -1), np.unique(data.labels, return_inverse=True)[1]
-    train = data.splits == "train"
+    X, y = data.items.reshape(len(data), -1), np.unique(data.labels.values, return_inverse=True)[1]
+    train = data.labels.splits == "train"
     return X[train], y[train], X[~train], y[~train]
 
 
-def features(name):
+@cache
+def images(name):
+    return open_dataset(dataset(name), strict=True)[0]
+
+
+def features(name, extractor=None):
     data = dataset(name)
-    return extract(data, choose_extractor(None, None, data.items))
+    return images(name).features(choose_extractor(extractor, None, data.items))
 
 
 def class_tokens(name):

@@ -14,7 +14,9 @@ def files():
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
             for row in range(count):
-                (folder := scratch / "images" / data.labels[row]).mkdir(parents=True, exist_ok=True)
+                (folder := scratch / "images" / data.labels.values[row]).mkdir(
+                    parents=True, exist_ok=True
+                )
                 Image.fromarray(data.items[row]).save(folder / f"{row}.png", compress_level=1)
             command = (
                 "train",

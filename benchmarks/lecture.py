@@ -3,15 +3,12 @@
 from itertools import product
 
 import numpy as np
-from common import CLASS_TOKEN, DATA, dataset, pixel_rows, run, say
+from common import CLASS_TOKEN, DATA, dataset, features, pixel_rows, run, say
 from sklearn.preprocessing import StandardScaler
 
 import firstsight
 from firstsight import KNNClassifier, SoftmaxClassifier
 from firstsight.course import KNearestNeighbor, LinearSVM, Softmax, load_CIFAR10
-from firstsight.features.choose import choose_extractor
-from firstsight.features.classic import Hog
-from firstsight.features.extraction import extract
 
 TRAIN, VAL, TEST = slice(49_000), slice(49_000, 50_000), slice(50_000, None)
 
@@ -46,7 +43,7 @@ def linear():
     X -= X[TRAIN].mean(axis=0)
     descend("SVM", 0.39, LinearSVM, X, y, (5e-8, 1e-7), (5e3, 1e4, 2.5e4), 3000)
     descend("softmax", 0.35, Softmax, X, y, (1e-7, 5e-7), (5e3, 2.5e4), 1500)
-    X = extract(dataset("cifar10"), Hog(32)).X
+    X = features("cifar10", "hog")
     X = StandardScaler().fit(X[TRAIN]).transform(X)
     descend("SVM on HOG", 0.44, LinearSVM, X, y, (1e-3, 3e-3), (0.01, 0.1), 1500)
 
@@ -56,8 +53,8 @@ def probe():
     test = firstsight.train(DATA / "cifar10", classifier="softmax").test
     say("firstsight train", "published", 0.977, "measured", test.accuracy, *test.interval)
     data = dataset("cifar10")
-    X = extract(data, choose_extractor(None, None, data.items)).X[:, CLASS_TOKEN].copy()
-    y, regs = data.labels.astype(str), (1e-5, 1e-4, 1e-3, 1e-2)
+    X = features("cifar10")[:, CLASS_TOKEN].copy()
+    y, regs = data.labels.values.astype(str), (1e-5, 1e-4, 1e-3, 1e-2)
     fits = {reg: SoftmaxClassifier(reg).fit(X[:40_000], y[:40_000]) for reg in regs}
     reg = max(regs, key=lambda reg: fits[reg].score(X[40_000:50_000], y[40_000:50_000]))
     ours = SoftmaxClassifier(reg).fit(X[:50_000], y[:50_000]).score(X[TEST], y[TEST])

@@ -31,9 +31,8 @@ from firstsight.linear.path import solve_folds
 from firstsight.linear.problem import Problem, scores
 from firstsight.linear.solver import Solver
 from firstsight.linear.spectrum import Spectrum
-from firstsight.selection.search import search
-from firstsight.selection.splits import Fold
-from firstsight.selection.trials import Task
+from firstsight.selection.fit import tune
+from firstsight.selection.task import Task
 from firstsight.settings import Settings
 
 warnings.simplefilter("ignore")
@@ -49,9 +48,9 @@ def centred(name, count=None):
 
 def validated_reg(X, y, classifier, l1_ratio=0):
     rows, cut = np.arange(len(y)), len(y) * 4 // 5
-    task = Task(X, y, rows, np.ones(y.max() + 1), "none", 0)
+    task = Task(X, y, rows, list(range(y.max() + 1)), np.ones(y.max() + 1))
     settings = Settings.parse({"classifier": classifier, "l1_ratio": l1_ratio})
-    return search(task, [Fold(rows[:cut], rows[cut:])], settings).winner.candidate.reg
+    return tune(task, rows[:cut], rows[cut:], settings).spec.reg
 
 
 def softmax_objective(X, y, W, b, reg, l1_ratio=0):
@@ -98,9 +97,9 @@ def softmax():
 
 
 def path():
-    train = dataset("grocery").splits == "train"
-    X = np.ascontiguousarray(features("grocery").X[train, CLASS_TOKEN])
-    y = np.unique(dataset("grocery").labels[train], return_inverse=True)[1]
+    train = dataset("grocery").labels.splits == "train"
+    X = np.ascontiguousarray(features("grocery")[train, CLASS_TOKEN])
+    y = np.unique(dataset("grocery").labels.values[train], return_inverse=True)[1]
     folds = [rows for rows, _ in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)]
     splits = [(rows, np.setdiff1d(np.arange(len(y)), rows)) for rows in folds]
     Cs = np.logspace(-4, 1, 10)

@@ -17,12 +17,12 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from firstsight import NCA, KNNClassifier
-from firstsight.arrays import unit_rows
-from firstsight.parallel import thread_count
 from firstsight.selection.search import search
 from firstsight.selection.splits import Fold
-from firstsight.selection.trials import Task
+from firstsight.selection.task import Task
 from firstsight.settings import Settings
+from firstsight.utils.arrays import unit_rows
+from firstsight.utils.parallel import thread_count
 
 K = 5
 
@@ -97,7 +97,7 @@ def pixels():
 
 def embeddings():
     """DINOv2's ten pooled tokens of each of 9,292 photos. Queries come from other photos."""
-    photos = np.vstack([features(name).X for name in ("trashnet", "tiles", "grocery")])
+    photos = np.vstack([features(name) for name in ("trashnet", "tiles", "grocery")])
     photos = np.random.default_rng(0).permutation(photos)
     return photos[1000:].reshape(-1, 384), photos[:1000].reshape(-1, 384)
 
@@ -116,15 +116,15 @@ def floats():
 def assignment():
     X, y = (part[:5000] for part in pixel_rows("cifar10")[:2])
     ks = [1, 3, 5, 8, 10, 12, 15, 20, 50, 100]
-    task = Task(X, y, np.arange(5000), np.ones(10), "none", 0)
+    task = Task(X, y, np.arange(5000), list(range(10)), np.ones(10))
     folds = [Fold(*split) for split in KFold(5).split(X)]
     settings = Settings.parse({"classifier": "knn", "k": ks, "metric": "l2", "vote": "uniform"})
     mine, chosen = timed(lambda: search(task, folds, settings), repeats=3)
     peer = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": ks}, cv=KFold(5), refit=False)
     theirs = timed(lambda: peer.fit(X.astype("f"), y))[0]
     say("firstsight", mine, "GridSearchCV", theirs, f"{theirs / mine:.0f}x")
-    for trial in chosen.trials:
-        say(trial.candidate.k, *(round(1000 * share) for share in trial.fold_accuracies))
+    for trial in chosen[0]:
+        say(trial.spec.k, *(round(1000 * share) for share in trial.fold_accuracies))
 
 
 def memory():

@@ -8,15 +8,14 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import DATA, FIRSTSIGHT, class_tokens, dataset, features, process, run, say
+from common import DATA, FIRSTSIGHT, class_tokens, dataset, features, images, process, run, say
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import firstsight
 from firstsight.evaluation.metrics import reliability, standard_error
-from firstsight.evaluation.related import find_relations
 from firstsight.features.choose import choose_extractor
-from firstsight.features.extraction import extract
+from firstsight.images.image_set import open_dataset
 from firstsight.selection.splits import cross_folds
 
 SCRIPT = [sys.executable, Path(__file__).with_name("usual_recipe.py")]
@@ -26,7 +25,7 @@ features = cache(features)
 @cache
 def groups(name):
     if name != "tiles":
-        return find_relations(features(name).hashes, features(name).fingerprints).related
+        return images(name).relations.related
     with (DATA / "tiles/groups.csv").open() as file:
         tile_of = {row["image"]: int(row["tile"]) for row in csv.DictReader(file)}
     return np.array([tile_of[path] for path in dataset(name).names])
@@ -34,7 +33,7 @@ def groups(name):
 
 def outer_folds(name):
     data = dataset(name)
-    codes = np.unique(data.labels, return_inverse=True)[1]
+    codes = np.unique(data.labels.values, return_inverse=True)[1]
     return [
         (f.train, f.held_out) for f in cross_folds(np.arange(len(data)), codes, groups(name), 5, 1)
     ]
@@ -43,7 +42,7 @@ def outer_folds(name):
 def train_on(name, rows, labels=None, **flags):
     """Through a label table, as a user with known groups would."""
     data = dataset(name)
-    labels = data.labels if labels is None else labels
+    labels = data.labels.values if labels is None else labels
     with tempfile.NamedTemporaryFile("w", suffix=".csv", newline="") as table:
         lines = zip(data.names[rows], labels[rows], groups(name)[rows], strict=True)
         csv.writer(table).writerows([("image", "label", "group"), *lines])
@@ -53,18 +52,18 @@ def train_on(name, rows, labels=None, **flags):
 
 
 def usual(name, train, test, **flags):
-    X, y = class_tokens(name), dataset(name).labels
+    X, y = class_tokens(name), dataset(name).labels.values
     return LogisticRegression(max_iter=1000, **flags).fit(X[train], y[train]).predict(X[test])
 
 
 def pooled(name, **flags):
     """Truth, both sets of answers, our confidences, and each fold's model."""
-    y = dataset(name).labels
+    y = dataset(name).labels.values
     ours, theirs, confidence, models = y.copy(), y.copy(), np.empty(len(y)), []
     for train, test in outer_folds(name):
         models.append(model := train_on(name, train, **flags).model)
-        ours[test] = model.predict(features(name).X[test])
-        confidence[test] = model.predict_proba(features(name).X[test]).max(axis=1)
+        ours[test] = model.predict(features(name)[test])
+        confidence[test] = model.predict_proba(features(name)[test]).max(axis=1)
         theirs[test] = usual(name, train, test, **flags)
     gain = (ours == y).astype(float) - (theirs == y)
     margin = 1.96 * standard_error(gain, groups(name))
@@ -78,13 +77,13 @@ def pooled(name, **flags):
 
 
 def trashnet():
-    strangers, X = features("grocery").X[::5], features("trashnet").X
+    strangers, X = features("grocery")[::5], features("trashnet")
     areas, declined = [], []
     for model, (_, test) in zip(pooled("trashnet"), outer_folds("trashnet"), strict=True):
         rows = model.transform(np.vstack([X[test], strangers]))
-        distances = model.memory.landmarks.nearest(rows, 1).distances[:, 0]
+        distances = model.training_index.landmarks.nearest(rows, 1).distances[:, 0]
         is_stranger = np.arange(len(rows)) >= len(test)
-        beyond = distances > model.memory.unknown_beyond
+        beyond = distances > model.training_index.unknown_beyond
         areas.append(roc_auc_score(is_stranger, distances))
         declined.append([beyond[~is_stranger].mean(), beyond[is_stranger].mean()])
     say("unknown: AUROC", np.mean(areas))
@@ -100,7 +99,7 @@ def tiles():
 
 def flipped():
     data, random = dataset("trashnet"), np.random.default_rng(0)
-    classes, codes = np.unique(data.labels, return_inverse=True)
+    classes, codes = np.unique(data.labels.values, return_inverse=True)
     flips = random.choice(len(data), len(data) // 20, replace=False)
     codes[flips] = (codes[flips] + random.integers(1, len(classes), len(flips))) % len(classes)
     result = train_on("trashnet", np.arange(len(data)), classes[codes], test_size=None)
@@ -111,7 +110,7 @@ def flipped():
 def few_shot():
     for name in ("trashnet", "tiles", "grocery"):
         data = dataset(name)
-        given = [tuple(np.flatnonzero(data.splits == split) for split in ("train", "test"))]
+        given = [tuple(np.flatnonzero(data.labels.splits == split) for split in ("train", "test"))]
         splits = given if name == "grocery" else outer_folds(name)
         for shots in (5, 20):
             results = []
@@ -119,19 +118,25 @@ def few_shot():
                 pool, test = splits[draw % len(splits)]
                 pool = np.random.default_rng(draw).permutation(pool)
                 rows = np.concatenate(
-                    [pool[data.labels[pool] == c][:shots] for c in np.unique(data.labels)]
+                    [
+                        pool[data.labels.values[pool] == c][:shots]
+                        for c in np.unique(data.labels.values)
+                    ]
                 )
-                ours = train_on(name, rows).model.predict(features(name).X[test])
+                ours = train_on(name, rows).model.predict(features(name)[test])
                 results.append(
-                    [np.mean(a == data.labels[test]) for a in (ours, usual(name, rows, test))]
+                    [
+                        np.mean(a == data.labels.values[test])
+                        for a in (ours, usual(name, rows, test))
+                    ]
                 )
             say(name, shots, "ours, usual", *np.mean(results, axis=0))
 
 
 def grocery(**flags):
     data, result = dataset("grocery"), firstsight.train(DATA / "grocery", **flags)
-    train, test = (np.flatnonzero(data.splits == split) for split in ("train", "test"))
-    theirs = np.mean(usual("grocery", train, test) == data.labels[test])
+    train, test = (np.flatnonzero(data.labels.splits == split) for split in ("train", "test"))
+    theirs = np.mean(usual("grocery", train, test) == data.labels.values[test])
     say(flags, "ours", result.test.accuracy, *result.test.interval, "usual", theirs)
     say("", "validation", result.record["best"]["accuracy"], result.model)
 
@@ -146,11 +151,12 @@ def precision():
     train, test = outer_folds("trashnet")[0]
     model, data = train_on("trashnet", train).model, dataset("trashnet")
     exact = choose_extractor("dinov2-small:float32", None, data.items)
-    precise = extract(data.take(np.isin(np.arange(len(data)), test)), exact).X
-    chances = [model.predict_proba(X) for X in (features("trashnet").X[test], precise)]
+    precise = open_dataset(data.take(np.isin(np.arange(len(data)), test)))[0].features(exact)
+    chances = [model.predict_proba(X) for X in (features("trashnet")[test], precise)]
     apart = np.abs(chances[0] - chances[1]).max(axis=1)
     right = [
-        np.mean(np.array(model.classes)[p.argmax(axis=1)] == data.labels[test]) for p in chances
+        np.mean(np.array(model.classes)[p.argmax(axis=1)] == data.labels.values[test])
+        for p in chances
     ]
     say("accuracy in int8, float32", *right, "probabilities apart: mean", apart.mean())
     say("", "95th percentile", np.quantile(apart, 0.95), "most", apart.max())

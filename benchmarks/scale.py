@@ -17,11 +17,11 @@ import numpy as np
 from common import DATA, FIRSTSIGHT, added_megabytes, dataset, run, say, timed
 
 from firstsight import KNNClassifier, SoftmaxClassifier
-from firstsight.arrays import blocks
 from firstsight.cluster import use_cluster
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import extract_each
+from firstsight.utils.arrays import blocks
 
 ROWS, QUERIES, WIDTH, CLASSES = 1_280_000, 50_000, 384, 1000
 TELLING = 24  # dimensions in which the classes differ, before a rotation hides them

@@ -19,7 +19,7 @@ from firstsight.data.digits import digits
 from firstsight.data.in_memory import from_arrays
 from firstsight.data.reading import read
 from firstsight.features.choose import choose_extractor
-from firstsight.features.extraction import extract
+from firstsight.images.image_set import open_dataset
 
 IN_NOTEBOOK = "ipykernel" in sys.modules
 parser = argparse.ArgumentParser()
@@ -64,11 +64,11 @@ def load(path=None, most=5000):
         random = np.random.default_rng(0)
         data = data.take(random.permutation(len(data)) < most / 0.6)
         pixels = choose_extractor("pixels", None, data.items)
-        found = extract(data, pixels)
+        found, labels = open_dataset(data)
     except FirstsightError as error:
         parser.exit(2, f"error: {error}\n")
-    classes, y = np.unique(found.dataset.labels, return_inverse=True)
-    images, items = found.X.reshape(-1, *pixels.shape), found.dataset.items
+    classes, y = np.unique(labels.values, return_inverse=True)
+    images, items = found.features(pixels).reshape(-1, *pixels.pixel_shape), found.items
     parts = np.split(random.permutation(len(y)), [len(y) * 3 // 5, len(y) * 4 // 5])
     splits = [Split([items[row] for row in rows], images[rows], y[rows]) for rows in parts]
     return *splits, [str(name) for name in classes]

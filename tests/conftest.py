@@ -1,4 +1,3 @@
-import os
 import shutil
 import signal
 import sys
@@ -12,7 +11,7 @@ import firstsight
 from firstsight import _native
 from firstsight.cli import main
 from firstsight.features.dinov2 import Dinov2
-from tests.helpers import QUICK, class_folders, shared
+from tests.helpers import QUICK, class_folders, lacking, shared
 
 settings.register_profile(
     "seeded",
@@ -90,15 +89,13 @@ def backbone():
     try:
         return Dinov2.named("dinov2-small", 224, "int8")
     except firstsight.FirstsightError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+        lacking(str(error))
 
 
 @pytest.fixture(scope="session")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
+        lacking("needs chromium on the PATH")
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium)
 

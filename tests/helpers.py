@@ -4,13 +4,18 @@ import sys
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from firstsight.data.dataset import Layout
+from firstsight.data.reading import read
 from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import score
+from firstsight.findings import collect_findings
+from firstsight.images.image_set import open_dataset
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -28,9 +33,14 @@ ASSIGNMENT_FOLDS = {
 }
 
 
+def lacking(reason):
+    """Skips the test, except in CI, which must run them all."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def shared(name):
     if not (SHARED / name).exists():
-        pytest.skip(f"needs ../shared/data/{name}, which is not part of the repository")
+        lacking(f"needs ../shared/data/{name}, which is not part of the repository")
     return SHARED / name
 
 
@@ -95,3 +105,16 @@ def fuzz_rounds(count):
             print(f"{number:,} rounds")
             return
         yield np.random.default_rng(number)
+
+
+def read_with_warnings(data, layout):
+    """The fields of the dataset, and `warnings`, the text of each finding."""
+    with collect_findings() as findings:
+        dataset = read(data, layout)
+    return SimpleNamespace(**vars(dataset), warnings=list(map(str, findings)))
+
+
+def features_of(data, extractor, strict=False):
+    """The images, their labels and their features."""
+    images, labels = open_dataset(read(data, Layout()), strict)
+    return images, labels, images.features(extractor)

@@ -57,13 +57,13 @@ def assert_cache_is_sound():
 
 
 @pytest.mark.parametrize(
-    ("function", "call", "number", "least_kept"),
+    ("function", "call", "number", "least_kept"),  # each of the 40 images is read twice
     [
         ("firstsight.features.stream:decode", 1, signal.SIGKILL, 0),
-        ("firstsight.features.stream:decode", 25, signal.SIGINT, 0),
-        ("firstsight.features.stream:decode", 35, signal.SIGKILL, 32),  # one task is done
-        ("firstsight.features.stream:decode", 35, signal.SIGINT, 32),
-        ("firstsight.features.cache:_bytes_in_use", 12, signal.SIGKILL, 11),  # in a transaction
+        ("firstsight.features.stream:decode", 65, signal.SIGINT, 0),
+        ("firstsight.features.stream:decode", 75, signal.SIGKILL, 32),  # one task is done
+        ("firstsight.features.stream:decode", 75, signal.SIGINT, 32),
+        ("firstsight.features.cache:_bytes_in_use", 52, signal.SIGKILL, 11),  # in a transaction
         ("firstsight.linear.solver:Solver:solve", 3, signal.SIGINT, 40),
         ("firstsight.training:assess", 1, signal.SIGTERM, 40),
         ("pathlib:Path:write_bytes", 8, signal.SIGKILL, 40),
@@ -115,7 +115,7 @@ def test_a_full_disk_loses_nothing(retrain, saved_run, quota):
 
 @pytest.mark.parametrize("output", ["red/red0.png", "red/red0.png/run", "/proc/run", "x" * 300])
 def test_an_unusable_output_is_refused_before_the_work(photos, output, monkeypatch):
-    monkeypatch.setattr("firstsight.api.run_training", None)
+    monkeypatch.setattr("firstsight.training._run", None)
     with pytest.raises(firstsight.FirstsightError, match="Cannot write"):
         firstsight.train(photos, output=photos / output)
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import firstsight
-from firstsight import FirstsightError, KNNClassifier, scratch
+from firstsight import FirstsightError, KNNClassifier
 from firstsight.neighbors import exact
 from firstsight.selection import plan, search
+from firstsight.utils import scratch
 from tests.helpers import QUICK, blobs
 
 
@@ -53,7 +54,7 @@ def test_a_run_is_the_same_to_the_bit(tmp_path, shrink, classifier, save, own_ca
     )
     assert small == large
     model = firstsight.load(tmp_path / "large")
-    assert scratch.is_mapped(model.memory.landmarks.rows)
+    assert scratch.is_mapped(model.training_index.landmarks.rows)
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     assert not list((own_cache / "scratch").iterdir())
 
@@ -63,7 +64,7 @@ def test_features_stream_to_disk(photos, shrink):
     expected = firstsight.train(photos, **QUICK)
     shrink(500)
     run = firstsight.train(photos, **QUICK)
-    assert scratch.is_mapped(run._outcome.examples.X)
+    assert scratch.is_mapped(run.fit.task.X)
     assert run.test == expected.test
 
 
@@ -91,10 +92,12 @@ def test_without_room_for_scratch_a_modest_array_stays_in_memory(tmp_path, shrin
         scratch.allocate((5000,), np.uint8)
 
 
-def test_large_data_gets_one_split_and_a_heat_and_says_so(tmp_path, monkeypatch, command):
+def test_large_data_gets_one_split_and_a_screening_round_and_says_so(
+    tmp_path, monkeypatch, command
+):
     monkeypatch.setattr(plan, "LARGE", 500)
-    monkeypatch.setattr(search, "HEAT_ABOVE", 500)
-    monkeypatch.setattr(search, "_HEAT_ROWS", 300)
+    monkeypatch.setattr(search, "SCREEN_ABOVE", 500)
+    monkeypatch.setattr(search, "_SCREENING_ROWS", 300)
     X = np.random.default_rng(0).normal(size=(1500, 2))
     np.savez(tmp_path / "data.npz", X=X, y=X.prod(axis=1) > 0)  # no line separates quadrants
     _, output, _ = command("train", tmp_path / "data.npz", "-o", tmp_path / "run")
@@ -103,4 +106,4 @@ def test_large_data_gets_one_split_and_a_heat_and_says_so(tmp_path, monkeypatch,
     assert len({(trial["classifier"], trial["metric"]) for trial in record["trials"]}) == 1
     for text in (output, (tmp_path / "run/report.html").read_text()):
         assert "one validation split" in text
-        assert f"after a heat on {record['dropped'][0]['rows']} training rows" in text
+        assert f"after screening on {record['dropped'][0]['rows']} training rows" in text

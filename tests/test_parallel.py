@@ -2,8 +2,8 @@ import numpy  # noqa: F401  (it loads BLAS)
 import pytest
 from threadpoolctl import threadpool_info
 
-from firstsight import parallel
-from firstsight.parallel import parallel_map, serial_blas, use_threads
+from firstsight.utils import parallel
+from firstsight.utils.parallel import parallel_map, serial_blas, use_threads
 
 
 def blas_threads():

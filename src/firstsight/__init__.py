@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from firstsight import course
-    from firstsight.api import train
     from firstsight.errors import FirstsightError
     from firstsight.linear.estimators import SoftmaxClassifier, SVMClassifier
     from firstsight.model.storage import load
     from firstsight.neighbors.classifier import KNNClassifier
+    from firstsight.training import train
     from firstsight.transforms.nca import NCA
 
 __version__ = "0.1.0"
@@ -34,7 +34,7 @@ _HOMES = {
     "SVMClassifier": "linear.estimators",
     "SoftmaxClassifier": "linear.estimators",
     "load": "model.storage",
-    "train": "api",
+    "train": "training",
 }
 
 

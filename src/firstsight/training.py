@@ -1,138 +1,111 @@
-"""One run: read, extract, split, select, refit, test."""
+"""One run: read, split, extract, select, refit, test, save."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from firstsight.data.dataset import TEST, TRAIN, VAL
-from firstsight.data.reading import Sources, read_sources
-from firstsight.evaluation.assessment import (
-    Assessment,
-    assess,
-    no_better_than_guessing,
-    unseen_classes,
-)
-from firstsight.evaluation.audit import Audit, Suspect, audit, suspects
-from firstsight.evaluation.related import find_relations, grouped
+from firstsight.cluster import use_cluster
+from firstsight.data.labels import TEST, TRAIN, VAL
+from firstsight.data.reading import Data, Sources, read_sources
+from firstsight.earlier_run import EarlierRun
+from firstsight.errors import FirstsightError
+from firstsight.evaluation.assessment import Assessment, assess
+from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.features.choose import choose_extractor, on_device
-from firstsight.features.extraction import Examples, extract
-from firstsight.features.extractor import Extractor
-from firstsight.model.memory import Memory, packed_hashes, relative_names
-from firstsight.model.model import Model
-from firstsight.scratch import taken
+from firstsight.findings import collect_findings
+from firstsight.images.image_set import open_dataset
+from firstsight.images.related import grouped
+from firstsight.run import PathLike, Run, check_output
 from firstsight.selection import plan
-from firstsight.selection.learning import Learned, learn, make_task, nested_estimate, out_of_fold
-from firstsight.selection.refit import landmarks, unknown_threshold
-from firstsight.selection.trials import Task
+from firstsight.selection.fit import label_check_answers, nested_answers, tune
+from firstsight.selection.task import Task
+from firstsight.selection.to_model import to_model
 from firstsight.settings import Settings
+from firstsight.utils.parallel import use_threads
+from firstsight.utils.progress import Stopwatch
 
 
-@dataclass(frozen=True)
-class Outcome:
-    settings: Settings
-    examples: Examples
-    learned: Learned
-    model: Model
-    validation: Assessment | None  # the winner's, and so a little optimistic
-    test: Assessment | None
-    audit: Audit
-    suspects: list[Suspect]
-    seconds: dict[str, float]
+def train(
+    data: Data | None = None,
+    *,
+    val: Data | None = None,
+    test: Data | None = None,
+    output: PathLike | None = None,
+    force: bool = False,
+    from_run: PathLike | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    cluster: str | None = None,
+    **flags: Any,
+) -> Run:
+    """Tunes, refits and tests a classifier, as `firstsight train` does.
+
+    Args:
+        data, val, test: A path, or a pair (X, y) of images or vectors and their labels.
+        output: A folder to save the run in. Without it nothing is written but the cache.
+        from_run: An earlier run, whose data, settings and splits are the defaults for this one.
+        threads, device, cluster: Where the work runs. A run does not record them.
+        **flags: The command's other flags, such as `features="hog"` or `k=[1, 3, 5]`.
+    """
+    earlier = EarlierRun.read(Path(from_run).expanduser()) if from_run else None
+    sources = earlier.sources_for(data, val, test) if earlier else Sources(data, val, test)
+    if sources.data is None:
+        raise FirstsightError(
+            "DATA is missing: give a folder of class folders, a table or an .npz."
+        )
+    settings = Settings.parse(earlier.settings_for(sources, flags) if earlier else flags)
+    if output is not None:
+        check_output(Path(output).expanduser(), force)
+    with use_threads(threads):
+        with use_cluster(cluster):
+            run = _run(sources, settings, earlier, device)
+        if output is not None:
+            run.save(output, force=force)
+    return run
 
 
-def run_training(
-    sources: Sources, settings: Settings, earlier_splits: Mapping[str, str], device: str
-) -> Outcome:
-    seconds: dict[str, float] = {}
-
-    with _timed(seconds, "read"):
+def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, device: str) -> Run:
+    clock = Stopwatch()
+    with collect_findings() as findings:
         dataset = read_sources(sources, settings.layout)
-        plan.check_before_work(dataset, settings)
-
-    with _timed(seconds, "features"):
+        plan.check_before_work(dataset.labels, settings)
         extractor = choose_extractor(settings.features, settings.size, dataset.items)
         extractor = on_device(extractor, device)
-        examples = extract(dataset, extractor, settings.strict)
-        plan.check_before_work(examples.dataset, settings)  # skipped files may have emptied a class
+        images, labels = open_dataset(dataset, settings.strict)
+        plan.check_before_work(labels, settings)  # skipped files may have emptied a class
+        clock.lap("read")
 
-    with _timed(seconds, "split"):
-        relations = find_relations(examples.hashes, examples.fingerprints)
-        groups = grouped(examples.dataset.groups, relations)
-        dataset = plan.with_test_split(
-            examples.dataset, examples.hashes, groups, settings, earlier_splits
-        )
-        train, val, test_rows = (
-            np.flatnonzero(dataset.splits == split) for split in (TRAIN, VAL, TEST)
-        )
-        findings = audit(dataset, relations, groups)
+        groups = grouped(labels.groups, images.relations)
+        before = earlier.splits(images) if earlier else None
+        labels = plan.with_test_split(labels, groups, settings, before)
+        train_rows, val_rows, test_rows = map(labels.rows_in, (TRAIN, VAL, TEST))
+        plan.check_classes(labels, groups, settings)
+        related = audit(images, labels, groups)
+        clock.lap("split")
 
-    with _timed(seconds, "select"):
-        task, classes = make_task(examples.X, dataset, groups, settings, extractor)
-        learned = learn(task, train, val, settings)
-        model = _model(task, learned, classes, extractor, examples)
+        task = Task.of(images.features(extractor), labels, groups, extractor, settings)
+        clock.lap("features")
+
+        fit = tune(task, train_rows, val_rows, settings)
+        fit.check()
+        model = to_model(fit, images, extractor)
         validation = None
-        if chosen := learned.selection:
-            answers = chosen.winner.answers
-            validation = Assessment.of(answers, dataset, classes, groups, learned.method)
+        if fit.winner:
+            validation = Assessment.of(fit.winner.answers, labels, task.classes, groups, fit.method)
+        clock.lap("select")
 
-    with _timed(seconds, "test"):
-        test = None
-        if len(test_rows):
-            test = assess(model, examples, test_rows, groups)
-        elif (
-            settings.test_size != 0
-            and len(train) < plan.LARGE
-            and (nested := nested_estimate(task, train, val, settings))
-        ):
-            test = Assessment.of(nested, dataset, classes, groups, "nested cross-validation")
+        test = assess(model, task.X, test_rows, labels, groups) if len(test_rows) else None
+        held_out = [part.answers for part in (validation, test) if part]
+        is_small = not test and settings.test_size != 0 and len(train_rows) < plan.LARGE
+        if is_small and (nested := nested_answers(task, train_rows, val_rows, settings)):
+            test = Assessment.of(nested, labels, task.classes, groups, "nested cross-validation")
+        if shown := test or validation:
+            shown.check()
+        clock.lap("test")
 
-    with _timed(seconds, "audit"):
-        unseen = [part.answers for part in (validation, test if len(test_rows) else None) if part]
-        unseen += out_of_fold(task, learned) if len(val) else []
-        doubts = suspects(unseen, classes)
-        dataset = dataset.warned(
-            *unseen_classes(dataset.labels, classes),
-            *plan.small_class_warnings(dataset, train, groups, settings.folds),
-            *findings.warnings(dataset),
-            *learned.warnings(),
-            *(no_better_than_guessing(shown.scores) if (shown := test or validation) else []),
-        )
-
-    examples = replace(examples, dataset=dataset)
-    return Outcome(settings, examples, learned, model, validation, test, findings, doubts, seconds)
-
-
-def _model(
-    task: Task, learned: Learned, classes: list, extractor: Extractor | None, examples: Examples
-) -> Model:
-    view, head = learned.fit.view, learned.fit.head
-    train = view.fold.train
-    memory = Memory(
-        landmarks(view, head),
-        relative_names(examples.dataset.names[train]),
-        task.labels[train],
-        packed_hashes(examples.hashes[train]),
-        None if examples.fingerprints is None else taken(examples.fingerprints, train),
-        unknown_threshold(task, learned.selection, head) if learned.selection else None,
-    )
-    width = task.X.shape[1]
-    return Model(
-        classes,
-        task.class_weights,
-        extractor,
-        width,
-        view.transform,
-        head,
-        learned.calibration,
-        memory,
-    )
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], step: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[step] = time.perf_counter() - start
+        held_out += label_check_answers(fit) if len(val_rows) else []
+        suspects = find_suspects(held_out, images.names, labels, task.classes)
+        clock.lap("audit")
+    return Run(
+        sources, settings, earlier, images, labels, related, fit, model, validation, test,
+        suspects, findings, clock.seconds,
+    )  # fmt: skip

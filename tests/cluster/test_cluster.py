@@ -13,11 +13,10 @@ from distributed import Client
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.cluster import connection, parcels, use_cluster
-from firstsight.model.heads import search_exactly
-from firstsight.neighbors.exact import ExactIndex
-from firstsight.progress import watching
-from firstsight.workers import spread
+from firstsight.cluster import connection, serialization, use_cluster
+from firstsight.neighbors.exact import ExactIndex, search_shards
+from firstsight.utils.progress import watching
+from firstsight.utils.workers import distributed_map
 from tests.helpers import QUICK, QUICK_FLAGS, blobs, class_folders
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -64,7 +63,9 @@ def address(client, monkeypatch):
     def tasks_done():
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
-    monkeypatch.setattr(parcels, "_SENT_WHOLE_BYTES", 2000)  # so that small arrays go by file too
+    monkeypatch.setattr(
+        serialization, "_SENT_WHOLE_BYTES", 2000
+    )  # so that small arrays go by file too
     before = tasks_done()
     yield client.scheduler.address
     assert tasks_done() > before
@@ -78,7 +79,7 @@ def test_neighbours_equal_one_machines(address, metric, dtype):
     groups = np.arange(999) % 5
     question = rows[:200], 20, groups, groups[:200]
     with use_cluster(address):
-        found = search_exactly(rows, metric, *question)
+        found = search_shards(rows, metric, *question, at_once=2, run=distributed_map)
     expected = ExactIndex(rows, metric).search(*question)
     np.testing.assert_array_equal(found.rows, expected.rows)
     np.testing.assert_array_equal(found.distances, expected.distances)
@@ -168,7 +169,7 @@ def test_no_scheduler_no_workers_and_a_lost_scheduler(monkeypatch, photos, comma
             pytest.raises(FirstsightError, match="was lost"),
             use_cluster(address),
         ):
-            for _ in spread(abs, range(1000)):
+            for _ in distributed_map(abs, range(1000)):
                 process.kill()
 
 

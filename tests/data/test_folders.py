@@ -9,13 +9,14 @@ import firstsight
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout, Skipped
 from firstsight.data.reading import Sources, read, read_sources
-from tests.helpers import QUICK, class_folders, save
+from firstsight.findings import collect_findings
+from tests.helpers import QUICK, class_folders, read_with_warnings, save
 
 
 def folder_of(root, *names, **layout):
     for name in names:
         save(root / name, format="png")
-    return read(root, Layout(**layout))
+    return read_with_warnings(root, Layout(**layout))
 
 
 def warned(dataset, text):
@@ -24,7 +25,7 @@ def warned(dataset, text):
 
 def test_the_top_folder_is_the_class_at_any_depth(tmp_path):
     data = folder_of(tmp_path, "cat/a/b/c/1.png", "dog/2.JPG")
-    assert list(data.labels) == ["cat", "dog"]
+    assert list(data.labels.values) == ["cat", "dog"]
     assert not data.warnings
 
 
@@ -32,13 +33,13 @@ def test_branching_classes_name_the_flag(tmp_path):
     names = "Fruit/Apple/Gala/1.png", "Fruit/Other/1.png", "Veg/Other/1.png"
     assert warned(folder_of(tmp_path, *names), "--classes leaf")
     leaves = folder_of(tmp_path, classes="leaf")
-    assert list(leaves.labels) == ["Gala", "Fruit/Other", "Veg/Other"]
+    assert list(leaves.labels.values) == ["Gala", "Fruit/Other", "Veg/Other"]
     assert not leaves.warnings
 
 
 def test_a_leaf_that_is_nested_differently_in_each_split_is_one_class(tmp_path):
     names = "train/Veg/Cap/1.png", "test/Veg/Mushroom/Cap/1.png", "train/Veg/Leek/1.png"
-    assert set(folder_of(tmp_path, *names, classes="leaf").labels) == {"Cap", "Leek"}
+    assert set(folder_of(tmp_path, *names, classes="leaf").labels.values) == {"Cap", "Leek"}
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_masks_are_never_learned_from_silently(tmp_path, photo, mask, pattern):
 
 def test_patterns_and_labels_that_match_nothing_are_named(photos):
     data = folder_of(photos, exclude=("*.gif", "BLUE/"), ignore_label=("Red", "pink"))
-    assert set(data.labels) == {"green"}
+    assert set(data.labels.values) == {"green"}
     assert len(data.warnings) == 2
     assert warned(data, "*.gif")
     assert warned(data, "pink")
@@ -69,12 +70,12 @@ def test_patterns_and_labels_that_match_nothing_are_named(photos):
 @pytest.mark.parametrize("val", ["val", "Valid", "VALIDATION"])
 def test_split_folders_in_any_case_and_a_stray_beside_them(tmp_path, val):
     data = folder_of(tmp_path, "Train/a/1.png", f"{val}/a/1.png", "TEST/a/1.png", "extra/a/1.png")
-    assert sorted(data.splits) == ["test", "train", "val"]
+    assert sorted(data.labels.splits) == ["test", "train", "val"]
     assert warned(data, "extra")
 
 
 def test_a_class_may_be_called_train(tmp_path):
-    assert list(folder_of(tmp_path, "bus/1.png", "train/1.png").labels) == ["bus", "train"]
+    assert list(folder_of(tmp_path, "bus/1.png", "train/1.png").labels.values) == ["bus", "train"]
 
 
 def test_an_unlabelled_test_folder_is_named_and_left_out(tmp_path):
@@ -120,7 +121,7 @@ def test_odd_suffixes_are_looked_into_and_unsupported_formats_named(photos):
 def test_class_names_stay_as_typed(tmp_path):
     classes = ["café au lait", unicodedata.normalize("NFD", "café au lait"), "猫", "01", "1"]
     data = folder_of(tmp_path, *(f"{name}/{i}.png" for i, name in enumerate(classes)))
-    assert Counter(data.labels) == {"café au lait": 2, "猫": 1, "01": 1, "1": 1}
+    assert Counter(data.labels.values) == {"café au lait": 2, "猫": 1, "01": 1, "1": 1}
 
 
 def test_links_that_loop_or_dangle(photos, tmp_path):
@@ -129,7 +130,7 @@ def test_links_that_loop_or_dangle(photos, tmp_path):
         (photos / "red" / name).symlink_to(target)
     (photos / "linked").symlink_to(tmp_path / "elsewhere/red")
     data = read(photos, Layout())
-    assert Counter(data.labels) == {"red": 8, "green": 8, "blue": 8, "linked": 1}
+    assert Counter(data.labels.values) == {"red": 8, "green": 8, "blue": 8, "linked": 1}
     assert [skip.path for skip in data.skipped] == ["red/gone.jpg", "red/me"]
 
 
@@ -148,7 +149,7 @@ def test_group_pattern(tmp_path):
     data = folder_of(
         tmp_path, "a/p1_x.png", "a/p2_x.png", "b/p1_y.png", "b/q.png", group_pattern=r"(p\d)_."
     )
-    assert list(data.groups) == ["p1", "p2", "p1", None]
+    assert list(data.labels.groups) == ["p1", "p2", "p1", None]
     assert warned(data, "b/q.png")
     for bad in ("(", "nowhere"):
         with pytest.raises(FirstsightError, match="--group-pattern"):
@@ -158,9 +159,10 @@ def test_group_pattern(tmp_path):
 def test_a_given_test_set_replaces_the_folders_own(tmp_path):
     folder_of(tmp_path / "data", "train/a/1.png", "test/a/2.png")
     folder_of(tmp_path / "other", "a/3.png")
-    data = read_sources(Sources(tmp_path / "data", test=tmp_path / "other"), Layout())
+    with collect_findings() as findings:
+        data = read_sources(Sources(tmp_path / "data", test=tmp_path / "other"), Layout())
     assert list(data.names) == ["train/a/1.png", "test/a/3.png"]
-    assert warned(data, "--test replaces")
+    assert "--test replaces" in findings[0].message
 
 
 words = st.text("abéñ猫 _-=<&1", min_size=1, max_size=6)
@@ -171,4 +173,4 @@ def test_any_names_read_back(tmp_path_factory, tree):
     root = tmp_path_factory.mktemp("tree")
     expected = {f"{label}/{stem}.png": label for label, stems in tree.items() for stem in stems}
     data = folder_of(root, *expected)
-    assert dict(zip(data.names, data.labels, strict=True)) == expected
+    assert dict(zip(data.names, data.labels.values, strict=True)) == expected

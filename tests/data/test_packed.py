@@ -18,7 +18,7 @@ from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
 from firstsight.data.idx import read_idx
 from firstsight.data.reading import read
-from tests.helpers import fuzz_rounds, mutated
+from tests.helpers import fuzz_rounds, mutated, read_with_warnings
 
 IMAGES = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
 PLANES = IMAGES.transpose(0, 3, 1, 2).reshape(2, -1)
@@ -66,14 +66,14 @@ def folder_of(root, files):
     root.mkdir(exist_ok=True)
     for name, content in files.items():
         (root / name).write_bytes(content)
-    return read(root, Layout())
+    return read_with_warnings(root, Layout())
 
 
 @pytest.mark.parametrize("files", CIFAR_FORMS, ids=range(len(CIFAR_FORMS)))
 def test_cifar(tmp_path, files):
     for data in (folder_of(tmp_path / "unpacked", files), read(tmp_path, Layout())):
         np.testing.assert_array_equal(data.items, IMAGES)
-        assert list(data.labels) == ["class3", "class7"]
+        assert list(data.labels.values) == ["class3", "class7"]
 
 
 def test_missing_cifar_batches_are_named(tmp_path):
@@ -99,8 +99,8 @@ def test_idx(tmp_path, suffix, pack):
     }
     data = folder_of(tmp_path, files)
     np.testing.assert_array_equal(data.items[2:], IMAGES[..., :1])
-    assert list(data.labels) == [10, 2] * 2
-    assert list(data.splits) == ["train", "train", "test", "test"]
+    assert list(data.labels.values) == [10, 2] * 2
+    assert list(data.labels.splits) == ["train", "train", "test", "test"]
 
 
 @given(st.sampled_from([(8, "u1"), (11, ">i2"), (12, ">i4")]), array_shapes(max_dims=4), st.data())
@@ -119,14 +119,14 @@ def test_an_idx_header_cannot_claim_memory(tmp_path, pack, cause):
 
 def npz(tmp_path, **members):
     np.savez(tmp_path / "data.npz", **members)
-    return read(tmp_path / "data.npz", Layout())
+    return read_with_warnings(tmp_path / "data.npz", Layout())
 
 
 @pytest.mark.parametrize("y", [[0, 1], [[0], [1]], [[1, 0], [0, 1]], [0.0, 1.0]])
 def test_npz_labels_in_any_usual_form(tmp_path, y):
     data = npz(tmp_path, X_train=PLANES, Y_TRAIN=y, x_val=PLANES, y_val=y)
-    assert list(data.labels) == [0, 1, 0, 1]
-    assert list(data.splits) == ["train", "train", "val", "val"]
+    assert list(data.labels.values) == [0, 1, 0, 1]
+    assert list(data.labels.splits) == ["train", "train", "val", "val"]
 
 
 @pytest.mark.parametrize(
@@ -181,5 +181,5 @@ def test_fuzzed_files_raise_only_our_errors(tmp_path, forms):
         files[victim], refused = mutated(files[victim], random), refused + 1
         with suppress(FirstsightError):
             data, refused = folder_of(tmp_path / str(form), files), refused - 1
-            assert len(data.items) == len(data.labels)
+            assert len(data.items) == len(data.labels.values)
     assert refused > 100

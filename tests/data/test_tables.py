@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import Sources, read, read_sources
-from tests.helpers import save
+from tests.helpers import read_with_warnings, save
 
 CLEAN = {"pics/1.jpg": "cat", "pics/2.jpg": "dog", "pics/3.png": "cat"}
 
@@ -19,13 +19,13 @@ def table(tmp_path):
 
     def read_text(text, encoding="utf-8", **layout):
         (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
-        return read(tmp_path / "labels.csv", Layout(**layout))
+        return read_with_warnings(tmp_path / "labels.csv", Layout(**layout))
 
     return read_text
 
 
 def labels(dataset):
-    return dict(zip(dataset.names, dataset.labels, strict=True))
+    return dict(zip(dataset.names, dataset.labels.values, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_every_way_of_saving_gives_the_clean_table(table, text):
 def test_labels_stay_text(table):
     for names in (["NA", "None", "null"], ["007", "7", "1.0"]):
         rows = "".join(f"{i},{name}\n" for i, name in enumerate(names, start=1))
-        assert list(table(f"image,label\n{rows}").labels) == names
+        assert list(table(f"image,label\n{rows}").labels.values) == names
 
 
 def test_flags_name_the_columns_where_the_header_does_not(table):
@@ -112,20 +112,20 @@ def test_warnings_lead_to_the_flags(table):
     assert "--group-column 'patient_id'" in warnings
     assert "'cat' and 'Cat' differ only" in warnings
     data = table(text, ignore_label=("not sure",), group_column="patient_id")
-    assert list(data.groups) == ["7", "8"]
+    assert list(data.labels.groups) == ["7", "8"]
     assert len(data.warnings) == 1
 
 
 def test_a_split_column(table):
     data = table("image,label,Split\n1.jpg,cat,Train\n2.jpg,dog,valid\n3.png,cat,test")
-    assert list(data.splits) == ["train", "val", "test"]
+    assert list(data.labels.splits) == ["train", "val", "test"]
 
 
 def test_two_tables_share_one_folder_without_complaint(table, tmp_path):
     table("image,label\n1.jpg,cat\n2.jpg,dog")
     (tmp_path / "test.csv").write_text("image,label\n3.png,cat")
     data = read_sources(Sources(tmp_path / "labels.csv", test=tmp_path / "test.csv"), Layout())
-    assert list(data.splits == "test") == [False, False, True]
+    assert list(data.labels.splits == "test") == [False, False, True]
     assert not data.skipped
 
 
@@ -137,7 +137,7 @@ def test_any_labels_read_back(table, tmp_path, names, separator, quote_all):
     with (tmp_path / "any.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, delimiter=separator, quoting=int(quote_all))
         writer.writerows([("image", "label"), *zip(CLEAN, names, strict=True)])
-    assert list(read(tmp_path / "any.csv", Layout()).labels) == names
+    assert list(read(tmp_path / "any.csv", Layout()).labels.values) == names
 
 
 def test_an_empty_label_column_is_not_replaced_by_another(table):

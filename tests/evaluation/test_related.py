@@ -4,16 +4,14 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 import firstsight
-from firstsight.evaluation import related
-from firstsight.evaluation.related import find_relations, grouped
-from firstsight.features.fingerprint import fingerprints, thumbnail
+from firstsight.images import related
+from firstsight.images.fingerprint import Fingerprint
+from firstsight.images.related import find_relations, grouped
 from tests.helpers import QUICK, class_folders, picture, save, shared
 
 
 def relations_of(images):
-    return find_relations(
-        np.arange(len(images)), fingerprints(np.stack([thumbnail(i) for i in images]))
-    )
+    return find_relations(np.arange(len(images)), np.stack(list(map(Fingerprint(), images))))
 
 
 def relatives(image):

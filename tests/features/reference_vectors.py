@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.features.vit import CENTRE_SPREAD, IMAGENET_MEAN, IMAGENET_STD, POOLS
+from firstsight.features.dinov2_graph import CENTRE_SPREAD, IMAGENET_MEAN, IMAGENET_STD, POOLS
 from tests.helpers import picture
 
 FILE = Path(__file__).with_suffix(".npy")

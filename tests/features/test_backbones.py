@@ -9,12 +9,12 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.arrays import unit_rows
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
-from firstsight.features.extraction import extract_each
-from firstsight.features.vit import POOLS
+from firstsight.features.dinov2_graph import POOLS
+from firstsight.features.stream import extract_each
 from firstsight.features.weights import from_hub
+from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors
 from tests.helpers import picture, shared
 

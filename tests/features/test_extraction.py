@@ -1,4 +1,5 @@
 import sqlite3
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +12,14 @@ from firstsight.features import stream
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.classic import Edges, Hog, Pixels
-from firstsight.features.extraction import extract
-from tests.helpers import picture, save
+from firstsight.findings import collect_findings
+from tests.helpers import features_of, picture, save
 
 
 def examples(folder, size=32, **options):
-    return extract(read(folder, Layout()), Hog(size), **options)
+    with collect_findings() as findings:
+        images, labels, X = features_of(folder, Hog(size), **options)
+    return SimpleNamespace(X=X, labels=labels.values, findings=findings, **vars(images))
 
 
 def test_a_second_run_decodes_nothing_even_after_a_rename(photos, monkeypatch):
@@ -41,8 +44,8 @@ def test_labels_stay_aligned_when_files_are_skipped(photos):
     (photos / "green/green3x.jpg").write_text("<html>")
     messy = examples(photos)
     np.testing.assert_array_equal(messy.X, clean.X)
-    assert list(messy.dataset.labels) == list(clean.dataset.labels)
-    assert [skip.path for skip in messy.dataset.skipped] == ["blue/a.jpg", "green/green3x.jpg"]
+    assert list(messy.labels) == list(clean.labels)
+    assert [skip.path for skip in messy.skipped] == ["blue/a.jpg", "green/green3x.jpg"]
     with pytest.raises(FirstsightError, match=r"blue/a\.jpg: empty file"):
         examples(photos, strict=True)
 
@@ -73,13 +76,13 @@ def test_a_damaged_cache_is_rebuilt(photos, damage):
     rebuilt = examples(photos)
     np.testing.assert_array_equal(rebuilt.X, clean.X)
     assert rebuilt.computed > 0
-    assert not rebuilt.dataset.warnings
+    assert not rebuilt.findings
     assert examples(photos).computed == 0
 
 
 def test_an_unusable_cache_costs_only_a_warning(photos, monkeypatch):
     monkeypatch.setenv("FIRSTSIGHT_CACHE", str(photos / "red/red0.png/cache"))
-    assert "not being kept" in examples(photos).dataset.warnings[0]
+    assert "not being kept" in examples(photos).findings[0].message
 
 
 def test_the_cache_is_bounded_and_drops_the_least_recent(monkeypatch):
@@ -99,7 +102,7 @@ def test_pixels_keep_small_images_as_they_are(photos):
     data = read(photos, Layout())
     extractor = choose_extractor("pixels", None, data.items)
     assert extractor == Pixels(48, 40, False)
-    np.testing.assert_array_equal(extract(data, extractor).X[0], np.ravel(picture("blue")))
+    np.testing.assert_array_equal(features_of(photos, extractor)[2][0], np.ravel(picture("blue")))
 
 
 def test_hog_sees_direction_and_hue():

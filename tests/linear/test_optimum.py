@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from firstsight import SoftmaxClassifier, SVMClassifier
-from firstsight.parallel import use_threads
+from firstsight.utils.parallel import use_threads
 from tests.helpers import blobs
 
 both = pytest.mark.parametrize("kind", [SoftmaxClassifier, SVMClassifier])

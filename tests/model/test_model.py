@@ -3,7 +3,7 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.model.predictions import Questions, predict_vectors
+from firstsight.model.predictions import PredictOptions, predict_vectors
 from tests.helpers import QUICK, blobs, picture, save, scored
 
 each_classifier = pytest.mark.parametrize("classifier", ["knn", "svm", "softmax"])
@@ -60,7 +60,9 @@ def test_unknown_declines_a_twentieth_of_the_known_and_all_strangers(classifier)
     ).model
     strangers = 1.5 * np.random.default_rng(1).normal(size=(200, 20))
     known, unknown = (
-        np.mean([a["label"] is None for a in predict_vectors(model, rows, Questions(unknown=True))])
+        np.mean(
+            [a["label"] is None for a in predict_vectors(model, rows, PredictOptions(unknown=True))]
+        )
         for rows in (X[2000:], strangers)
     )
     assert 0.025 < known < 0.07

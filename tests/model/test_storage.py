@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 import firstsight
 from firstsight import FirstsightError
 from firstsight.model import container
-from firstsight.model.predictions import Questions, predict_vectors
+from firstsight.model.predictions import PredictOptions, predict_vectors
 from firstsight.model.storage import write_model
 from tests.helpers import blobs, fuzz_rounds, mutated, picture
 
@@ -35,7 +35,7 @@ def test_the_file_names_no_place_on_the_disk(photos):
     paths = sorted(photos.glob("*/*.png"))
     data = paths, [path.parent.name for path in paths]
     model = firstsight.train(data, features="hog", classifier="knn", test_size=0).model
-    assert model.memory.names[0] == "photos/blue/blue0.png"
+    assert model.training_index.names[0] == "photos/blue/blue0.png"
     write_model(model, photos / "model")
     assert str(photos.parent).encode() not in (photos / "model").read_bytes()
 
@@ -150,7 +150,7 @@ def test_fuzzed_files_raise_only_our_errors(parts, packed, load_bytes):
         content, refused = packed(header, arrays), refused + 1
         with suppress(FirstsightError):
             model = load_bytes(mutated(content, random) if how == 4 else content)
-            answers = list(predict_vectors(model, np.ones((2, 6)), Questions(explain=True)))
+            answers = list(predict_vectors(model, np.ones((2, 6)), PredictOptions(explain=True)))
             refused -= 1
             assert all(0 <= answer["confidence"] <= 1 for answer in answers)
     assert refused > 300

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from firstsight import _native
 from firstsight.neighbors import packed
 from firstsight.neighbors.exact import ExactIndex
-from firstsight.parallel import use_threads
+from firstsight.utils.parallel import use_threads
 
 SCIPY_NAMES = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
 shapes = st.tuples(st.integers(1, 200), st.integers(1, 70), st.integers(1, 90), st.integers(0, 999))

@@ -45,6 +45,9 @@ def python_names(run):
     for module in (firstsight, firstsight.course):
         for name in module.__all__:
             yield from described(f"{module.__name__}.{name}", getattr(module, name))
+    with redirect_stdout(io.StringIO()):
+        verdict = firstsight.course.check(firstsight.course.svm_loss_naive)
+    yield from described("course.check().slips", verdict.slips)
     for name in ("KNNClassifier", "SVMClassifier", "SoftmaxClassifier", "NCA"):
         fitted = getattr(firstsight, name)().fit(*blobs())
         yield from (f"firstsight.{name}.{key}" for key in vars(fitted) if key[0] != "_")

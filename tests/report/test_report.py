@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import firstsight
-from firstsight.report import words
+from firstsight.report import formatting
 from tests.helpers import QUICK, blobs, class_folders, picture, save
 
 NASTY = "<script>alert(1)<\\script><img src=x onerror=alert(2)>$^$"
@@ -77,4 +77,4 @@ def test_the_verdict_says_where_its_figure_comes_from(photos, tmp_path, test_siz
 )
 def test_a_full_list_of_suspects_is_not_taken_for_all_of_them(count, expected):
     record = {"suspects": [{"path": "a.jpg", "confidence": 0.99}] * count}
-    assert words.sure_suspects(record)[1] == expected
+    assert formatting.sure_suspects(record)[1] == expected

@@ -1,29 +1,35 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.model_selection import KFold
 
 from firstsight import FirstsightError
-from firstsight.selection import views
+from firstsight.selection import task as tasks
+from firstsight.selection.linear_spec import LinearSpec
+from firstsight.selection.neighbor_spec import NeighborSpec
 from firstsight.selection.search import search
 from firstsight.selection.splits import Fold
-from firstsight.selection.trials import Candidate, Contest, Task
+from firstsight.selection.task import Task
+from firstsight.selection.trials import Judge
 from firstsight.settings import Settings
 from tests.helpers import ASSIGNMENT_FOLDS, blobs
 
 
 def task_and_folds(X, y):
-    task = Task(X, y, np.arange(len(y)), np.ones(y.max() + 1), "none", 0)
+    task = Task(X, y, np.arange(len(y)), list(range(y.max() + 1)), np.ones(y.max() + 1))
     return task, [Fold(*split) for split in KFold(5).split(X)]
 
 
 def searched(X, y, **flags):
-    return search(*task_and_folds(X, y), Settings.parse(flags))
+    trials, _ = search(*task_and_folds(X, y), Settings.parse(flags))
+    return SimpleNamespace(trials=trials, winner=Judge(*task_and_folds(X, y)).winner(trials))
 
 
 def test_the_assignments_table_to_the_digit(assignment):
     flags = {"classifier": "knn", "k": list(ASSIGNMENT_FOLDS), "metric": "l2", "vote": "uniform"}
     trials = searched(*assignment[:2], **flags).trials
-    table = {t.candidate.k: [round(1000 * share) for share in t.fold_accuracies] for t in trials}
+    table = {t.spec.k: [round(1000 * share) for share in t.fold_accuracies] for t in trials}
     assert table == ASSIGNMENT_FOLDS
 
 
@@ -36,9 +42,9 @@ def test_one_search_for_all_folds_equals_a_search_for_each():
 
 
 def test_transforms_are_fitted_inside_each_fold(monkeypatch):
-    seen, fit_transform = [], views.fit_transform
+    seen, fit_transform = [], tasks.fit_transform
     monkeypatch.setattr(
-        views, "fit_transform", lambda *a: seen.append(list(a[3])) or fit_transform(*a)
+        tasks, "fit_transform", lambda *a: seen.append(list(a[3])) or fit_transform(*a)
     )
     searched(*blobs(), scale="whiten", reduce="pca:3")
     assert seen == [list(fold.train) for fold in task_and_folds(*blobs())[1]]
@@ -53,7 +59,7 @@ def test_supervised_whitening_of_noise_validates_at_chance():
 
 def test_a_k_above_the_rows_is_skipped():
     trials = searched(*blobs(30), classifier="knn", k="3,500").trials
-    assert {trial.candidate.k for trial in trials} == {3}
+    assert {trial.spec.k for trial in trials} == {3}
     with pytest.raises(FirstsightError, match="--k 500 is more than the 24"):
         searched(*blobs(30), classifier="knn", k=500)
 
@@ -61,12 +67,15 @@ def test_a_k_above_the_rows_is_skipped():
 def winner_among(*entries):
     """An entry is a classifier, the rows that it gets wrong, and how sure it is on those."""
     y = np.arange(400) % 2
-    contest, trials = Contest(*task_and_folds(np.zeros((400, 1)), y)), []
+    judge, trials = Judge(*task_and_folds(np.zeros((400, 1)), y)), []
     for classifier, wrong, sureness in entries:
         scores = np.eye(2)[y]
         scores[wrong] = sureness * (1 - scores[wrong])
-        trials.append(contest.trial(Candidate(classifier, "none", "none"), scores))
-    return contest.winner(trials).candidate.classifier
+        spec = LinearSpec(classifier, "none", "none", 1, 0)
+        if classifier == "knn":
+            spec = NeighborSpec(classifier, "none", "none", 1, "l2", "uniform", "exact")
+        trials.append(judge.trial(spec, scores))
+    return judge.winner(trials).spec.classifier
 
 
 def test_a_tie_within_the_error_goes_to_the_smaller_then_the_better_calibrated():

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstsight.selection.splits import FREE, cross_folds, deal
+from firstsight.selection.splits import FREE, cross_folds, stratified_group_split
 
 items = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 25)), min_size=2, max_size=80)
 seeds = st.integers(0, 99)
@@ -11,7 +11,9 @@ seeds = st.integers(0, 99)
 @given(items, st.floats(0.05, 0.95), seeds)
 def test_groups_stay_whole_and_every_class_trains(pairs, share, seed):
     labels, groups = np.array(pairs).T
-    parts = deal(labels, groups, [1 - share, share], seed, first_part_has_all=True)
+    parts = stratified_group_split(
+        labels, groups, [1 - share, share], seed, first_part_has_all=True
+    )
     assert not set(groups[parts == 0]) & set(groups[parts == 1])
     assert set(labels[parts == 0]) == set(labels)
 
@@ -19,7 +21,7 @@ def test_groups_stay_whole_and_every_class_trains(pairs, share, seed):
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=6), st.floats(0.05, 0.5), seeds)
 def test_each_class_is_shared_in_proportion(sizes, share, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    parts = deal(labels, np.arange(len(labels)), [1 - share, share], seed)
+    parts = stratified_group_split(labels, np.arange(len(labels)), [1 - share, share], seed)
     assert np.abs(np.bincount(labels, parts) - share * np.array(sizes)).max() <= 0.5 + 1e-9
 
 
@@ -40,14 +42,16 @@ def test_folds_hold_a_row_out_once_and_never_split_a_group_or_strand_a_class(pai
 def test_settled_rows_stay_and_new_relatives_follow_them(pairs, seed):
     labels, groups = np.array(pairs).T
     old = len(labels) // 2
-    before = deal(labels[:old], groups[:old], [0.7, 0.3], seed)
+    before = stratified_group_split(labels[:old], groups[:old], [0.7, 0.3], seed)
     settled = np.concatenate([before, np.full(len(labels) - old, FREE)])
-    after = deal(labels, groups, [0.7, 0.3], seed + 1, settled)
+    after = stratified_group_split(labels, groups, [0.7, 0.3], seed + 1, settled)
     assert list(after[:old]) == list(before)
     assert not set(groups[after == 0]) & set(groups[after == 1])
 
 
 def test_the_seed_decides_the_split():
     labels, groups = np.arange(100) % 2, np.arange(100)
-    first, again, other = (list(deal(labels, groups, [0.8, 0.2], seed)) for seed in (0, 0, 1))
+    first, again, other = (
+        list(stratified_group_split(labels, groups, [0.8, 0.2], seed)) for seed in (0, 0, 1)
+    )
     assert first == again != other

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import firstsight
-from firstsight.server import gate
+from firstsight.server import request_limits
 from tests.helpers import COMMAND, picture, save
 
 
@@ -95,15 +95,15 @@ def started_upload(client, length):
 
 
 def test_size_is_limited_whether_declared_or_not(client):
-    with started_upload(client, gate.UPLOAD_BYTES + 1) as connection:
+    with started_upload(client, request_limits.UPLOAD_BYTES + 1) as connection:
         assert connection.recv(99).startswith(b"HTTP/1.1 413")
-    chunks = (b" " * 1000 for _ in range(gate.OTHER_BYTES // 1000 + 1))
+    chunks = (b" " * 1000 for _ in range(request_limits.OTHER_BYTES // 1000 + 1))
     assert client.post("/playground/regions", content=chunks).status_code == 413
 
 
 def test_overload_is_refused_at_once_and_passes(client, photo):
     with ExitStack() as stalled:
-        for _ in range(gate.REQUESTS_IN_HAND):
+        for _ in range(request_limits.REQUESTS_IN_HAND):
             assert (
                 stalled.enter_context(started_upload(client, 1000))
                 .recv(99)

@@ -1,13 +1,11 @@
 """Flags that several commands share."""
 
-from dataclasses import fields
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    from firstsight.data.dataset import Layout
 
 DATA_HELP = "Class folders, a CSV or TSV label table, CIFAR or IDX files, or an .npz."
 
@@ -24,47 +22,62 @@ Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA_HELP)]
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A run's folder, or its model file.")
 ]
-Features = Annotated[
-    str | None,
-    flag(
-        "NAME",
-        "dinov2-small (default), dinov2-base, pixels, hog, edges, timm:NAME, an .onnx file "
-        "or a folder of weights.",
-    ),
-]
-Size = Annotated[
-    int | None,
-    flag("PIXELS", "Working size of images: larger sees more, and is slower. DINOv2's is 224."),
-]
-Exclude = Annotated[
-    list[str] | None, flag("GLOB", "Leave out matching files and folders. Repeatable.")
-]
-Classes = Annotated[
-    str | None, flag("top|leaf", "Which of nested folders is the class (default: top).")
-]
-IgnoreLabel = Annotated[list[str] | None, flag("NAME", "Leave out this label. Repeatable.")]
-GroupPattern = Annotated[
-    str | None, flag("REGEX", "Images whose paths give the same match stay together.")
-]
-Images = Annotated[Path | None, flag("DIR", "Where a table's images are (default: beside it).")]
-ImageColumn = Annotated[str | None, flag("NAME", "A table's column of image names.")]
-LabelColumn = Annotated[str | None, flag("NAME", "A table's column of labels.")]
-GroupColumn = Annotated[
-    str | None, flag("NAME", "Rows with the same value in this column stay together.")
-]
-Strict = Annotated[bool, switch("--strict", "Stop at the first file that would be skipped.")]
 Force = Annotated[bool, switch("--force", "Replace what is already there.")]
 Json = Annotated[bool, switch("--json", "Print JSON.")]
 Quiet = Annotated[bool, switch("--quiet", "Show no progress and no warnings.")]
+Strict = Annotated[bool, switch("--strict", "Stop at the first file that would be skipped.")]
 Threads = Annotated[int | None, flag("N", "Threads to use (default: one for each core).")]
 Device = Annotated[str, flag("cpu|cuda", "Where the backbone runs (default: cpu).")]
-Cluster = Annotated[
-    str | None, flag("ADDRESS", "Spread the work over a Dask scheduler's workers, or 'local'.")
-]
+Exclude = Annotated[list[str] | None, flag("GLOB", "Leave out matching files. Repeatable.")]
+Cluster = Annotated[str | None, flag("ADDRESS", "A Dask scheduler to spread work over, or local.")]
+
+# Groups of settings: for each, its type, its value's name in the help, and the help.
+Group = dict[str, tuple[Any, str, str]]
+FEATURES: Group = {
+    "features": (str, "NAME", "dinov2-small (default), dinov2-base, pixels, hog, edges, "
+                 "timm:NAME, an .onnx file or a folder of weights."),
+    "size": (int, "PIXELS", "Larger sees more of an image, and is slower. DINOv2's is 224."),
+}  # fmt: skip
+READING: Group = {
+    "exclude": (list[str], "GLOB", "Leave out matching files and folders. Repeatable."),
+    "classes": (str, "top|leaf", "Which of nested folders is the class (default: top)."),
+    "ignore_label": (list[str], "NAME", "Leave out this label. Repeatable."),
+    "group_pattern": (str, "REGEX", "Images whose paths give the same match stay together."),
+    "images": (Path, "DIR", "Where a table's images are (default: beside it)."),
+    "image_column": (str, "NAME", "A table's column of image names."),
+    "label_column": (str, "NAME", "A table's column of labels."),
+    "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
+}
+SPLITTING: Group = {
+    "val": (Path, "DATA", "A validation set, in place of folds."),
+    "test": (Path, "DATA", "A test set, in place of a split."),
+    "test_size": (float, "SHARE", "Share to hold out (default: 0.2). 0 trains on all."),
+    "folds": (int, "N", "Folds for cross-validation (default: 5)."),
+    "seed": (int, "N", "Seed for the splits (default: 0)."),
+}
+SEARCH: Group = {
+    "classifier": (str, "LIST", "knn, svm or softmax (default: all)."),
+    "scale": (str, "LIST", "none, center, standard or whiten."),
+    "reduce": (str, "LIST", "pca:128, nca:32, random:256 or none."),
+    "k": (str, "LIST", "Neighbours that vote, such as 1,3,5."),
+    "metric": (str, "LIST", "l1, l2 or cosine."),
+    "vote": (str, "LIST", "uniform, distance or dino."),
+    "search": (str, "HOW", "exact (default), or approximate with the ann extra."),
+    "reg": (str, "LIST", "Strength of the penalty, such as 1e-3,1e-2."),
+    "l1_ratio": (str, "LIST", "0 is L2 (default), 1 is L1, between is elastic net."),
+    "class_weight": (list[str], "WEIGHT", "balanced, or NAME=W. Repeatable."),
+}
 
 
-def layout_from(given: dict[str, Any]) -> "Layout":
-    from firstsight.data.dataset import Layout
-    from firstsight.settings import Settings
+def taking(*groups: Group) -> Callable[[Any], Any]:
+    """Gives a command those flags, in the place of its **settings. An absent one is None."""
 
-    return Settings.parse({field.name: given[field.name] for field in fields(Layout)}).layout
+    def add(command: Any) -> Any:
+        *own, _ = signature(command).parameters.values()
+        for name, (kind, metavar, help) in (entry for group in groups for entry in group.items()):
+            option = Annotated[kind | None, flag(metavar, help)]  # type: ignore[valid-type]
+            own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
+        command.__signature__ = signature(command).replace(parameters=own)
+        return command
+
+    return add

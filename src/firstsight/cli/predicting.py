@@ -2,9 +2,8 @@
 
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,7 +52,7 @@ def predict(
     from firstsight.cli.terminal import working
     from firstsight.cluster import use_cluster
     from firstsight.export.sorting import Sorter
-    from firstsight.model.predictions import Questions, predict_paths
+    from firstsight.model.predictions import PredictOptions, predict_paths
     from firstsight.model.storage import load
 
     if as_csv and as_json:
@@ -61,18 +60,15 @@ def predict(
     if copy_to and any(path.suffix.lower() == ".npz" for path in paths):
         raise FirstsightError("--copy-to needs image files, not an .npz.")
     loaded = load(model, device=device)
-    questions = Questions(
-        top if top is not None else 3 if as_json else 1, unknown, min_confidence, explain
-    )
-    questions.check(loaded)
+    top = top if top is not None else 3 if as_json else 1
+    options = PredictOptions(top, unknown, min_confidence, explain)
+    options.check(loaded)
     sorter = copy_to and Sorter(copy_to, loaded.classes)
-    show = (
-        print_json if as_json else CsvRows(questions, len(loaded.classes)) if as_csv else print_text
-    )
+    show = CsvRows(options, loaded.classes) if as_csv else print_json if as_json else print_text
     labelled = 0
     # On a terminal the rows are the progress.
     with working(threads, quiet or sys.stdout.isatty()), use_cluster(cluster):
-        for answer in predict_paths(loaded, paths, questions, tuple(exclude or ())):
+        for answer in predict_paths(loaded, paths, options, tuple(exclude or ())):
             if "error" in answer and strict:
                 raise FirstsightError(f"{answer['path']}: {answer['error']}.")
             if sorter and "error" not in answer:
@@ -83,6 +79,7 @@ def predict(
         raise FirstsightError("None of the images could be read.")
 
 
+@flags.taking(flags.READING)
 def evaluate(
     model: flags.ModelPath,
     data: flags.Data,
@@ -93,14 +90,6 @@ def evaluate(
         bool, switch("--robustness", "Simulate viewpoint, light, clutter and more.")
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed for --robustness.")] = 0,
-    exclude: flags.Exclude = None,
-    classes: flags.Classes = None,
-    ignore_label: flags.IgnoreLabel = None,
-    group_pattern: flags.GroupPattern = None,
-    images: flags.Images = None,
-    image_column: flags.ImageColumn = None,
-    label_column: flags.LabelColumn = None,
-    group_column: flags.GroupColumn = None,
     strict: flags.Strict = False,
     force: flags.Force = False,
     threads: flags.Threads = None,
@@ -108,6 +97,7 @@ def evaluate(
     cluster: flags.Cluster = None,
     as_json: flags.Json = False,
     quiet: flags.Quiet = False,
+    **settings: Any,
 ) -> None:
     """Score a model on labelled data. If DATA has a test split, only that is used.
 
@@ -116,37 +106,33 @@ def evaluate(
       firstsight evaluate run/ new-photos/
       firstsight evaluate run/ new-photos/ --robustness -o report.html
     """
-    layout = flags.layout_from(locals())
-    from firstsight.cli.summary import print_robustness, print_scores
-    from firstsight.cli.terminal import warn, working
+    from firstsight import evaluating
+    from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
-    from firstsight.data.reading import Sources, read_sources
-    from firstsight.evaluation import assessment
+    from firstsight.earlier_run import training_folder
+    from firstsight.evaluation.audit import findings_record
     from firstsight.evaluation.robustness import measure_robustness
-    from firstsight.files import check_new_file, write_together
     from firstsight.model.storage import load
-    from firstsight.record import training_folder
     from firstsight.report.page import evaluation_report
+    from firstsight.report.summary import robustness_summary, score_summary
+    from firstsight.utils.files import check_new_file, write_together
 
     if output:
         check_new_file(output, force)
     loaded = load(model, device=device)
     loaded.check_embedded(data)
     with working(threads, quiet), use_cluster(cluster):
-        examples, result = assessment.evaluate(loaded, read_sources(Sources(data), layout), strict)
-        trials = measure_robustness(loaded, examples, result, seed) if robustness else None
+        result = evaluating.evaluate(loaded, data, strict=strict, **settings)
+        parts = loaded, result.images, result.labels, result.tested
+        trials = measure_robustness(*parts, seed) if robustness else None
         if output:
-            page = evaluation_report(loaded, examples, result, trials, training_folder(model))
+            page = evaluation_report(result, trials, training_folder(model))
             write_together(output.parent, {output.name: page})
-    warn(examples.dataset.warnings, examples.dataset.skipped, quiet)
-    scores = asdict(result.scores)
+    record = vars(result.tested.scores) | findings_record(result.findings, result.images.skipped)
+    show_warnings(record, quiet)
     if as_json:
-        notes = {
-            "warnings": examples.dataset.warnings,
-            "skipped": list(map(vars, examples.dataset.skipped)),
-        }
-        print(json.dumps(scores | notes | ({"robustness": trials.figures()} if trials else {})))
+        print(json.dumps(record | ({"robustness": trials.figures()} if trials else {})))
     else:
-        print_scores(scores)
-        if trials:
-            print_robustness(trials.figures())
+        print_summary(
+            [*score_summary(record), *(robustness_summary(trials.figures()) if trials else [])]
+        )

@@ -6,9 +6,7 @@ import sys
 from typing import Any
 
 from firstsight.cli.terminal import printable
-from firstsight.model.predictions import Questions
-
-Answer = dict[str, Any]
+from firstsight.model.predictions import Answer, PredictOptions
 
 
 def print_json(answer: Answer) -> None:
@@ -19,24 +17,20 @@ def print_text(answer: Answer) -> None:
     if "error" in answer:
         verdict = f"error: {answer['error']}"
     else:
-        verdict = ", ".join(
-            f"{guess['label']} {guess['confidence']:.1%}" for guess in answer["top"]
-        )
+        verdict = ", ".join(map("{label} {confidence:.1%}".format_map, answer["top"]))
         verdict = f"{answer['declined']} (closest: {verdict})" if "declined" in answer else verdict
     print(printable(f"{answer['path']}  {verdict}"), flush=True)
     for near in answer.get("nearest", []):
-        print(
-            printable(f"    near {near['path']} ({near['label']}, distance {near['distance']:.4g})")
-        )
+        print(printable("    near {path} ({label}, distance {distance:.4g})".format_map(near)))
 
 
 class CsvRows:
-    def __init__(self, questions: Questions, class_count: int) -> None:
-        ranks = range(2, min(questions.top, class_count) + 1)
+    def __init__(self, options: PredictOptions, classes: list[Any]) -> None:
+        ranks = range(2, min(options.top, len(classes)) + 1)
         columns = ["path", "label", "confidence"]
         columns += [f"{what}_{rank}" for rank in ranks for what in ("label", "confidence")]
-        columns += ["declined"] * (questions.unknown or questions.min_confidence > 0)
-        columns += ["nearest"] * questions.explain + ["error"]
+        columns += ["declined"] * (options.unknown or options.min_confidence > 0)
+        columns += ["nearest"] * options.explain + ["error"]
         self._writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore")
         self._started = False
 

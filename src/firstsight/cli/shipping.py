@@ -23,8 +23,8 @@ def export(
     """
     from firstsight.cli.terminal import printable
     from firstsight.export.onnx_model import exported
-    from firstsight.files import check_new_file, write_together
     from firstsight.model.storage import load
+    from firstsight.utils.files import check_new_file, write_together
 
     check_new_file(output, force)
     content = exported(load(model))
@@ -54,11 +54,12 @@ def serve(
     """
     for module in ("fastapi", "uvicorn", "python_multipart"):
         import_extra(module, "serve", "firstsight serve")
-    from firstsight.cli.terminal import say
+    from firstsight.cli.terminal import own_the_process, say
     from firstsight.model.storage import load
-    from firstsight.parallel import use_threads
     from firstsight.server.app import create_app, listen, run
+    from firstsight.utils.parallel import use_threads
 
+    own_the_process()
     with use_threads(threads), listen(host, port) as listener:
         app = create_app(load(model, device=device) if model else None)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -1,9 +1,13 @@
 """Progress and warnings on standard error. Users' text is never markup, nor an escape code."""
 
+import os
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
+from PIL import Image
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -15,8 +19,11 @@ from rich.progress import (
 )
 from rich.text import Text
 
-from firstsight.parallel import use_threads
-from firstsight.progress import Watcher, watching
+from firstsight.data import limits
+from firstsight.data.dataset import Skipped
+from firstsight.data.reading import causes
+from firstsight.utils.parallel import use_threads
+from firstsight.utils.progress import Watcher, watching
 
 _SECONDS_BETWEEN_LINES = 10
 _stderr = Console(stderr=True, soft_wrap=True)
@@ -30,17 +37,29 @@ def say(text: str, style: str = "") -> None:
     _stderr.print(Text(printable(text), style))
 
 
-def warn(warnings: Iterable[str], skipped: list, quiet: bool) -> None:
-    from firstsight.data.reading import causes
+def print_summary(lines: Iterable[tuple[str, str]]) -> None:
+    for heading, text in lines:
+        print(f"{heading:<12}{printable(text)}")
 
-    if not quiet:
-        for line in [*(f"skipped {cause}" for cause in causes(skipped)), *warnings]:
-            say(f"warning: {line}", "yellow")
+
+def show_warnings(record: dict[str, Any], quiet: bool) -> None:
+    skipped = causes([Skipped(**skip) for skip in record["skipped"]])
+    for line in [] if quiet else [*(f"skipped {cause}" for cause in skipped), *record["warnings"]]:
+        say(f"warning: {line}", "yellow")
+
+
+def own_the_process() -> None:
+    """Other libraries' settings, which a command may change and a library may not."""
+    Image.MAX_IMAGE_PIXELS = limits.PIXELS
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # one for each photo with odd EXIF
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 
 @contextmanager
 def working(threads: int | None, quiet: bool) -> Iterator[None]:
     """Bars on a terminal, and in a log a line now and then."""
+    own_the_process()
     bars = Progress(
         TextColumn("{task.description:<26}", markup=False), BarColumn(), MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True), console=_stderr, transient=True,

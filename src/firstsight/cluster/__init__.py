@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from firstsight.errors import import_extra
-from firstsight.workers import use_workers
+from firstsight.utils.workers import use_workers
 
 
 @contextmanager

@@ -18,9 +18,9 @@ from distributed.comm import CommClosedError
 from firstsight import __version__
 from firstsight.cluster import tasks
 from firstsight.cluster.local import local_cluster
-from firstsight.cluster.parcels import SharedFolder, shared_folder, unseen
+from firstsight.cluster.serialization import SharedFolder, shared_folder, unseen
 from firstsight.errors import FirstsightError
-from firstsight.workers import Item, Result
+from firstsight.utils.workers import Item, Result
 
 CONNECT_SECONDS, WORKERLESS_SECONDS = 10, 60
 _POLL_SECONDS = 2
@@ -49,8 +49,8 @@ class DaskWorkers:
             raise FirstsightError(unseen(self._folder.path))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        parcel, _kept_alive = self._folder.pack(work)
-        work_file = self._folder.file_of(_also_kept := np.frombuffer(parcel, np.uint8))
+        pickled, _kept_alive = self._folder.pack(work)
+        work_file = self._folder.file_of(_also_kept := np.frombuffer(pickled, np.uint8))
         pending: deque[tuple[Future, object]] = deque()
         for item in items:
             packed, kept_alive = self._folder.pack(item)

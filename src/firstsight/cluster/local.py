@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from distributed import LocalCluster
 
 from firstsight.errors import FirstsightError
-from firstsight.parallel import thread_count
+from firstsight.utils.parallel import thread_count
 
 _LOOPBACK = "127.0.0.1"
 

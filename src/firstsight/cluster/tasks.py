@@ -8,8 +8,8 @@ from typing import Any
 
 from distributed import get_worker
 
-from firstsight.cluster.parcels import mapped
-from firstsight.parallel import pool_of
+from firstsight.cluster.serialization import mapped
+from firstsight.utils.parallel import pool_of
 
 _unpacking = threading.Lock()
 

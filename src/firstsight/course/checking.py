@@ -6,7 +6,7 @@ from inspect import signature
 
 import numpy as np
 
-from firstsight.course.slips import RIGHT, catalogue
+from firstsight.course.common_mistakes import RIGHT, catalogue
 from firstsight.errors import FirstsightError, check_choice
 
 LossFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, float], tuple[float, np.ndarray]]

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.dataset import TEST, TRAIN, Dataset, join
+from firstsight.data.dataset import Dataset, join
 from firstsight.data.in_memory import from_arrays
 from firstsight.data.inert_pickle import read_inert_pickle
+from firstsight.data.labels import TEST, TRAIN
 from firstsight.errors import FirstsightError, damage_in
+from firstsight.findings import warn
 
 _PIXELS = 3 * 32 * 32
 
@@ -43,7 +45,9 @@ def read_cifar_folder(folder: Path) -> Dataset | None:
                 from_arrays(images, labels if names is None else names[labels], split)
                 for split, (images, labels) in splits.items()
             ]
-            return join(parts).warned(*[f"{folder} lacks {stem}." for stem in missing])
+            for stem in missing:
+                warn("missing-batch", f"{folder} lacks {stem}.")
+            return join(parts)
     return None
 
 

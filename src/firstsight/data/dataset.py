@@ -1,4 +1,4 @@
-"""Labelled items, and the options that say how to read them."""
+"""What the readers give, and the options that they take."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -9,19 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
-from firstsight.scratch import stacked, taken
+from firstsight.utils.scratch import stacked, taken
 
 ImageSource = Path | bytes | Image.Image | np.ndarray
 # A list of images; an array of images, (N, H, W, 1 or 3) in uint8; or vectors, (N, D).
 Items = list[ImageSource] | np.ndarray
-
-TRAIN, VAL, TEST, UNASSIGNED = "train", "val", "test", ""
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation"], VAL),
-    **dict.fromkeys(["test", "testing"], TEST),
-}
 
 
 @dataclass(frozen=True)
@@ -46,30 +40,12 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The arrays have one entry for each item, and hold Python objects."""
+    """What a reader found. No image has been opened yet."""
 
     items: Items
     names: np.ndarray  # relative paths, or places in an array such as "train/17"
-    labels: np.ndarray  # text, or whole numbers where an array held them
-    splits: np.ndarray
-    groups: np.ndarray  # given outright; None where not
+    labels: Labels
     skipped: list[Skipped] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(
-        cls,
-        items: Items,
-        names: Sequence[str],
-        labels: Sequence[Any],
-        splits: Sequence[str] | str = UNASSIGNED,
-        groups: Sequence[Any] | None = None,
-        **notes: Any,
-    ) -> "Dataset":
-        def column(values: Any) -> np.ndarray:
-            return np.full(len(items), np.array(values, dtype=object))
-
-        return cls(items, column(names), column(labels), column(splits), column(groups), **notes)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -78,19 +54,12 @@ class Dataset:
         """The items where the mask `keep` is true."""
         if keep.all():
             return self
-        items: Items = (
-            taken(self.items, np.flatnonzero(keep))
-            if isinstance(self.items, np.ndarray)
-            else [self.items[i] for i in np.flatnonzero(keep)]
-        )
-        columns = self.names[keep], self.labels[keep], self.splits[keep], self.groups[keep]
-        return Dataset(items, *columns, self.skipped, self.warnings)
+        items = items_at(self.items, np.flatnonzero(keep))
+        return replace(self, items=items, names=self.names[keep], labels=self.labels.take(keep))
 
-    def assigned(self, split: str) -> "Dataset":
-        return replace(self, splits=np.full(len(self), split, dtype=object))
 
-    def warned(self, *warnings: str) -> "Dataset":
-        return replace(self, warnings=[*self.warnings, *warnings])
+def items_at(items: Items, rows: np.ndarray) -> Items:
+    return taken(items, rows) if isinstance(items, np.ndarray) else [items[row] for row in rows]
 
 
 def are_vectors(items: Items) -> bool:
@@ -112,15 +81,9 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         raise FirstsightError(f"The splits hold different things: {', '.join(kinds)}.")
     else:
         items = [item for part in parts for item in part.items]
-    names, labels, splits, groups = (
-        np.concatenate([getattr(part, column) for part in parts])
-        for column in ("names", "labels", "splits", "groups")
-    )
-    if len({type(label) for label in labels}) > 1:  # a folder's "3" is an array's 3
-        labels = np.array([str(label) for label in labels], dtype=object)
+    names = np.concatenate([part.names for part in parts])
     skipped = [skip for part in parts for skip in part.skipped]
-    warnings = [warning for part in parts for warning in part.warnings]
-    return Dataset(items, names, labels, splits, groups, skipped, warnings)
+    return Dataset(items, names, Labels.joined([part.labels for part in parts]), skipped)
 
 
 def composed(text: str) -> str:

@@ -1,11 +1,11 @@
 """The one way from a file, bytes, a PIL image or an array to an upright RGB picture."""
 
 import io
-import warnings
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -17,7 +17,7 @@ from firstsight.errors import UnreadableImage
 
 BACKGROUND = (255, 255, 255)
 # Pillow knows more, but some of those run other programs, and none is a format for photos.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
 _TOO_LARGE = f"more than the limit of {limits.PIXELS:,} pixels"
 
 
@@ -63,28 +63,29 @@ def size_of(source: ImageSource) -> tuple[int, int] | None:
     try:
         with (
             _naming_the_cause(b"?"),
-            _open(io.BytesIO(source) if isinstance(source, bytes) else source) as image,
+            io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file,
         ):
-            return image.size
+            return _open(file).size
     except UnreadableImage:
         return None
 
 
-def _open(file: Path | io.BytesIO) -> Image.Image:
-    return Image.open(file, formats=_available_formats())
-
-
-@cache
-def _available_formats() -> list[str]:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener(thumbnails=False)
+def _open(file: BinaryIO) -> Image.Image:
+    """As `Image.open`, whose limit is below a phone's 200 megapixels and is set process-wide."""
     Image.init()
-    # Pillow's own limit is below a phone's 200 megapixels, and can only be set for the process.
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # one for each photo with odd EXIF
-    return [name for name in _FORMATS if name in Image.OPEN]
+    start = file.read(16)
+    for plugin, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        if accepts and accepts(start) is True:
+            file.seek(0)
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # not its format
+                return plugin(file, "")
+    if start[4:8] == b"ftyp":
+        from pillow_heif import HeifImageFile
+
+        file.seek(0)
+        with suppress(SyntaxError):
+            return HeifImageFile(file)
+    raise UnidentifiedImageError
 
 
 @contextmanager
@@ -94,7 +95,7 @@ def _naming_the_cause(content: bytes) -> Iterator[None]:
     except UnreadableImage:
         raise
     except Image.DecompressionBombError as error:
-        raise UnreadableImage(_TOO_LARGE) from error
+        raise UnreadableImage("more pixels than PIL.Image.MAX_IMAGE_PIXELS allows") from error
     except UnidentifiedImageError as error:
         raise UnreadableImage(_what_instead(content)) from error
     except MemoryError as error:

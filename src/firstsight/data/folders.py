@@ -5,18 +5,13 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from posixpath import basename, dirname, splitext
 
-from firstsight.data.dataset import (
-    SPLIT_NAMES,
-    TRAIN,
-    UNASSIGNED,
-    Dataset,
-    Layout,
-    Skipped,
-    composed,
-    some_of,
-)
+import numpy as np
+
+from firstsight.data.dataset import Dataset, Layout, Skipped, composed, some_of
+from firstsight.data.labels import FOLDER, SPLIT_NAMES, TRAIN, UNASSIGNED, Labels
 from firstsight.data.walk import Listing
 from firstsight.errors import FirstsightError
+from firstsight.findings import CRITICAL, warn
 
 EXPECTED = "Expected a folder for each class, such as DATA/cats/1.jpg and DATA/dogs/2.jpg."
 _MASK_WORD = r"(?:masks?|labels?|gt|seg|segmentations?|annotations?|ground_?truth)"
@@ -46,21 +41,21 @@ def read_folders(root: Path, listing: Listing, layout: Layout) -> Dataset:
     if not names:
         raise FirstsightError(f"The images in {root} are not in class folders. {EXPECTED}")
 
-    warnings = _mask_warnings(names)
+    _check_for_masks(names)
     if left_out:
-        warnings.append(f"Left out, being beside the split folders: {some_of(sorted(left_out))}.")
+        warn("left-out", f"Left out, being beside the split folders: {some_of(sorted(left_out))}.")
     if layout.classes == "leaf":
         class_of = _leaf_classes(set(zip(splits, places, strict=True)))
     else:
         class_of = {place: place[0] for place in places}
-        warnings += _branch_warnings(set(places))
+        _check_branching(set(places))
     if not split_folders:
         top = {composed(folder) for folder in listing.folders if "/" not in folder}
         if empty := top - {place[0] for place in places}:
-            warnings.append(f"No images, so not a class: {some_of(sorted(empty))}.")
-    labels = [class_of[place] for place in places]
+            warn("empty-class", f"No images, so not a class: {some_of(sorted(empty))}.")
+    labels = Labels.of([class_of[place] for place in places], FOLDER, splits)
     paths: list = [root / name for name in names]
-    return Dataset.of(paths, names, labels, splits, skipped=skipped, warnings=warnings)
+    return Dataset(paths, np.array(names, object), labels, skipped)
 
 
 def _split_folders(root: Path, images: list[str]) -> dict[str, str]:
@@ -96,18 +91,17 @@ def _leaf_classes(places: set[tuple[str, Place]]) -> dict[Place, str]:
     return {place: "/".join(place) if place[-1] in shared else place[-1] for _, place in places}
 
 
-def _branch_warnings(places: set[Place]) -> list[str]:
+def _check_branching(places: set[Place]) -> None:
     leaves = Counter(place[0] for place in places)
-    branching = sorted(place for place in places if leaves[place[0]] > 1 and len(place) > 1)
-    if not branching:
-        return []
-    return [
-        f"Class folders branch, as in {'/'.join(branching[0])}, and the top folder is taken as "
-        f"the class. For the {len(places)} innermost folders as classes, use --classes leaf."
-    ]
+    if branching := sorted(place for place in places if leaves[place[0]] > 1 and len(place) > 1):
+        warn(
+            "nested-classes",
+            f"Class folders branch, as in {'/'.join(branching[0])}, and the top one is the class.",
+            f"For the {len(places)} innermost folders as classes, use --classes leaf.",
+        )
 
 
-def _mask_warnings(names: list[str]) -> list[str]:
+def _check_for_masks(names: list[str]) -> None:
     """Names the pattern that would leave out same-named companions, if many photos have one."""
     by_stem: dict[str, list[str]] = defaultdict(list)
     for name in names:
@@ -121,12 +115,11 @@ def _mask_warnings(names: list[str]) -> list[str]:
             patterns[f"*{ending[0]}.*"] += 1
         elif (folder := _mask_folder(stem)) and _MASK_ENDING.sub("", basename(stem)) in ordinary:
             patterns[folder] += 1
-    return [
-        f"{count:,} files share a name with another image, as masks and label images do, and are "
-        f"being learned from. To leave them out, use --exclude '{pattern}'."
-        for pattern, count in patterns.items()
-        if count >= len(names) / 20
-    ]
+    for pattern, count in patterns.items():
+        if count >= len(names) / 20:
+            message = f"{count:,} files share a name with another image, as masks do."
+            advice = f"They are being learned from. To leave them out, use --exclude '{pattern}'."
+            warn("masks", message, advice, CRITICAL)
 
 
 def _mask_folder(name: str) -> str | None:

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from firstsight.data import limits
-from firstsight.data.dataset import TEST, TRAIN, Dataset, join, some_of
+from firstsight.data.dataset import Dataset, join, some_of
 from firstsight.data.in_memory import from_arrays
+from firstsight.data.labels import TEST, TRAIN
 from firstsight.errors import FirstsightError, damage_in
 
 _NAME = re.compile(r"(.*?)(train|t10k|test)[-_.](images|labels)[-_.]idx[13][-_.]ubyte(\.gz)?", re.I)

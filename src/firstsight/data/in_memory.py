@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from firstsight.arrays import blocks, native_dtype
-from firstsight.data.dataset import UNASSIGNED, Dataset, Items, composed
+from firstsight.data.dataset import Dataset, Items, composed
+from firstsight.data.labels import ARRAY, UNASSIGNED, Labels
 from firstsight.data.pixels import as_image_array, as_image_batch
 from firstsight.errors import FirstsightError
-from firstsight.scratch import converted
+from firstsight.utils.arrays import blocks, native_dtype
+from firstsight.utils.scratch import converted
 
 ONE_IMAGE = (str, os.PathLike, bytes, Image.Image)
 _LARGEST_VALUE = 1e15  # float32 must hold sums of its squares
@@ -34,7 +35,9 @@ def from_arrays(
     for what, column in columns.items():
         if len(column) != len(items):
             raise FirstsightError(f"There are {len(items):,} rows but {len(column):,} {what}.")
-    return Dataset.of(items, columns["paths"], labels, split, groups)
+    return Dataset(
+        items, np.array(columns["paths"], object), Labels.of(labels, ARRAY, split, groups)
+    )
 
 
 def as_items(X: Any) -> Items:

@@ -9,33 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from firstsight.arrays import blocks
 from firstsight.data import limits
-from firstsight.data.dataset import SPLIT_NAMES, TRAIN, UNASSIGNED, Dataset, Items, join, some_of
+from firstsight.data.dataset import Dataset, join, some_of
 from firstsight.data.in_memory import from_arrays
+from firstsight.data.labels import SPLIT_NAMES, TRAIN, UNASSIGNED
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.files import replacing
-from firstsight.scratch import allocate, taken
+from firstsight.utils.arrays import blocks
+from firstsight.utils.files import replacing
+from firstsight.utils.scratch import allocate, taken
 
 _EXTRACTOR = "firstsight_extractor"
 
 
-def read_npz(path: Path) -> Dataset:
-    parts = _read_parts(path, required="xy")
-    return join([from_arrays(X, y, split, *rest) for split, (X, y, *rest) in parts])
-
-
-def read_unlabelled(path: Path) -> list[tuple[np.ndarray, Items]]:
-    """The names and items of each split, for prediction."""
-    parts = _read_parts(path, required="x")
-    datasets = [
-        from_arrays(X, np.zeros(np.shape(X)[:1]), split, names) for split, (X, _, names, _) in parts
-    ]
-    return [(dataset.names, dataset.items) for dataset in datasets]
-
-
-def _read_parts(path: Path, required: str) -> list[tuple[str, list[Any]]]:
-    """Each split's name, and its x, y, paths and groups, or None for those that it lacks."""
+def read_npz(path: Path, required: str = "xy") -> Dataset:
+    """For prediction only "x" is required, and labels are not read."""
     with damage_in(path, "an .npz archive"), zipfile.ZipFile(path) as archive:
         members = {m.filename.lower().removesuffix(".npy"): m for m in archive.infolist()}
         if len(members) < len(archive.infolist()):
@@ -56,10 +43,12 @@ def _read_parts(path: Path, required: str) -> list[tuple[str, list[Any]]]:
         def array(name: str) -> np.ndarray | None:
             return _read(path, archive, members[name]) if name in members else None
 
-        return [
-            (split, [array(name + ending) for name in ("x", "y", "paths", "groups")])
-            for ending, split in endings.items()
-        ]
+        parts = []
+        for ending, split in endings.items():
+            X, names, groups = (array(name + ending) for name in ("x", "paths", "groups"))
+            y = array("y" + ending) if "y" in required else np.zeros(np.shape(X)[:1])  # type: ignore[arg-type]
+            parts.append((X, y, split, names, groups))
+    return join([from_arrays(*part) for part in parts])
 
 
 def read_extractor(path: Path) -> dict[str, Any] | None:
@@ -70,22 +59,16 @@ def read_extractor(path: Path) -> dict[str, Any] | None:
         return dict(json.loads(_read(path, archive, archive.getinfo(f"{_EXTRACTOR}.npy")).item()))
 
 
-def write_npz(
-    path: Path,
-    dataset: Dataset,
-    vectors: np.ndarray,
-    groups: np.ndarray,
-    extractor: dict[str, Any] | None,
-) -> None:
+def write_npz(path: Path, dataset: Dataset, extractor: dict[str, Any]) -> None:
     """In the form that `read_npz` reads."""
-    arrays = {_EXTRACTOR: np.array(json.dumps(extractor))} if extractor else {}
-    splits = np.where(dataset.splits == UNASSIGNED, TRAIN, dataset.splits)
+    arrays, labels = {_EXTRACTOR: np.array(json.dumps(extractor))}, dataset.labels
+    splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
+    columns = {"y": labels.values, "paths": dataset.names, "groups": labels.groups}
     for split in dict.fromkeys(splits):
-        rows = splits == split
-        x, ending = ("x", f"_{split}") if dataset.splits.any() else ("X", "")
-        arrays[x + ending] = taken(vectors, np.flatnonzero(rows))
-        for name, column in {"y": dataset.labels, "paths": dataset.names, "groups": groups}.items():
-            arrays[name + ending] = np.array(column[rows].tolist())
+        rows = np.flatnonzero(splits == split)
+        x, ending = ("x", f"_{split}") if labels.splits.any() else ("X", "")
+        arrays[x + ending] = taken(np.asarray(dataset.items), rows)
+        arrays |= {name + ending: np.array(c[rows].tolist()) for name, c in columns.items()}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 

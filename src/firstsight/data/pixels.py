@@ -3,7 +3,7 @@
 import numpy as np
 
 from firstsight.errors import FirstsightError
-from firstsight.scratch import converted, filled
+from firstsight.utils.scratch import converted, filled
 
 _CHANNELS = (1, 3, 4)
 _DEPTHS = (8, 10, 12, 16)

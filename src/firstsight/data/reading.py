@@ -11,17 +11,20 @@ from unicodedata import normalize
 import numpy as np
 
 from firstsight.data.cifar import read_cifar_folder
-from firstsight.data.dataset import TEST, VAL, Dataset, Layout, Skipped, composed, join, some_of
+from firstsight.data.dataset import Dataset, Layout, Skipped, composed, join, some_of
 from firstsight.data.folders import EXPECTED, read_folders
 from firstsight.data.idx import read_idx_folder
 from firstsight.data.in_memory import from_arrays
+from firstsight.data.labels import TEST, VAL
 from firstsight.data.npz import read_npz
 from firstsight.data.tables import read_labels
 from firstsight.data.walk import list_images
 from firstsight.errors import FirstsightError
+from firstsight.findings import warn
 
 Data = str | os.PathLike[str] | tuple[Any, Any]
 TABLE_FLAGS = ("images", "image_column", "label_column", "group_column")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _NOT_A_CLASS = re.compile(
     r"not[ _-]?sure|unsure|uncertain|unclear|skip(ped)?|unlabell?ed|unsorted|todo|tbd|\?+|#n/a",
     re.I,
@@ -30,7 +33,7 @@ _NOT_A_CLASS = re.compile(
 
 @dataclass(frozen=True)
 class Sources:
-    data: Data
+    data: Data | None
     val: Data | None = None
     test: Data | None = None
 
@@ -49,22 +52,10 @@ def read_sources(sources: Sources, layout: Layout) -> Dataset:
             )
     for split, data in ((VAL, sources.val), (TEST, sources.test)):
         if data is not None:
-            if (replaced := parts[0].splits == split).any():
-                parts[0] = (
-                    parts[0]
-                    .take(~replaced)
-                    .warned(f"--{split} replaces the {split} split of DATA.")
-                )
-            given = read(data, layout)
-            given = (
-                given.take(given.splits == split)
-                if split in given.splits
-                else given.assigned(split)
-            )
-            names = [
-                name if name.startswith(f"{split}/") else f"{split}/{name}" for name in given.names
-            ]
-            parts.append(replace(given, names=np.array(names, dtype=object)))
+            if (replaced := parts[0].labels.splits == split).any():
+                warn("replaced-split", f"--{split} replaces the {split} split of DATA.")
+                parts[0] = parts[0].take(~replaced)
+            parts.append(_as_split(read(data, layout), split))
     dataset = join(parts)
     # Tables that share a folder of images each leave out the others' files.
     used = {item for item in dataset.items if isinstance(item, Path)} if len(parts) > 1 else set()
@@ -78,10 +69,10 @@ def read_sources(sources: Sources, layout: Layout) -> Dataset:
         for s in dict.fromkeys(dataset.skipped)
         if not any(root / s.path in used for root in tables)
     ]
-    return replace(dataset, skipped=skipped, warnings=list(dict.fromkeys(dataset.warnings)))
+    return replace(dataset, skipped=skipped)
 
 
-def read(data: Data, layout: Layout) -> Dataset:
+def read(data: Data | None, layout: Layout) -> Dataset:
     if isinstance(data, str | os.PathLike):
         try:
             dataset = _read_path(Path(data).expanduser(), layout)
@@ -98,23 +89,21 @@ def read(data: Data, layout: Layout) -> Dataset:
         raise FirstsightError("No labelled image is left to use.")
     if layout.group_pattern:
         dataset = _grouped_by(dataset, layout.group_pattern)
-    return dataset.warned(*_label_warnings(dataset))
+    _check_label_names(dataset.labels.values)
+    return dataset
+
+
+def _as_split(dataset: Dataset, split: str) -> Dataset:
+    """Its own split of that name if it has one, and else all of it."""
+    if split in dataset.labels.splits:
+        dataset = dataset.take(dataset.labels.splits == split)
+    names = [f"{split}/{name.removeprefix(f'{split}/')}" for name in dataset.names]
+    labels = replace(dataset.labels, splits=np.full(len(dataset), split, object))
+    return replace(dataset, names=np.array(names, object), labels=labels)
 
 
 def _is_table(data: Data | None) -> bool:
-    return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in (
-        ".csv",
-        ".tsv",
-        ".txt",
-    )
-
-
-def refuse_skipped(skipped: list[Skipped]) -> None:
-    """What --strict does."""
-    if skipped:
-        raise FirstsightError(
-            f"{skipped[0].path}: {skipped[0].reason}. Without --strict it is skipped."
-        )
+    return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in _TABLE_SUFFIXES
 
 
 def causes(skipped: list[Skipped]) -> list[str]:
@@ -145,10 +134,9 @@ def _read_path(path: Path, layout: Layout) -> Dataset:
         for folder in listing.folders:
             if packed := _read_packed(path / folder):
                 return packed
-    unused = [
-        f"--exclude '{pattern}' matches nothing." for pattern in sorted(listing.unused_patterns)
-    ]
-    return read_folders(path, listing, layout).warned(*unused)
+    for pattern in sorted(listing.unused_patterns):
+        warn("unused-flag", f"--exclude '{pattern}' matches nothing.")
+    return read_folders(path, listing, layout)
 
 
 def _read_packed(folder: Path) -> Dataset | None:
@@ -158,14 +146,12 @@ def _read_packed(folder: Path) -> Dataset | None:
 def _without_labels(dataset: Dataset, ignored: tuple[str, ...]) -> Dataset:
     if not ignored:
         return dataset
-    labels = np.array([str(label).casefold() for label in dataset.labels])
+    labels = np.array([str(label).casefold() for label in dataset.labels.values])
     folded = {composed(name).casefold(): name for name in ignored}
-    unused = [
-        f"--ignore-label '{name}' matches no label."
-        for key, name in folded.items()
-        if key not in labels
-    ]
-    return dataset.take(~np.isin(labels, list(folded))).warned(*unused)
+    for key, name in folded.items():
+        if key not in labels:
+            warn("unused-flag", f"--ignore-label '{name}' matches no label.")
+    return dataset.take(~np.isin(labels, list(folded)))
 
 
 def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
@@ -180,28 +166,18 @@ def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
         [match and "\0".join(match.groups("") or [match[0]]) for match in matches], dtype=object
     )
     if unmatched := [name for name, match in zip(dataset.names, matches, strict=True) if not match]:
-        dataset = dataset.warned(
-            f"--group-pattern does not match, so these stand alone: {some_of(unmatched, 3)}."
-        )
-    return replace(dataset, groups=groups)
+        message = f"--group-pattern does not match, so these stand alone: {some_of(unmatched, 3)}."
+        warn("ungrouped", message, images=unmatched)
+    return replace(dataset, labels=replace(dataset.labels, groups=groups))
 
 
-def _label_warnings(dataset: Dataset) -> list[str]:
-    counts = Counter(map(str, dataset.labels))
-    warnings = [
-        f"The label '{label}' ({count:,} images) may not be a class. To leave it out, use "
-        f"--ignore-label '{label}'."
-        for label, count in counts.items()
-        if _NOT_A_CLASS.fullmatch(label)
-    ]
+def _check_label_names(labels: np.ndarray) -> None:
     spellings = defaultdict(list)
-    for label in counts:
-        spellings[" ".join(normalize("NFKC", label).casefold().split()).rstrip(".")].append(
-            repr(label)
-        )
-    return warnings + [
-        f"The labels {' and '.join(twins)} differ only in case, spacing or a full stop, "
-        "but are separate classes."
-        for twins in spellings.values()
-        if len(twins) > 1
-    ]
+    for label, count in Counter(map(str, labels)).items():
+        if _NOT_A_CLASS.fullmatch(label):
+            message = f"The label '{label}' ({count:,} images) may not be a class."
+            warn("not-a-class", message, f"To leave it out, use --ignore-label '{label}'.")
+        spellings[" ".join(normalize("NFKC", label).casefold().split()).rstrip(".")].append(label)
+    for twins in (" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1):
+        message = f"The labels {twins} differ only in case, spacing or a full stop."
+        warn("like-labels", f"{message} They are separate classes.")

@@ -6,18 +6,14 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from posixpath import normpath, splitext
 
+import numpy as np
+
 from firstsight.data.columns import LABEL_HEADINGS, SPLIT_HEADINGS, Table, read_table
-from firstsight.data.dataset import (
-    SPLIT_NAMES,
-    UNASSIGNED,
-    Dataset,
-    Layout,
-    Skipped,
-    composed,
-    some_of,
-)
+from firstsight.data.dataset import Dataset, Layout, Skipped, composed, some_of
+from firstsight.data.labels import SPLIT_NAMES, TABLE, UNASSIGNED, Labels
 from firstsight.data.walk import IMAGE_SUFFIXES, excluded, list_images
 from firstsight.errors import FirstsightError
+from firstsight.findings import CRITICAL, warn
 
 _ID_HEADING = re.compile(r"(^|[\W_])id$|(?-i:[a-z]I[Dd]$)|patient|subject|group|session", re.I)
 
@@ -115,15 +111,15 @@ def read_labels(path: Path, layout: Layout) -> Dataset:
         None if group_column is None else [cells[group_column] or None for cells in kept.values()]
     )
     used = {table.image_column, label_column, split_column}
-    warnings = [] if groups or layout.group_pattern else _id_warnings(table, label_column, used)
+    if not (groups or layout.group_pattern):
+        _check_for_ids(table, label_column, used)
     is_guess = not layout.label_column and label_column not in table.matching(LABEL_HEADINGS)
-    if is_guess and table.headings[label_column] != str(label_column + 1):
-        warnings.append(
-            f"The labels are taken from the column {table.headings[label_column]!r}, the only one "
-            "left. To confirm that, name it with --label-column."
-        )
+    if is_guess and (heading := table.headings[label_column]) != str(label_column + 1):
+        message = f"The labels are taken from the column {heading!r}, the only one left."
+        warn("guessed-column", message, "To confirm that, name it with --label-column.")
     paths: list = [root / name for name in kept]
-    return Dataset.of(paths, list(kept), labels, splits, groups, skipped=skipped, warnings=warnings)
+    names = np.array(list(kept), object)
+    return Dataset(paths, names, Labels.of(labels, TABLE, splits, groups), skipped)
 
 
 def _label_column(table: Table, layout: Layout, taken: set[int | None]) -> int:
@@ -158,9 +154,9 @@ def _split_column(table: Table) -> int | None:
     return None
 
 
-def _id_warnings(table: Table, label_column: int, used: set[int | None]) -> list[str]:
+def _check_for_ids(table: Table, label_column: int, used: set[int | None]) -> None:
     """An ID repeats. It is known by its heading, or by having many values of one label each."""
-    labels, warnings = table.cells(label_column), []
+    labels = table.cells(label_column)
     for column in sorted(set(range(len(table.headings))) - used):
         heading, cells = table.headings[column], table.cells(column)
         sizes = Counter(filter(None, cells))
@@ -169,8 +165,6 @@ def _id_warnings(table: Table, label_column: int, used: set[int | None]) -> list
         pairs = {pair for pair in zip(cells, labels, strict=True) if pair[0]}
         keeps_its_label = len(pairs) <= 1.05 * len(sizes) and len(sizes) > len(set(labels))
         if keeps_its_label or _ID_HEADING.search(heading):
-            warnings.append(
-                f"The column {heading!r} repeats, as an ID of one object would. If its rows belong "
-                f"together, use --group-column '{heading}', or the accuracy may be too high."
-            )
-    return warnings
+            message = f"The column {heading!r} repeats, as an ID of one object would."
+            advice = f"If its rows belong together, use --group-column '{heading}'."
+            warn("repeating-id", f"{message} The accuracy may be too high.", advice, CRITICAL)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firstsight.arrays import blocks
 from firstsight.model.calibration import Calibration
+from firstsight.utils.arrays import blocks
 
 UNRANKED = np.iinfo(np.int32).max  # a label that is none of the model's classes
 

@@ -6,22 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, some_of
+from firstsight.data.dataset import Skipped, some_of
+from firstsight.data.labels import Labels
 from firstsight.evaluation.answers import UNRANKED, Answers
-from firstsight.evaluation.related import Relations, find_relations
-from firstsight.features.extraction import Examples
-from firstsight.model.memory import Memory
-from firstsight.scratch import stacked
+from firstsight.findings import CRITICAL, Finding, warn
+from firstsight.images.image_set import ImageSet
+from firstsight.images.related import find_relations
+from firstsight.model.training_index import TrainingIndex
+from firstsight.utils.scratch import stacked
 
 MOST_SUSPECTS = 1000
+_KEEP_OUT = "Keep related images out of the test set."
 
 
 @dataclass(frozen=True)
 class Suspect:
     row: int
+    path: str
+    label: Any
     predicted: Any
     confidence: float  # in `predicted`
     label_confidence: float
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "row"}
 
 
 @dataclass(frozen=True)
@@ -33,66 +41,70 @@ class Audit:
     conflicts: list[list[int]]  # copies with different labels
     leaks: list[list[int]]  # groups that lie in more than one split
 
-    def warnings(self, dataset: Dataset) -> list[str]:
-        def example(groups: list[list[int]], differing: np.ndarray) -> str:
-            return " and ".join(
-                list({differing[row]: dataset.names[row] for row in groups[0]}.values())[:2]
-            )
 
-        warnings = []
-        if self.leaks:
-            warnings.append(
-                f"Leak: {sum(map(len, self.leaks)):,} related images, in groups that "
-                f"lie in more than one of the given splits, such as "
-                f"{example(self.leaks, dataset.splits)}. They may flatter the accuracy."
-            )
-        if self.conflicts:
-            warnings.append(
-                f"Pictures whose copies have different labels: {len(self.conflicts):,}, such as "
-                f"{example(self.conflicts, dataset.labels)}."
-            )
-        return warnings
+def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
+    def example(rows: list[int], differing: np.ndarray) -> str:
+        return " and ".join(list({differing[row]: images.names[row] for row in rows}.values())[:2])
 
-
-def audit(dataset: Dataset, relations: Relations, groups: np.ndarray) -> Audit:
-    related, copies = _members(groups), _members(relations.copies)
-    conflicts = [rows for rows in copies if len(set(dataset.labels[rows])) > 1]
-    return Audit(
-        related, copies, conflicts, [r for r in related if len(set(dataset.splits[r])) > 1]
-    )
+    related, copies = _members(groups), _members(images.relations.copies)
+    if leaks := [rows for rows in related if len(set(labels.splits[rows])) > 1]:
+        message = (
+            f"Leak: {sum(map(len, leaks)):,} related images lie in more than one of the given "
+            f"splits, such as {example(leaks[0], labels.splits)}. They may flatter the accuracy."
+        )
+        warn("leak", message, _KEEP_OUT, CRITICAL, images.names[np.concatenate(leaks)])
+    if conflicts := [rows for rows in copies if len(set(labels.values[rows])) > 1]:
+        message = (
+            f"Pictures whose copies have different labels: {len(conflicts):,}, such as "
+            f"{example(conflicts[0], labels.values)}."
+        )
+        warn(
+            "conflict",
+            message,
+            "Give each one label.",
+            images=images.names[np.concatenate(conflicts)],
+        )
+    return Audit(related, copies, conflicts, leaks)
 
 
-def suspects(held_out: list[Answers], classes: list[Any]) -> list[Suspect]:
+def find_suspects(
+    held_out: list[Answers], names: np.ndarray, labels: Labels, classes: list[Any]
+) -> list[Suspect]:
     """Rows that a model which never saw them puts in another class, the most surely first."""
     if not held_out:
         return []
     answers = Answers.joined(held_out)
     sure, own = answers.confidence, answers.label_confidence
     wrong = np.flatnonzero(~answers.right & (answers.label_rank != UNRANKED))
+    wrong = wrong[np.argsort((own - sure)[wrong], kind="stable")[:MOST_SUSPECTS]]
+    columns = (column[wrong].tolist() for column in (answers.rows, answers.guesses, sure, own))
     return [
-        Suspect(int(answers.rows[i]), classes[answers.guesses[i]], float(sure[i]), float(own[i]))
-        for i in wrong[np.argsort((own - sure)[wrong], kind="stable")[:MOST_SUSPECTS]]
+        Suspect(row, names[row], labels.values[row], classes[guess], *confidences)
+        for row, guess, *confidences in zip(*columns, strict=True)
     ]
 
 
-def seen_in_training(examples: Examples, memory: Memory) -> list[str]:
-    """A warning, if the model trained on some of these images or on their relatives."""
-    trained = [row.tobytes().hex() for row in memory.hashes]
-    prints = None
-    if examples.fingerprints is not None and memory.fingerprints is not None:
-        prints = stacked([memory.fingerprints, examples.fingerprints])
-    relations = find_relations(np.array([*trained, *examples.hashes], dtype=object), prints)
-    copied, related = (
-        np.isin(g[len(trained) :], g[: len(trained)]) for g in (relations.copies, relations.related)
-    )
-    names, warnings = examples.dataset.names, []
+def check_seen_in_training(images: ImageSet, index: TrainingIndex) -> None:
+    trained, prints = [row.tobytes().hex() for row in index.hashes], None
+    if images.fingerprints is not None and index.fingerprints is not None:
+        prints = stacked([index.fingerprints, images.fingerprints])
+    found = find_relations(np.array([*trained, *images.hashes], dtype=object), prints)
+    copied, related = (np.isin(g[len(trained) :], g[: len(trained)]) for g in vars(found).values())
     for seen, what in ((copied, ""), (related & ~copied, "other shots of ")):
-        if seen.any():
-            warnings.append(
-                f"The model trained on {what}{seen.sum():,} of these {len(names):,} images "
-                f"({some_of(names[seen], 2)}), which may flatter the accuracy."
+        if len(names := images.names[seen]):
+            message = (
+                f"The model trained on {what}{len(names):,} of these {len(seen):,} images "
+                f"({some_of(names, 2)}), which may flatter the accuracy."
             )
-    return warnings
+            warn("leak", message, _KEEP_OUT, CRITICAL, names)
+
+
+def findings_record(findings: list[Finding], skipped: list[Skipped]) -> dict[str, Any]:
+    return {
+        "findings": [dict(vars(finding)) for finding in findings],
+        "warnings": list(map(str, findings)),
+        "skipped": [dict(vars(skip)) for skip in skipped],
+    }
 
 
 def _members(groups: np.ndarray) -> list[list[int]]:

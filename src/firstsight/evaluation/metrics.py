@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from firstsight.evaluation.answers import Answers
 
@@ -48,23 +49,16 @@ def score(
     """`answers.rows` index the labels and the groups."""
     (truth, names), groups = encode(labels[answers.rows], classes), groups[answers.rows]
     predicted, right = answers.guesses, answers.right
-    counts, hits, claims = (
-        np.bincount(x, minlength=len(names)) for x in (truth, truth[right], predicted)
+    places = np.arange(len(names))
+    precisions, recalls, _, counts = precision_recall_fscore_support(
+        truth, predicted, labels=places, zero_division=np.nan
     )
     per_class = {
-        str(name): {
-            "count": n,
-            "recall": hit / n if n else None,
-            "precision": hit / claimed if claimed else None,
-        }
-        for name, n, hit, claimed in zip(
-            names, counts.tolist(), hits.tolist(), claims.tolist(), strict=True
-        )
+        str(name): {"count": int(n), "recall": _number(recall), "precision": _number(precision)}
+        for name, n, recall, precision in zip(names, counts, recalls, precisions, strict=True)
     }
-    confusion = None
-    if len(names) <= _LARGEST_CONFUSION:
-        cells = np.bincount(truth * len(names) + predicted, minlength=len(names) ** 2)
-        confusion = cells.reshape(len(names), -1).tolist()
+    is_small = len(names) <= _LARGEST_CONFUSION
+    confusion = confusion_matrix(truth, predicted, labels=places).tolist() if is_small else None
     sizes, confidence, accuracy = reliability(answers.confidence, right)
     return Scores(
         method,
@@ -73,12 +67,16 @@ def score(
         float(right.mean()),
         interval(right, groups),
         float((answers.label_rank < 5).mean()),
-        float((hits[counts > 0] / counts[counts > 0]).mean()),
+        float(np.nanmean(recalls)),
         float(sizes @ np.abs(confidence - accuracy) / len(truth)),
         names,
         per_class,
         confusion,
     )
+
+
+def _number(share: float) -> float | None:
+    return None if np.isnan(share) else float(share)
 
 
 def standard_error(
@@ -92,7 +90,10 @@ def standard_error(
 
 
 def interval(right: np.ndarray, groups: np.ndarray) -> list[float]:
-    """Wilson's 95% interval, for as many independent images as the groups are worth."""
+    """The 95% Wilson interval, (p + z²/2n ± z sqrt(p(1-p)/n + z²/4n²)) / (1 + z²/n).
+
+    Related images count as less than one sample each: n is p(1-p) over the variance across groups.
+    """
     p, sizes = float(right.mean()), np.unique(groups, return_counts=True)[1]
     n = len(right) ** 2 / float(sizes @ sizes)  # if each group were right or wrong as one
     if (error := standard_error(right.astype(float), groups)) > 1e-12:

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from firstsight.data.dataset import are_vectors
 from firstsight.data.decode import decode
+from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment
 from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.perturbations import PERTURBATIONS, Scene
-from firstsight.features.extraction import Examples
+from firstsight.images.image_set import ImageSet
 from firstsight.model.model import Model
-from firstsight.progress import tracked
+from firstsight.utils.progress import tracked
 
 STRENGTHS = (1 / 3, 2 / 3, 1.0)
 VARIATION = "variation within a class"
@@ -33,10 +35,11 @@ class Robustness:
 
 
 def measure_robustness(
-    model: Model, examples: Examples, assessment: Assessment, seed: int
+    model: Model, images: ImageSet, labels: Labels, assessment: Assessment, seed: int
 ) -> Robustness:
-    items, truth = examples.dataset.items, encode(examples.dataset.labels, model.classes)[0]
-    if (extractor := model.extractor_for(items)) is None:
+    items, truth = images.items, encode(labels.values, model.classes)[0]
+    extractor = model.extractor
+    if are_vectors(items):
         raise FirstsightError("--robustness needs images, and DATA holds vectors.")
     sample = np.random.default_rng(seed).permutation(len(truth))[:SAMPLE_SIZE]
 
@@ -57,14 +60,12 @@ def measure_robustness(
         random = np.random.default_rng([seed, *name.encode()])  # the same draws at each strength
         scenes = (Scene(np.asarray(image, np.float32), originals, random) for image in originals)
         changed = (PERTURBATIONS[name](scene, strength) for scene in scenes)
-        images = [
-            Image.fromarray(np.rint(pixels.clip(0, 255)).astype(np.uint8)) for pixels in changed
-        ]
-        challenges[name].append(accuracy(images))
-        pictures[name].append(images[0])
+        shown = [Image.fromarray(np.rint(each.clip(0, 255)).astype(np.uint8)) for each in changed]
+        challenges[name].append(accuracy(shown))
+        pictures[name].append(shown[0])
 
     right = assessment.answers.right
-    thirds = _thirds_by_typicality(model.transform(examples.X), truth)
+    thirds = _thirds_by_typicality(model.transform(images.features(extractor)), truth)
     challenges[VARIATION] = [
         float(right[thirds == t].mean()) if t in thirds else None for t in range(3)
     ]

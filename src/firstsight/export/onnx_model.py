@@ -8,8 +8,6 @@ from onnx import TensorProto
 
 from firstsight import __version__
 from firstsight.errors import FirstsightError
-from firstsight.features.classic import Pixels
-from firstsight.features.dinov2 import PATCH, Dinov2
 from firstsight.features.graph import Graph
 from firstsight.model.heads import SHARE_FLOOR, LinearHead, NeighborHead
 from firstsight.model.model import Model
@@ -19,42 +17,22 @@ _LARGEST_ROWS_BYTES = 1_600_000_000  # an ONNX file holds 2 GB in all
 
 
 def exported(model: Model) -> bytes:
-    graph, features, shape, resize = _features(model)
+    graph, features, shape, rule = model.extractor.onnx()
+    resize = {"draft": model.extractor.decode_side, "resample": "bicubic", "mode": "RGB"} | rule
     op, transform, head = graph.op, model.transform, model.head
-    for kind, operand in (
-        ("Sub", transform.mean),
-        ("Mul", transform.gains),
-        ("MatMul", transform.matrix),
-    ):
+    for kind, operand in zip(("Sub", "Mul", "MatMul"), vars(transform).values(), strict=True):
         features = features if operand is None else op(kind, features, operand)
     if isinstance(head, LinearHead):
         scores = op("Add", op("MatMul", features, head.coef.T), head.intercept)
     else:
         scores = _vote(graph, features, head)
-    logits = op("Add", op("Mul", scores, model.calibration.sharpness), model.calibration.offsets)
+    logits = op(
+        "Add", op("Mul", scores, model.calibration.inverse_temperature), model.calibration.offsets
+    )
     return graph.serialised(
         shape, op("Softmax", logits), "probabilities", len(model.classes),
         classes=json.dumps(model.classes), resize=json.dumps(resize), firstsight=__version__,
     )  # fmt: skip
-
-
-def _features(model: Model) -> tuple[Graph, str, list[int | str], dict[str, Any]]:
-    """The graph so far, its features' name, the input's shape, and the rule for resizing."""
-    extractor = model.extractor
-    if not isinstance(extractor, Dinov2 | Pixels):
-        raise FirstsightError(
-            f"A model on {extractor.kind + ' features' if extractor else 'supplied vectors'} "
-            "cannot be exported. Models on DINOv2 and on pixels can."
-        )
-    rule = {"draft": extractor.decode_side, "resample": "bicubic", "mode": "RGB"}
-    if isinstance(extractor, Dinov2):
-        network, features = extractor.network()
-        rule |= {"patch": PATCH, "patches": extractor.patches}
-        return network.graph, features, [1, "height", "width", 3], rule
-    graph = Graph()
-    features = graph.op("Reshape", graph.op("Cast", "image", to=TensorProto.FLOAT), [1, -1])
-    rule |= {"size": [extractor.size, extractor.height], "mode": "L" if extractor.grey else "RGB"}
-    return graph, features, [1, *extractor.shape], rule
 
 
 def _vote(graph: Graph, query: str, head: NeighborHead) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from firstsight.errors import FirstsightError
-from firstsight.files import check_writable
+from firstsight.utils.files import check_writable
 
 UNSURE = "unsure"
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$')

@@ -1,7 +1,7 @@
 """Bytes computed from an image, kept in SQLite under the image's hash.
 
 The cache can only save time. If it is damaged it starts afresh, and if it cannot be written the
-work goes on without it and `trouble` says why.
+work goes on without it and a finding says why.
 """
 
 import os
@@ -14,7 +14,8 @@ from typing import Self
 from zlib import crc32
 
 from firstsight.errors import FirstsightError
-from firstsight.files import cache_folder
+from firstsight.findings import warn
+from firstsight.utils.files import cache_folder
 
 _DEFAULT_GIGABYTES = 8
 _SECONDS_BETWEEN_COMMITS = 1.0
@@ -48,6 +49,8 @@ class Cache:
         with self._lock:
             self._commit()
             self._close()
+        if self.trouble:
+            warn("cache", self.trouble)
 
     def get(self, key: str) -> bytes | None:
         with self._lock, self._surviving():

@@ -5,32 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.arrays import spread_sample
 from firstsight.data.dataset import Items, are_vectors
 from firstsight.data.decode import size_of
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.classic import Edges, Hog, Pixels
 from firstsight.features.dinov2 import PRECISIONS, REPOSITORIES, Dinov2
-from firstsight.features.extractor import Extractor
+from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.own_onnx import OwnOnnx
 from firstsight.features.timm_model import PREFIX, Timm
+from firstsight.utils.arrays import fixed_sample
 
 DEFAULT = "dinov2-small"
 _KINDS: dict[str, type[Extractor]] = {
-    kind.kind: kind for kind in (Pixels, Hog, Edges, Dinov2, OwnOnnx, Timm)
+    kind.kind: kind for kind in (Pixels, Hog, Edges, Dinov2, OwnOnnx, Timm, Vectors)
 }
 _SMALL_SIDE = 96  # images of one size up to this are used as they are
 
 
-def choose_extractor(name: str | None, size: int | None, items: Items) -> Extractor | None:
-    """None for supplied vectors, which are their own features."""
+def choose_extractor(name: str | None, size: int | None, items: Items) -> Extractor:
     if are_vectors(items):
         if name not in (None, "pixels") or size:
             raise FirstsightError(
                 "DATA holds vectors, so --features and --size do not apply. If they are images, "
                 "give them the shape (N, H, W) or (N, H, W, C)."
             )
-        return None
+        return Vectors()
     name = name or DEFAULT
     if name in ("pixels", "hog", "edges"):
         native = _common_small_size(items) if size is None else (size, size)
@@ -55,16 +54,9 @@ def choose_extractor(name: str | None, size: int | None, items: Items) -> Extrac
     )
 
 
-def on_device(extractor: Extractor | None, device: str) -> Extractor | None:
+def on_device(extractor: Extractor, device: str) -> Extractor:
     check_choice("--device", device, ("cpu", "cuda"))
-    if device == "cpu":
-        return extractor
-    if extractor is None or not extractor.is_backbone:
-        raise FirstsightError(
-            "--device cuda runs only backbones on a GPU, and the features here are "
-            f"{extractor.name if extractor else 'supplied vectors'}."
-        )
-    return extractor.on_gpu()
+    return extractor if device == "cpu" else extractor.on_gpu()
 
 
 def extractor_from(spec: dict[str, Any]) -> Extractor:
@@ -74,5 +66,5 @@ def extractor_from(spec: dict[str, Any]) -> Extractor:
 
 
 def _common_small_size(items: Items) -> tuple[int, int] | None:
-    sizes = {size for i in spread_sample(len(items), 32) if (size := size_of(items[i]))}
+    sizes = {size for i in fixed_sample(len(items), 32) if (size := size_of(items[i]))}
     return min(sizes) if len(sizes) == 1 and max(min(sizes)) <= _SMALL_SIDE else None

@@ -1,12 +1,13 @@
 """The lecture's features, which need no weights: pixels, HOG and edges."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 
 from firstsight.features.extractor import Extractor, squashed
+from firstsight.features.graph import Graph, OnnxFeatures
 
 _CELLS = 8  # along each side
 _HUES = 12
@@ -18,6 +19,7 @@ class Pixels(Extractor):
 
     kind: ClassVar = "pixels"
     default_scale: ClassVar = "center"
+    dtype: ClassVar = np.uint8
 
     height: int
     grey: bool
@@ -27,8 +29,17 @@ class Pixels(Extractor):
         self._check_size(self.height, 1)
 
     @property
-    def shape(self) -> tuple[int, int, int]:
+    def pixel_shape(self) -> tuple[int, int, int]:
         return self.height, self.size, 1 if self.grey else 3
+
+    def settings(self) -> dict[str, Any]:
+        return {"features": self.name}  # a size that came from the images need not be square
+
+    def onnx(self) -> OnnxFeatures:
+        graph = Graph()
+        features = graph.op("Reshape", graph.op("Cast", "image", to=1), [1, -1])
+        resize = {"size": [self.size, self.height], "mode": "L" if self.grey else "RGB"}
+        return OnnxFeatures(graph, features, [1, *self.pixel_shape], resize)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         small = squashed(image, self.size, self.height)

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 from firstsight.errors import FirstsightError, check_choice, damage_in
+from firstsight.features.dinov2_graph import build_graph
 from firstsight.features.extractor import Extractor, squashed
-from firstsight.features.graph import open_session
-from firstsight.features.vit import POOLS, VisionTransformer
+from firstsight.features.graph import OnnxFeatures, open_session
 from firstsight.features.weights import (
     CONFIG,
     WEIGHTS,
@@ -23,7 +23,7 @@ from firstsight.features.weights import (
     file_hash,
     from_hub,
 )
-from firstsight.files import derived
+from firstsight.utils.files import derived
 
 REPOSITORIES = {"dinov2-small": "facebook/dinov2-small", "dinov2-base": "facebook/dinov2-base"}
 PRECISIONS = ("int8", "float32")
@@ -87,8 +87,7 @@ class Dinov2(Extractor):
         pixels = np.asarray(squashed(image, *self.resized(*image.size)))
         return self._session.run(None, {"image": pixels[None]})[0][0]
 
-    def network(self) -> tuple[VisionTransformer, str]:
-        """The graph so far, and the name of the features in it."""
+    def onnx(self) -> OnnxFeatures:
         from safetensors.numpy import load_file
 
         with damage_in(self._folder, "a folder of DINOv2 weights"):
@@ -103,8 +102,9 @@ class Dinov2(Extractor):
             weights = {
                 k.removeprefix("dinov2."): v for k, v in load_file(self._folder / WEIGHTS).items()
             }
-            network = VisionTransformer(weights, config, int8=self.precision == "int8")
-            return network, network.features()
+            graph, output = build_graph(weights, config, int8=self.precision == "int8")
+        resize = {"patch": PATCH, "patches": self.patches}
+        return OnnxFeatures(graph, output, [1, "height", "width", 3], resize)
 
     @cached_property
     def _folder(self) -> Path:
@@ -115,9 +115,8 @@ class Dinov2(Extractor):
     @cached_property
     def _session(self) -> Any:
         def build() -> bytes:
-            network, features = self.network()
-            shape: list[int | str] = [1, "height", "width", 3]
-            return network.graph.serialised(shape, features, "features", len(POOLS) * network.width)
+            graph, output, image_shape, _ = self.onnx()
+            return graph.serialised(image_shape, output, "features", "columns")
 
         key = sha256(f"{self.sha256} {self.precision} {file_hash(self._folder / CONFIG)}".encode())
         return open_session(derived(f"{self.kind}-{key.hexdigest()}", build), self.device)

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from PIL import Image
 
+from firstsight.data.dataset import Items
 from firstsight.errors import FirstsightError
+from firstsight.features.graph import OnnxFeatures
 
 LARGEST_SIZE = 2048
 
@@ -23,6 +25,7 @@ class Extractor(ABC):
     kind: ClassVar[str]
     default_scale: ClassVar[str] = "standard"
     is_backbone: ClassVar[bool] = False
+    dtype: ClassVar[type] = np.float32
 
     size: int
     device: str = field(default="cpu", kw_only=True)  # where it runs, and so no part of its spec
@@ -43,6 +46,28 @@ class Extractor(ABC):
     def images_in_task(self) -> int:
         return 1 if self.is_backbone and self.device == "cpu" else 32
 
+    @property
+    def pixel_shape(self) -> tuple[int, int, int] | None:
+        """The shape of the picture, if the features are themselves one."""
+        return None
+
+    def ready_made(self, items: Items) -> np.ndarray | None:
+        """The items as rows, if they are features already."""
+        if isinstance(items, np.ndarray) and (
+            items.ndim == 2 or items.shape[1:] == self.pixel_shape
+        ):
+            return items if items.ndim == 2 else items.reshape(len(items), -1)
+        return None
+
+    def settings(self) -> dict[str, Any]:
+        """The flags that would choose it again."""
+        return {"features": self.name, "size": self.size}
+
+    def onnx(self) -> OnnxFeatures:
+        raise FirstsightError(
+            f"A model on {self.kind} cannot be exported. Models on DINOv2 and on pixels can."
+        )
+
     def spec(self) -> dict[str, Any]:
         return {"kind": self.kind} | {k: v for k, v in asdict(self).items() if k != "device"}
 
@@ -51,6 +76,8 @@ class Extractor(ABC):
         return {key: value for key, value in self.spec().items() if key != "path"}
 
     def on_gpu(self) -> Self:
+        if not self.is_backbone:
+            raise FirstsightError(f"--device cuda runs only backbones, and not {self.name}.")
         return replace(self, device="cuda")
 
     def prepare(self) -> None:  # noqa: B027, as most have nothing to load
@@ -71,6 +98,28 @@ class Extractor(ABC):
             raise FirstsightError(
                 f"--size must be from {least} to {LARGEST_SIZE} for {self.kind}, not {size!r}."
             )
+
+
+@dataclass(frozen=True)
+class Vectors(Extractor):
+    """Features that were computed elsewhere."""
+
+    kind: ClassVar = "vectors"
+    default_scale: ClassVar = "none"
+
+    size: int = 1
+
+    def spec(self) -> dict[str, Any]:
+        return {"kind": self.kind}
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def prepare(self) -> NoReturn:
+        raise FirstsightError("This model was trained on vectors, not on images.")
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        self.prepare()
 
 
 def squashed(image: Image.Image, width: int, height: int) -> Image.Image:

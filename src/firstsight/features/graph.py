@@ -1,8 +1,11 @@
 """Writing ONNX graphs as ordinary expressions, and running them."""
 
 import os
+import sys
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +47,12 @@ class Graph:
         return str(self.constants[-1].name)
 
     def serialised(
-        self, image_shape: list[int | str], result: str, name: str, width: int, **metadata: str
+        self,
+        image_shape: list[int | str],
+        result: str,
+        name: str,
+        width: int | str,
+        **metadata: str,
     ) -> bytes:
         """A model from the bytes `image` to the `width` floats of `result`, renamed `name`."""
         from onnx import TensorProto, helper
@@ -62,12 +70,30 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
+class OnnxFeatures(NamedTuple):
+    """A graph from `image` to the tensor named `output`, and the rule to resize images by."""
+
+    graph: Graph
+    output: str
+    image_shape: list[int | str]
+    resize: dict[str, Any]
+
+
+@cache
+def _runtime() -> Any:
+    """ONNX Runtime, without telemetry. If the program has imported it, its own choice stands."""
+    if "onnxruntime" not in sys.modules:
+        is_unset = "ORT_DISABLE_TELEMETRY" not in os.environ
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
+        import_module("onnxruntime").disable_telemetry_events()
+        if is_unset:
+            del os.environ["ORT_DISABLE_TELEMETRY"]
+    return import_module("onnxruntime")
+
+
 def open_session(model: bytes | str, device: str = "cpu") -> Any:
     """One thread for each image: that keeps every core busy, and no image affects another."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
+    onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from firstsight.errors import FirstsightError, damage_in
+from firstsight.features.dinov2_graph import IMAGENET_MEAN, IMAGENET_STD
 from firstsight.features.extractor import Extractor, squashed
 from firstsight.features.graph import open_session
-from firstsight.features.vit import IMAGENET_MEAN, IMAGENET_STD
 from firstsight.features.weights import check_hash, file_hash
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}

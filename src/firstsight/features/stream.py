@@ -2,26 +2,25 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
-from itertools import tee
+from itertools import chain, repeat, starmap, tee
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from firstsight.arrays import batched
 from firstsight.data.dataset import ImageSource
 from firstsight.data.decode import decode, read_file
 from firstsight.errors import FirstsightError, UnreadableImage
-from firstsight.features import fingerprint
 from firstsight.features.cache import Cache
-from firstsight.features.classic import Pixels
 from firstsight.features.extractor import Extractor
-from firstsight.parallel import parallel_map, serial_blas, stop_if_abandoned
-from firstsight.workers import current_workers, spread
+from firstsight.utils.arrays import batched
+from firstsight.utils.parallel import parallel_map, serial_blas, stop_if_abandoned
+from firstsight.utils.scratch import allocate
+from firstsight.utils.workers import current_workers, distributed_map
 
 _LARGER_ON_WORKERS = 8  # a task there costs milliseconds to schedule
 _preparing = threading.Lock()
@@ -30,7 +29,6 @@ _preparing = threading.Lock()
 @dataclass(frozen=True)
 class Extracted:
     hash: str
-    fingerprint: np.ndarray
     vector: np.ndarray
     was_cached: bool
 
@@ -42,44 +40,60 @@ class _Wanted:
 
 
 def extract_each(
-    sources: Iterable[ImageSource], extractor: Extractor, cache: Cache
+    sources: Iterable[ImageSource], extractor: Extractor, cache: Cache, hashes: Iterable[str] = ()
 ) -> Iterator[Extracted | UnreadableImage]:
-    """In order, and a few at a time, so that any number of images can stream through."""
+    """In order, and a few at a time, so that any number of images can stream through.
+
+    An image whose hash is given is read only if the cache lacks it.
+    """
     if not (is_remote := current_workers() is not None):
         extractor.prepare()
-    prefix = content_hash(json.dumps(extractor.identity(), sort_keys=True).encode())[:16]
-    dtype = np.uint8 if isinstance(extractor, Pixels) else np.float32
+    prefix = content_hash(json.dumps([2, extractor.identity()], sort_keys=True).encode())[:16]
 
-    def look_up(source: ImageSource) -> Extracted | UnreadableImage | _Wanted:
+    def look_up(source: ImageSource, digest: str | None) -> Extracted | UnreadableImage | _Wanted:
         try:
-            content = read_file(source) if isinstance(source, Path) else source
-            digest = content_hash(decode(content) if isinstance(content, Image.Image) else content)
+            digest = digest or content_hash(source)
         except UnreadableImage as error:
             return UnreadableImage(str(error))
         if (stored := cache.get(prefix + digest)) is None:
             return _Wanted(digest, source.absolute() if isinstance(source, Path) else source)
-        vector = np.frombuffer(stored, dtype, offset=fingerprint.LENGTH)
-        return Extracted(digest, np.frombuffer(stored, np.uint8, fingerprint.LENGTH), vector, True)
+        return Extracted(digest, np.frombuffer(stored, extractor.dtype), True)
 
-    tasks = batched(sources, extractor.images_in_task * (_LARGER_ON_WORKERS if is_remote else 1))
-    looked_up, to_sift = tee(parallel_map(lambda task: list(map(look_up, task)), tasks))
+    size = extractor.images_in_task * (_LARGER_ON_WORKERS if is_remote else 1)
+    tasks = batched(zip(sources, chain(hashes, repeat(None)), strict=False), size)
+    looked_up, to_sift = tee(parallel_map(lambda task: list(starmap(look_up, task)), tasks))
     wanted = ([entry for entry in task if isinstance(entry, _Wanted)] for task in to_sift)
-    computed = spread(partial(_compute, extractor, is_remote), wanted, locally=parallel_map)
+    computed = distributed_map(partial(_compute, extractor, is_remote), wanted, parallel_map)
     with serial_blas():
         for task, results in zip(looked_up, computed, strict=True):
             for result in results:
                 if isinstance(result, Extracted):
-                    cache.put(
-                        prefix + result.hash, result.fingerprint.tobytes() + result.vector.tobytes()
-                    )
+                    cache.put(prefix + result.hash, result.vector.tobytes())
             fresh = iter(results)
             yield from (next(fresh) if isinstance(entry, _Wanted) else entry for entry in task)
 
 
-def content_hash(content: bytes | np.ndarray | Image.Image) -> str:
+def stack_features(
+    results: Iterable[Extracted | UnreadableImage], count: int, fail: Callable[[int, str], None]
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """X, the hashes, and how many were not cached. `fail` gets a row and a cause, and may raise."""
+    X, hashes, computed = np.empty((count, 0)), np.full(count, "", object), 0
+    for row, result in enumerate(results):
+        if isinstance(result, UnreadableImage):
+            fail(row, str(result))
+            continue
+        if not X.size:
+            X = allocate((count, len(result.vector)), result.vector.dtype)
+        X[row], hashes[row] = result.vector, result.hash
+        computed += not result.was_cached
+    return X, hashes, computed
+
+
+def content_hash(source: ImageSource) -> str:
     """The first 128 bits of SHA-256: of a file's bytes, or of an array's shape and values."""
+    content = read_file(source) if isinstance(source, Path) else source
     if not isinstance(content, bytes):
-        array = np.asarray(content)
+        array = np.asarray(decode(content) if isinstance(content, Image.Image) else content)
         content = f"{array.shape}{array.dtype.str}".encode() + array.tobytes()
     return sha256(content).hexdigest()[:32]
 
@@ -89,7 +103,7 @@ def _compute(
 ) -> list[Extracted | UnreadableImage]:
     with _preparing:
         extractor.prepare()
-    decoded: list[tuple[str, np.ndarray] | UnreadableImage] = []
+    decoded: list[str | UnreadableImage] = []
 
     def images() -> Iterator[Image.Image]:
         for wanted in task:
@@ -100,15 +114,12 @@ def _compute(
             except UnreadableImage as error:
                 decoded.append(UnreadableImage(str(error)))  # its traceback holds the picture
                 continue
-            decoded.append(
-                (digest, fingerprint.fingerprints(fingerprint.thumbnail(image)[None])[0])
-            )
+            decoded.append(digest)
             yield image
 
     vectors = iter(list(extractor.each(images())))
     return [
-        d if isinstance(d, UnreadableImage) else Extracted(*d, next(vectors), False)
-        for d in decoded
+        d if isinstance(d, UnreadableImage) else Extracted(d, next(vectors), False) for d in decoded
     ]
 
 

@@ -1,7 +1,9 @@
 """Any pretrained model of timm's, with the preprocessing that it was trained for."""
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -14,6 +16,7 @@ from firstsight.features.extractor import Extractor
 from firstsight.features.weights import WEIGHTS, check_hash, check_revision, file_hash, from_hub
 
 PREFIX = "timm:"
+_entering, _threads_before = threading.Lock(), list[int]()
 _PREPROCESSING = ("interpolation", "mean", "std", "crop_pct", "crop_mode")
 
 
@@ -71,13 +74,12 @@ class Timm(Extractor):
     def each(self, images: Iterable[Image.Image]) -> Iterator[np.ndarray]:
         """Batches are padded to one size, so that no image's features depend on the others."""
         torch, size = import_extra("torch", "torch", PREFIX), self.images_in_task
-        torch.set_num_threads(1)  # each of our threads has an image of its own
         inputs = [self._preprocess(image) for image in images]
         for start in range(0, len(inputs), size):
             batch = inputs[start : start + size]
             padded = torch.stack(batch + batch[:1] * (size - len(batch)))
             try:
-                with torch.inference_mode():
+                with torch.inference_mode(), _one_thread(torch):
                     output = self._network(padded.to(self.device)).float().cpu().numpy()
             except (RuntimeError, AssertionError) as error:
                 raise FirstsightError(f"{self.name} fails at size {self.size}: {error}") from error
@@ -102,6 +104,21 @@ class Timm(Extractor):
     def _preprocess(self) -> Any:
         with damage_in(self.name, "preprocessing that timm knows"):
             return _timm().data.create_transform((3, self.height, self.size), **self.preprocessing)
+
+
+@contextmanager
+def _one_thread(torch: Any) -> Iterator[None]:
+    """Each of our threads has an image of its own. The last to leave restores PyTorch's setting."""
+    with _entering:
+        _threads_before.append(torch.get_num_threads())
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _entering:
+            before = _threads_before.pop()
+            if not _threads_before:
+                torch.set_num_threads(before)
 
 
 def _timm() -> Any:

@@ -1,8 +1,6 @@
 """Getting a backbone's files, and making sure that they are the ones a model was trained on."""
 
 import hashlib
-import logging
-import os
 import re
 from pathlib import Path
 
@@ -13,18 +11,13 @@ WEIGHTS, CONFIG = "model.safetensors", "config.json"
 
 def from_hub(repository: str, revision: str | None = None) -> Path:
     """The folder of a snapshot. The network is used only for files not yet downloaded."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     for name in (CONFIG, WEIGHTS):
         path = try_to_load_from_cache(repository, name, revision=revision)
         try:
-            path = (
-                path
-                if isinstance(path, str)
-                else hf_hub_download(repository, name, revision=revision)
-            )
+            if not isinstance(path, str):
+                path = hf_hub_download(repository, name, revision=revision)
         except Exception as error:  # the hub, its HTTP client and the disk all raise their own
             raise FirstsightError(
                 f"Cannot get the weights of {repository} from the Hugging Face hub "

@@ -15,7 +15,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from firstsight.arrays import checked_rows, column_means
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.linear.losses import CrossEntropy, Hinge, Loss
 from firstsight.linear.penalties import Penalty
@@ -24,6 +23,7 @@ from firstsight.linear.sgd import GradientDescent, safe_learning_rate
 from firstsight.linear.solver import MAX_PASSES, Solution, Solver
 from firstsight.linear.spectrum import Spectrum
 from firstsight.linear.weights import ClassWeight, row_weights
+from firstsight.utils.arrays import checked_rows, column_means
 
 _RULES: dict[str, tuple[type, Any, str]] = {
     "reg": (Real, lambda x: 0 <= x < np.inf, "a number from 0 up"),
@@ -169,8 +169,8 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
         data = loss.run_pass(problem, W, False)
         objective = data.loss + penalty.value(W)
         descent.check(objective, problem.class_count)
-        floor = max(loss.floor(W, data, penalty, spectrum), 0) if spectrum else 0
-        return Solution(W, objective, abs(objective - floor), len(self.loss_history_))
+        lower_bound = max(loss.lower_bound(W, data, penalty, spectrum), 0) if spectrum else 0
+        return Solution(W, objective, abs(objective - lower_bound), len(self.loss_history_))
 
     def _adopt(self, solution: Solution) -> None:
         self.coef_, self.intercept_ = self._loss().split(solution.coefficients)

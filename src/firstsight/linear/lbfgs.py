@@ -24,7 +24,7 @@ class Point(Generic[Detail]):
     detail: Detail
 
 
-class Memory:
+class History:
     """The last few steps and the changes of gradient along them."""
 
     def __init__(self, size: int, length: int = 12) -> None:

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from firstsight.arrays import blocks
 from firstsight.linear.penalties import Penalty
 from firstsight.linear.problem import Pass, Problem
 from firstsight.linear.spectrum import Spectrum
-from firstsight.scratch import allocate
+from firstsight.utils.arrays import blocks
+from firstsight.utils.scratch import allocate
 
 _TRUSTED_CURVATURE = 0.005
 
@@ -29,7 +29,7 @@ class CrossEntropy:
     def run_pass(self, problem: Problem, coefficients: np.ndarray, precise: bool) -> Pass:
         return problem.run_pass(coefficients, precise)
 
-    def floor(self, W: np.ndarray, data: Pass, penalty: Penalty, spectrum: Spectrum) -> float:
+    def lower_bound(self, W: np.ndarray, data: Pass, penalty: Penalty, spectrum: Spectrum) -> float:
         """The objective less v' H^-1 v, for the smallest subgradient v.
 
         With H the L2 penalty's curvature alone, that is twice the duality gap, which says little
@@ -86,7 +86,7 @@ class Hinge:
         hinge = float(self.delta), self.overshoot, self.stiffness, self.multipliers, commit
         return problem.run_pass(coefficients, precise, hinge)
 
-    def floor(self, W: np.ndarray, data: Pass, penalty: Penalty, spectrum: Spectrum) -> float:
+    def lower_bound(self, W: np.ndarray, data: Pass, penalty: Penalty, spectrum: Spectrum) -> float:
         """The dual objective."""
         offset = data.loss - data.slack - float(np.vdot(data.gradient, W))
         return penalty.dual(offset, data.gradient, W)

@@ -6,7 +6,7 @@ from math import log10
 import numpy as np
 
 from firstsight.linear.solver import Solution, Solver
-from firstsight.parallel import parallel_map, thread_count
+from firstsight.utils.parallel import parallel_map, thread_count
 
 _GRID_SIZE = 6
 _MOST_GROWTH = 8

@@ -6,9 +6,9 @@ from math import ceil, log2, sqrt
 import numpy as np
 
 from firstsight import _native
-from firstsight.arrays import blocks
-from firstsight.parallel import instruction_set, parallel_map
-from firstsight.scratch import filled
+from firstsight.utils.arrays import blocks
+from firstsight.utils.parallel import instruction_set, parallel_map
+from firstsight.utils.scratch import filled
 
 _WORK_WORTH_A_THREAD = 1 << 22
 _WORK_IN_CALL = 1 << 31  # multiplications between two chances to answer Ctrl-C

@@ -8,7 +8,7 @@ from firstsight.errors import FirstsightError
 from firstsight.linear.losses import Loss
 from firstsight.linear.penalties import Penalty
 from firstsight.linear.problem import Problem
-from firstsight.parallel import serial_blas
+from firstsight.utils.parallel import serial_blas
 
 _DIVERGED = 100  # times the loss of a model that knows nothing
 

@@ -1,10 +1,10 @@
 """One solver for every loss and penalty: preconditioned L-BFGS, inside a method of multipliers.
 
 Softmax with L2 is smooth, and takes a single descent. The hinge and L1 have kinks, which their
-multipliers round off. Then the solver goes in rounds: descend until little is left to gain beside
-what the multipliers will bring, move the multipliers, and descend again with the same memory.
+multipliers round off. That is an augmented Lagrangian: minimise with L-BFGS until the predicted
+decrease is under 5% of the dual step's gain, then update the multipliers, and go on.
 
-It stops when the objective is within `tol`, relatively, of the floor that the loss gives.
+It stops when the objective is within `tol`, relatively, of the lower bound that the loss gives.
 """
 
 from dataclasses import dataclass, replace
@@ -12,12 +12,12 @@ from math import prod, sqrt
 
 import numpy as np
 
-from firstsight.linear.lbfgs import Memory, Point, Precondition, line_search
+from firstsight.linear.lbfgs import History, Point, Precondition, line_search
 from firstsight.linear.losses import Loss
 from firstsight.linear.penalties import Penalty
 from firstsight.linear.problem import Pass, Problem
 from firstsight.linear.spectrum import Spectrum
-from firstsight.parallel import serial_blas
+from firstsight.utils.parallel import serial_blas
 
 MAX_PASSES = 10_000
 _FLOAT32_TOL = 1e-6  # tighter fits compute in float64, still without a copy of X
@@ -101,8 +101,8 @@ class _Descent:
         self.problem, self.spectrum, self.loss = solver.problem, solver.spectrum, solver.loss
         self.penalty, self.tol, self.max_passes = penalty, tol, max_passes
         self.precise, self.stalled = tol < _FLOAT32_TOL, False
-        self.memory = Memory(prod(self.problem.shape))
-        self.passes, self.floor = 0, 0.0
+        self.history = History(prod(self.problem.shape))
+        self.passes, self.lower_bound = 0, 0.0
         self.best = Solution(np.zeros(self.problem.shape), 0.0, np.inf, 0)
 
     def run(self, start: np.ndarray) -> Solution:
@@ -126,7 +126,7 @@ class _Descent:
 
     def _descend(self, point: Point[_Detail]) -> tuple[Point[_Detail], int]:
         for step in range(_LONGEST_ROUND):
-            direction = self.memory.direction(point.gradient, self._preconditioner(point))
+            direction = self.history.direction(point.gradient, self._preconditioner(point))
             to_gain = -np.vdot(direction, point.gradient) / 2
             if to_gain <= self.tol * point.value and not self.penalty.l1:
                 self._judge(point.position, point.detail.data, point)
@@ -135,10 +135,10 @@ class _Descent:
                 break
             noise = abs(point.value) * (1e-14 if self.precise else 1e-6)
             if following := line_search(self._evaluate, point, direction, noise):
-                self.memory.remember(point, following)
+                self.history.remember(point, following)
                 point = following
-            elif self.memory:
-                self.memory.clear()
+            elif self.history:
+                self.history.clear()
             else:  # rounding hides the way down
                 self.stalled = self.precise and not point.detail.moved
                 self.precise = True
@@ -172,10 +172,10 @@ class _Descent:
         objective = data.loss + self.penalty.value(W)
         # The hinge's dual is nearly feasible only where the descent ended.
         witness = (W, data) if self.loss.is_smooth else (point.position, point.detail.data)
-        floor = max(self.loss.floor(*witness, self.penalty, self.spectrum), 0)
+        lower_bound = max(self.loss.lower_bound(*witness, self.penalty, self.spectrum), 0)
         if not self.loss.is_smooth and not self.penalty.l1:  # a true bound holds for good
-            floor = self.floor = max(floor, self.floor)
-        self.best = Solution(W, objective, abs(objective - floor), self.passes)
+            lower_bound = self.lower_bound = max(lower_bound, self.lower_bound)
+        self.best = Solution(W, objective, abs(objective - lower_bound), self.passes)
 
     def _finished(self) -> bool:
         return self.best.meets(self.tol) or self.stalled or self.passes >= self.max_passes

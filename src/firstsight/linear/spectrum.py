@@ -8,9 +8,9 @@ reg and every fold. It steers the solver and never moves the optimum, so folds m
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from sklearn.utils.extmath import randomized_range_finder
 
-from firstsight.arrays import blocks, column_means, spread_sample
+from firstsight.utils.arrays import blocks, column_means, fixed_sample
 
 _FULL_RANK_UP_TO = 1024
 _RANK = 768
@@ -36,7 +36,7 @@ class Spectrum:
         budget = (
             _COVARIANCE_WORK // width**2 if width <= _FULL_RANK_UP_TO else _SAMPLE_VALUES // width
         )
-        centre, rows = column_means(X, rows), rows[spread_sample(len(rows), max(64, budget))]
+        centre, rows = column_means(X, rows), rows[fixed_sample(len(rows), max(64, budget))]
         if width <= _FULL_RANK_UP_TO:
             covariance = np.zeros((width, width))
             for block in blocks(len(rows), width):
@@ -92,8 +92,7 @@ def _centred(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def _leading_axes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Variances, ascending, and their axes as columns, by a randomised range finder."""
     rank = min(_RANK, len(sample))
-    mixes = np.random.default_rng(0).standard_normal((rank, len(sample)), dtype=np.float32)
-    basis = linalg.qr((mixes @ sample).T, mode="economic", overwrite_a=True)[0]
+    basis = randomized_range_finder(sample.T, size=rank, n_iter=0, random_state=0)
     projected = (sample @ basis).astype(float)
     variances, axes = np.linalg.eigh(projected.T @ projected / len(sample))
     return variances, basis @ axes

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from firstsight.data import limits
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.scratch import converted, is_large
+from firstsight.utils.scratch import converted, is_large
 
 FORMAT_VERSION = 1
 EXPECTED = "a firstsight model"

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Items, are_vectors
+from firstsight.data.dataset import Items
 from firstsight.data.in_memory import ONE_IMAGE, as_items
 from firstsight.data.npz import read_extractor
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
-from firstsight.features.classic import Pixels
-from firstsight.features.extractor import Extractor
-from firstsight.features.stream import extract_each
+from firstsight.features.extractor import Extractor, Vectors
+from firstsight.features.stream import extract_each, stack_features
 from firstsight.model.calibration import Calibration
 from firstsight.model.heads import Head
-from firstsight.model.memory import Memory
-from firstsight.scratch import allocate, filled
+from firstsight.model.training_index import TrainingIndex
 from firstsight.transforms.affine import Affine
+from firstsight.utils.scratch import filled
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,46 +30,45 @@ class Model:
 
     classes: list[Any]
     class_weights: np.ndarray
-    extractor: Extractor | None
+    extractor: Extractor
     width: int  # of the features
     transform: Affine
     head: Head
     calibration: Calibration
-    memory: Memory
+    training_index: TrainingIndex
 
     def __repr__(self) -> str:
-        features = self.extractor.name if self.extractor else "vectors"
-        return f"<Model: {self.head.classifier} on {features}, {len(self.classes)} classes>"
+        return (
+            f"<Model: {self.head.classifier} on {self.extractor.name}, {len(self.classes)} classes>"
+        )
 
     def predict(self, images: Any) -> np.ndarray:
         return np.array(self.classes)[self.predict_proba(images).argmax(axis=1)]
 
     def predict_proba(self, images: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes`."""
-        return self.probabilities(self.transform(self._features(self._as_batch(images))))
+        return self.probabilities(self._features(self._as_batch(images)))
 
-    def probabilities(self, rows: np.ndarray) -> np.ndarray:
-        """For rows that are already transformed."""
-        scores = self.head.scores(rows)
+    def probabilities(self, X: np.ndarray) -> np.ndarray:
+        scores = self.scores(X)
         return filled(scores.shape, float, lambda part: self.calibration(scores[part]))
 
-    def extractor_for(self, items: Items) -> Extractor | None:
-        """None if the items are already features of the right width."""
-        if isinstance(items, np.ndarray) and are_vectors(items):
-            self.check_width(items)
-            return None
-        if self.extractor is None:
+    def scores(self, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        if X.shape[1] != self.width:
             raise FirstsightError(
-                f"This model was trained on vectors of {self.width} numbers, not on images."
+                f"This model takes vectors of {self.width} numbers, not {X.shape[1]}."
             )
-        return self.extractor
+        return self.head.scores(self.transform(X, rows))
 
     def check_embedded(self, path: Path) -> None:
         """Vectors that `embed` made in another way may be as wide, and mean something else."""
         is_archive = path.is_file() and path.suffix.lower() == ".npz"
-        if not (self.extractor and is_archive and (theirs := read_extractor(path))):
+        if not (
+            "size" in (ours := self.extractor.identity())
+            and is_archive
+            and (theirs := read_extractor(path))
+        ):
             return
-        ours = self.extractor.identity()
         for key in ("kind", "sha256", "size", "height"):
             if theirs.get(key) != ours.get(key):
                 raise FirstsightError(
@@ -79,38 +77,27 @@ class Model:
                     f"{self.extractor.size}, or give the images."
                 )
 
-    def check_width(self, vectors: np.ndarray) -> None:
-        if vectors.shape[1] != self.width:
-            raise FirstsightError(
-                f"This model takes vectors of {self.width} numbers, not {vectors.shape[1]}."
-            )
-
     def _features(self, items: Items) -> np.ndarray:
         if not len(items):
             return np.empty((0, self.width), np.float32)
-        if (extractor := self.extractor_for(items)) is None:
-            return np.asarray(items)
-        if isinstance(extractor, Pixels) and getattr(items, "shape", ())[1:] == extractor.shape:
-            return np.reshape(items, (len(items), -1))  # type: ignore[arg-type]
-        X = None
-        for place, result in enumerate(extract_each(items, extractor, Cache(enabled=False))):
-            if isinstance(result, UnreadableImage):
-                name = item if isinstance(item := items[place], Path) else f"Image {place}"
-                raise UnreadableImage(f"{name}: {result}.")
-            if X is None:
-                self.check_width(result.vector[None])
-                X = allocate((len(items), self.width), result.vector.dtype)
-            X[place] = result.vector
-        return np.asarray(X)
+        if (ready := self.extractor.ready_made(items)) is not None:
+            return ready
+
+        def fail(row: int, cause: str) -> None:
+            name = item if isinstance(item := items[row], Path) else f"Image {row}"
+            raise UnreadableImage(f"{name}: {cause}.")
+
+        results = extract_each(items, self.extractor, Cache(enabled=False))
+        return stack_features(results, len(items), fail)[0]
 
     def _as_batch(self, images: Any) -> Items:
         if isinstance(images, ONE_IMAGE):
             return as_items([images])
         if not hasattr(images, "__array__") or (array := np.asarray(images)).dtype.kind in "OU":
             return as_items(images)
-        if self.extractor is None:
+        if array.ndim == 1 or isinstance(self.extractor, Vectors):
             return as_items(np.atleast_2d(array))
-        pixels = self.extractor.shape if isinstance(self.extractor, Pixels) else None
+        pixels = self.extractor.pixel_shape
         if array.ndim == 2:
             is_features = array.shape[1] == self.width and (pixels or array.dtype.kind == "f")
             return as_items(array if is_features else [array])

@@ -10,23 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.arrays import batched, blocks
 from firstsight.data.dataset import ImageSource, Items, are_vectors, some_of
-from firstsight.data.npz import read_unlabelled
+from firstsight.data.npz import read_npz
 from firstsight.data.walk import list_images
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.stream import Extracted, extract_each
 from firstsight.model.model import Model
-from firstsight.progress import tracked
-from firstsight.workers import spread
+from firstsight.utils.arrays import batched, blocks
+from firstsight.utils.progress import tracked
+from firstsight.utils.workers import distributed_map
+
+Answer = dict[str, Any]
 
 _EXPLAINED_BY = 3
 _VECTORS_IN_BATCH = 1024
 
 
 @dataclass(frozen=True)
-class Questions:
+class PredictOptions:
     top: int = 3
     unknown: bool = False
     min_confidence: float = 0.0
@@ -35,13 +37,13 @@ class Questions:
     def check(self, model: Model) -> None:
         if self.top < 1 or not 0 <= self.min_confidence <= 1:
             raise FirstsightError("--top must be at least 1, and --min-confidence from 0 to 1.")
-        if self.unknown and model.memory.unknown_beyond is None:
+        if self.unknown and model.training_index.unknown_beyond is None:
             raise FirstsightError("--unknown needs held-out images, and this model had too few.")
 
 
 def predict_paths(
-    model: Model, paths: list[Path], questions: Questions, exclude: tuple[str, ...] = ()
-) -> Iterator[dict[str, Any]]:
+    model: Model, paths: list[Path], options: PredictOptions, exclude: tuple[str, ...] = ()
+) -> Iterator[Answer]:
     """An answer, with its `path`, for each image file, in each folder, and in each .npz."""
     files: list[Path] = []
     archives: list[Path] = []
@@ -61,74 +63,64 @@ def predict_paths(
     batches: list[tuple[Any, Items]] = [(files, list(files))] if files else []
     for archive in archives:
         model.check_embedded(archive)
-        batches += read_unlabelled(archive)
-    answers: Iterator[dict[str, Any]]
+        batches.append(((found := read_npz(archive, "x")).names, found.items))
+    answers: Iterator[Answer]
     with Cache() as cache:
         for names, items in batches:
             if isinstance(items, np.ndarray) and are_vectors(items):
-                work = partial(_answer_block, model, questions, items)
+                work = partial(_answer_block, model, options, items)
                 parts = blocks(len(items), 1, _batch_size(model, _VECTORS_IN_BATCH))
-                answers = chain.from_iterable(spread(work, parts))
+                answers = chain.from_iterable(distributed_map(work, parts))
             else:
-                answers = predict_images(model, items, questions, cache)
+                answers = predict_images(model, items, options, cache)
             for name, answer in zip(names, tracked(answers, "Predicting", len(names)), strict=True):
                 yield {"path": str(name), **answer}
 
 
 def predict_images(
-    model: Model, sources: Iterable[ImageSource], questions: Questions, cache: Cache
-) -> Iterator[dict[str, Any]]:
-    extractor = model.extractor_for([])
-    assert extractor is not None
-    size = _batch_size(model, 16 * extractor.images_in_task)
-    batches = batched(extract_each(sources, extractor, cache), size)
-    for answers in spread(partial(_answer_images, model, questions), batches):
+    model: Model, sources: Iterable[ImageSource], options: PredictOptions, cache: Cache
+) -> Iterator[Answer]:
+    size = _batch_size(model, 16 * model.extractor.images_in_task)
+    batches = batched(extract_each(sources, model.extractor, cache), size)
+    for answers in distributed_map(partial(_answer_images, model, options), batches):
         yield from answers
 
 
 def _batch_size(model: Model, least: int) -> int:
     """A large model's rows are read again for each batch, which must be worth that."""
-    return max(least, len(model.memory.names) // 128)
+    return max(least, len(model.training_index.names) // 128)
 
 
 def _answer_block(
-    model: Model, questions: Questions, X: np.ndarray, block: slice
-) -> list[dict[str, Any]]:
-    return list(predict_vectors(model, X[block], questions))
+    model: Model, options: PredictOptions, X: np.ndarray, block: slice
+) -> list[Answer]:
+    return list(predict_vectors(model, X[block], options))
 
 
 def _answer_images(
-    model: Model, questions: Questions, batch: list[Extracted | UnreadableImage]
-) -> list[dict[str, Any]]:
+    model: Model, options: PredictOptions, batch: list[Extracted | UnreadableImage]
+) -> list[Answer]:
     vectors = [result.vector for result in batch if isinstance(result, Extracted)]
-    answers = predict_vectors(model, np.stack(vectors), questions) if vectors else iter([])
+    answers = predict_vectors(model, np.stack(vectors), options) if vectors else iter([])
     return [next(answers) if isinstance(r, Extracted) else {"error": str(r)} for r in batch]
 
 
-def predict_vectors(model: Model, X: np.ndarray, questions: Questions) -> Iterator[dict[str, Any]]:
+def predict_vectors(model: Model, X: np.ndarray, options: PredictOptions) -> Iterator[Answer]:
     """For each row: `label`, `confidence`, `top`, and where they apply `declined` and `nearest`."""
-    model.check_width(X)
-    rows, memory = model.transform(X), model.memory
-    near = (
-        memory.landmarks.nearest(rows, _EXPLAINED_BY)
-        if questions.unknown or questions.explain
-        else None
-    )
-    for row, chances in enumerate(model.probabilities(rows)):
-        ranked = np.argsort(-chances, kind="stable")[: questions.top]
+    probabilities, index, near = model.probabilities(X), model.training_index, None
+    if options.unknown or options.explain:
+        near = index.landmarks.nearest(model.transform(X), _EXPLAINED_BY)
+    for row, chances in enumerate(probabilities):
+        ranked = np.argsort(-chances, kind="stable")[: options.top]
         top = [{"label": model.classes[c], "confidence": float(chances[c])} for c in ranked]
-        answer: dict[str, Any] = {**top[0], "top": top}
-        if near and questions.unknown and near.distances[row, 0] > memory.unknown_beyond:
+        answer: Answer = {**top[0], "top": top}
+        if near and options.unknown and near.distances[row, 0] > index.unknown_beyond:
             answer |= {"label": None, "declined": "unknown"}
-        elif chances.max() < questions.min_confidence:
+        elif chances.max() < options.min_confidence:
             answer |= {"label": None, "declined": "unsure"}
-        if near and questions.explain:
+        if near and options.explain:
             answer["nearest"] = [
-                {
-                    "path": memory.names[i],
-                    "label": model.classes[memory.labels[i]],
-                    "distance": distance,
-                }
-                for i, distance in zip(near.rows[row], near.distances[row].tolist(), strict=True)
+                {"path": index.names[i], "label": model.classes[index.labels[i]], "distance": far}
+                for i, far in zip(near.rows[row], near.distances[row].tolist(), strict=True)
             ]
         yield answer

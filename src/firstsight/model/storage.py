@@ -10,14 +10,14 @@ import numpy as np
 
 from firstsight.data import limits
 from firstsight.errors import FirstsightError, check_choice, damage_in
-from firstsight.features import fingerprint
 from firstsight.features.choose import extractor_from, on_device
-from firstsight.features.extractor import Extractor
+from firstsight.features.extractor import Extractor, Vectors
+from firstsight.images import fingerprint
 from firstsight.model import container
 from firstsight.model.calibration import Calibration
 from firstsight.model.heads import CLASSIFIERS, Head, LinearHead, NeighborHead
-from firstsight.model.memory import Landmarks, Memory
 from firstsight.model.model import Model
+from firstsight.model.training_index import Landmarks, TrainingIndex
 from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
@@ -29,29 +29,29 @@ _ROWS = ("uint8", *_FLOATS)
 
 
 def write_model(model: Model, path: Path) -> None:
-    head, memory, folder = model.head, model.memory, path.parent.resolve()
-    features = model.extractor and model.extractor.spec()
-    if features and features.get("path"):  # a user's own backbone
+    head, index, folder = model.head, model.training_index, path.parent.resolve()
+    features = model.extractor.spec()
+    if features.get("path"):  # a user's own backbone
         features["path"] = Path(os.path.relpath(features["path"], folder)).as_posix()
     header = {
         "classes": model.classes,
-        "features": features,
+        "features": features if "size" in features else None,
         "width": model.width,
         "classifier": head.classifier,
-        "sharpness": model.calibration.sharpness,
-        "metric": memory.landmarks.metric,
-        "unknown_beyond": memory.unknown_beyond,
+        "sharpness": model.calibration.inverse_temperature,
+        "metric": index.landmarks.metric,
+        "unknown_beyond": index.unknown_beyond,
     }
     arrays = {
         **vars(model.transform),
         "class_weights": model.class_weights,
         "offsets": model.calibration.offsets,
-        "rows": memory.landmarks.rows,
-        "projection": memory.landmarks.projection,
-        "labels": memory.labels.astype(np.int32),
-        "names": np.frombuffer(json.dumps(memory.names).encode(), np.uint8),
-        "hashes": memory.hashes,
-        "fingerprints": memory.fingerprints,
+        "rows": index.landmarks.rows,
+        "projection": index.landmarks.projection,
+        "labels": index.labels.astype(np.int32),
+        "names": np.frombuffer(json.dumps(index.names).encode(), np.uint8),
+        "hashes": index.hashes,
+        "fingerprints": index.fingerprints,
     }
     if isinstance(head, LinearHead):
         arrays |= {"coef": head.coef, "intercept": head.intercept}
@@ -111,29 +111,31 @@ def _model(header: dict[str, Any], arrays: _Arrays, folder: Path) -> Model:
         arrays.optional("gains", _FLOATS, width),
         arrays.optional("matrix", _FLOATS, width, None),
     )
-    memory = _memory(header, arrays, transform.width_for(width), len(classes))
+    index = _training_index(header, arrays, transform.width_for(width), len(classes))
     return Model(
         classes,
         arrays.get("class_weights", _FLOATS, len(classes)),
         _extractor(header["features"], folder),
         width,
         transform,
-        _head(header, arrays, transform.width_for(width), memory),
+        _head(header, arrays, transform.width_for(width), index),
         Calibration(sharpness, arrays.get("offsets", _FLOATS, len(classes))),
-        memory,
+        index,
     )
 
 
-def _extractor(spec: dict[str, Any] | None, folder: Path) -> Extractor | None:
+def _extractor(spec: dict[str, Any] | None, folder: Path) -> Extractor:
     if spec is None:
-        return None
+        return Vectors()
     if spec.get("path") is not None:  # where it was, seen from the model, or else beside the model
         places = folder / spec["path"], folder / Path(spec["path"]).name
         spec = {**spec, "path": str(next((p for p in places if p.exists()), places[0]).resolve())}
     return extractor_from(spec)
 
 
-def _memory(header: dict[str, Any], arrays: _Arrays, width: int, class_count: int) -> Memory:
+def _training_index(
+    header: dict[str, Any], arrays: _Arrays, width: int, class_count: int
+) -> TrainingIndex:
     projection = arrays.optional("projection", ("int8",), width, None)
     rows = arrays.get(
         "rows", (*_ROWS, "float16"), None, width if projection is None else projection.shape[1]
@@ -147,7 +149,7 @@ def _memory(header: dict[str, Any], arrays: _Arrays, width: int, class_count: in
     )
     _require(isinstance(header["unknown_beyond"], float | None), "its threshold is wrong")
     check_choice("the metric", header["metric"], METRICS)
-    return Memory(
+    return TrainingIndex(
         Landmarks(rows, header["metric"], projection),
         names,
         labels,
@@ -157,7 +159,7 @@ def _memory(header: dict[str, Any], arrays: _Arrays, width: int, class_count: in
     )
 
 
-def _head(header: dict[str, Any], arrays: _Arrays, width: int, memory: Memory) -> Head:
+def _head(header: dict[str, Any], arrays: _Arrays, width: int, index: TrainingIndex) -> Head:
     count = len(header["classes"])
     check_choice("the classifier", header["classifier"], CLASSIFIERS)
     if header["classifier"] != "knn":
@@ -171,7 +173,7 @@ def _head(header: dict[str, Any], arrays: _Arrays, width: int, memory: Memory) -
     check_choice("the vote", header["vote"], VOTES)
     check_choice("the search", header["search"], SEARCHES)
     return NeighborHead(
-        rows, memory.labels, count, k, header["metric"], header["vote"], header["search"]
+        rows, index.labels, count, k, header["metric"], header["vote"], header["search"]
     )
 
 

@@ -1,17 +1,19 @@
 """Approximate search on FAISS's HNSW graph, tuned until its measured recall is good enough."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
-from firstsight.arrays import blocks, spread_sample, unit_rows
 from firstsight.errors import import_extra
-from firstsight.files import derived
 from firstsight.neighbors.exact import ExactIndex
 from firstsight.neighbors.packed import Neighbors, best_of
-from firstsight.parallel import thread_count
+from firstsight.utils.arrays import blocks, fixed_sample, unit_rows
+from firstsight.utils.files import derived
+from firstsight.utils.parallel import thread_count
 
 RECALL_AT = 10
 TARGET_RECALL = 0.97  # so that a sample's luck still leaves 0.95
@@ -27,13 +29,14 @@ class ApproximateIndex:
     def __init__(self, rows: np.ndarray, metric: str) -> None:
         self.rows, self.metric = rows, metric
         self._faiss = import_extra("faiss", "ann", "Approximate search")
-        probes = spread_sample(len(rows), min(_PROBES, len(rows) // 5))
+        probes = fixed_sample(len(rows), min(_PROBES, len(rows) // 5))
         self._probe_count = len(probes)
         self._order = np.concatenate([np.setdiff1d(np.arange(len(rows)), probes), probes])
 
         key = sha256(f"{rows.shape} {rows.dtype} {metric} {self._faiss.__version__}".encode())
         key.update(rows.data)
-        stored = derived(f"hnsw-{key.hexdigest()}", self._build)
+        with self._our_threads():
+            stored = derived(f"hnsw-{key.hexdigest()}", self._build)
         self.recall, self._beam = _TUNING.unpack_from(stored)
         self._graph = self._faiss.deserialize_index(np.frombuffer(stored, "B", -1, _TUNING.size))
 
@@ -53,7 +56,6 @@ class ApproximateIndex:
         kind = faiss.METRIC_L1 if self.metric == "l1" else faiss.METRIC_L2
         graph = faiss.IndexHNSWFlat(width, _LINKS, kind)
         graph.hnsw.efConstruction = 80
-        faiss.omp_set_num_threads(thread_count())
         others, probes = np.split(self._order, [count - self._probe_count])
         for block in blocks(len(others), width, 1 << 24):
             graph.add(self._prepared(self.rows[others[block]]))
@@ -74,13 +76,22 @@ class ApproximateIndex:
         return recall, beam
 
     def _walk(self, graph: Any, queries: np.ndarray, k: int, beam: int) -> Neighbors:
-        self._faiss.omp_set_num_threads(thread_count())
         settings = self._faiss.SearchParametersHNSW(efSearch=beam)
-        distances, places = graph.search(self._prepared(queries), k, params=settings)
+        with self._our_threads():
+            distances, places = graph.search(self._prepared(queries), k, params=settings)
         distances = np.where(places < 0, np.inf, distances.astype(float))
         if self.metric != "l1":
             distances = np.sqrt(distances) if self.metric == "l2" else distances / 2
         return best_of([Neighbors(distances, self._order[places])], k)
+
+    @contextmanager
+    def _our_threads(self) -> Iterator[None]:
+        before = self._faiss.omp_get_max_threads()
+        self._faiss.omp_set_num_threads(thread_count())
+        try:
+            yield
+        finally:
+            self._faiss.omp_set_num_threads(before)
 
     def _prepared(self, rows: np.ndarray) -> np.ndarray:
         return (unit_rows(rows) if self.metric == "cosine" else rows).astype(np.float32)

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from firstsight.arrays import blocks, checked_rows
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.packed import Neighbors
 from firstsight.neighbors.searches import SEARCHES
-from firstsight.neighbors.votes import VOTES, ballots, shares
+from firstsight.neighbors.votes import VOTES, shares, vote_weights
+from firstsight.utils.arrays import blocks, checked_rows
 
 
 class KNNClassifier(ClassifierMixin, BaseEstimator):
@@ -54,7 +54,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(labels)
         self.classes_, self._labels = np.unique(labels, return_inverse=True)
         self._index = SEARCHES[self.search](rows, self.metric)
-        self.recall_ = getattr(self._index, "recall", 1.0)
+        self.recall_ = self._index.recall
         return self
 
     def kneighbors(
@@ -82,7 +82,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         queries = self._queries(X)
         found = self._search(queries, self.n_neighbors, leave_one_out=X is None)
         check_choice("weights", self.weights, VOTES)
-        weights = ballots(self.weights, found, self._index.metric, queries, self._index.rows)
+        weights = vote_weights(self.weights, found, self._index.metric, queries, self._index.rows)
         return weights, self._labels[found.rows]
 
     def _queries(self, X: ArrayLike | None) -> np.ndarray:

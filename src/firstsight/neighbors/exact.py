@@ -6,10 +6,10 @@ from math import ceil
 
 import numpy as np
 
-from firstsight.arrays import blocks, native_dtype
 from firstsight.errors import FirstsightError
 from firstsight.neighbors.packed import NO_ROW, Neighbors, PackedRows, best_of
-from firstsight.scratch import is_large, is_mapped
+from firstsight.utils.arrays import blocks, native_dtype
+from firstsight.utils.scratch import is_large, is_mapped
 
 METRICS = ("l1", "l2", "cosine")
 
@@ -22,6 +22,8 @@ class ExactIndex:
     Large rows that are mapped from a file may not fit in memory, even packed. Each search reads
     them once, so it pays to ask many queries at a time.
     """
+
+    recall = 1.0
 
     def __init__(self, rows: np.ndarray, metric: str) -> None:
         self.rows, self.metric = rows, metric
@@ -50,6 +52,7 @@ def search_shards(
     k: int,
     row_groups: np.ndarray | None = None,
     query_groups: np.ndarray | None = None,
+    *,
     at_once: int = 1,
     run: Callable[..., Iterable[Neighbors]] = map,
 ) -> Neighbors:

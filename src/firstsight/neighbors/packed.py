@@ -10,8 +10,8 @@ from math import ceil
 import numpy as np
 
 from firstsight import _native
-from firstsight.arrays import blocks, spread_sample, unit_rows
-from firstsight.parallel import instruction_set, parallel_map, stop_if_abandoned, thread_count
+from firstsight.utils.arrays import blocks, fixed_sample, unit_rows
+from firstsight.utils.parallel import instruction_set, parallel_map, stop_if_abandoned, thread_count
 
 NO_ROW = np.iinfo(np.int64).max
 
@@ -118,7 +118,7 @@ def _scan(
 
 def _fit_grid(rows: np.ndarray, metric: str) -> tuple[np.ndarray, float]:
     """A centre and a step that resolve typical rows finely, whatever the outliers."""
-    sample = rows[spread_sample(len(rows), max(8, min(256, (1 << 21) // rows.shape[1])))]
+    sample = rows[fixed_sample(len(rows), max(8, min(256, (1 << 21) // rows.shape[1])))]
     sample = unit_rows(sample.astype(float)) if metric == "cosine" else sample.astype(float)
     centre = np.median(sample, axis=0)
     extents = np.linalg.norm(sample - centre, ord=np.inf if metric == "l1" else 2, axis=1)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from firstsight.arrays import blocks, unit_rows
 from firstsight.neighbors.packed import Neighbors
+from firstsight.utils.arrays import blocks, unit_rows
 
 VOTES = ("uniform", "distance", "dino")
 DINO_TEMPERATURE = 0.07
 
 
-def ballots(
+def vote_weights(
     vote: str, found: Neighbors, metric: str, queries: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     """What each neighbour's vote weighs. The first k columns serve for any smaller k."""

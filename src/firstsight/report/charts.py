@@ -13,8 +13,8 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from firstsight.evaluation.metrics import reliability
+from firstsight.report.formatting import NAMES, Record
 from firstsight.report.pictures import data_uri
-from firstsight.report.words import NAMES, Record
 
 INK, ACCENT, WRONG = "#1d2433", "#2563a8", "#c2410c"
 _CURVE_COLOURS = (ACCENT, "#b7791f", "#2f855a")
@@ -51,15 +51,8 @@ def calibration_plot(confidence: np.ndarray, right: np.ndarray) -> str:
         figure = Figure(figsize=(4.2, 3.9), layout="constrained")
         axes = figure.subplots()
         axes.plot([0, 1], [0, 1], color="#9aa2b1", linestyle="--", linewidth=1)
-        axes.scatter(
-            stated,
-            actual,
-            12 + 380 * sizes / sizes.sum(),
-            ACCENT,
-            alpha=0.8,
-            zorder=3,
-            clip_on=False,
-        )
+        areas = 12 + 380 * sizes / sizes.sum()
+        axes.scatter(stated, actual, areas, ACCENT, alpha=0.8, zorder=3, clip_on=False)
         axes.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="share right")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
@@ -101,31 +94,13 @@ def _draw_curves(axes: Any, trials: list[Record], chosen: Record) -> None:
     ranked = sorted(curves.items(), key=lambda curve: -max(t["accuracy"] for t in curve[1]))
     values = sorted({trial[knob] for trial in trials})
     for (label, curve), colour in zip(ranked, _CURVE_COLOURS, strict=False):
-        x, folds = (
-            [values.index(t[knob]) for t in curve],
-            np.array([t["fold_accuracies"] for t in curve]),
-        )
-        axes.fill_between(
-            x, folds.min(axis=1), folds.max(axis=1), color=colour, alpha=0.12, linewidth=0
-        )
-        axes.plot(
-            x,
-            [trial["accuracy"] for trial in curve],
-            "o-",
-            color=colour,
-            markersize=3.5,
-            label=label,
-        )
+        x = [values.index(trial[knob]) for trial in curve]
+        folds = np.array([trial["fold_accuracies"] for trial in curve])
+        axes.fill_between(x, folds.min(axis=1), folds.max(axis=1), color=colour, alpha=0.12, lw=0)
+        axes.plot(x, [t["accuracy"] for t in curve], "o-", color=colour, ms=3.5, label=label)
     if chosen["classifier"] == trials[0]["classifier"]:
-        axes.scatter(
-            values.index(chosen[knob]),
-            chosen["accuracy"],
-            130,
-            "none",
-            edgecolors=WRONG,
-            linewidths=1.5,
-            zorder=4,
-        )
+        place = values.index(chosen[knob]), chosen["accuracy"]
+        axes.scatter(*place, 130, "none", edgecolors=WRONG, linewidths=1.5, zorder=4)
     step = -(-len(values) // (10 if knob == "k" else 4))
     axes.set_xticks(range(0, len(values), step), [f"{value:g}" for value in values[::step]])
     axes.set_xlabel(knob)

@@ -1,82 +1,76 @@
 """Gathering what the report shows. Every list is cut short, which bounds the page's size."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firstsight import __version__
-from firstsight.arrays import spread_sample
+from firstsight.data.labels import Labels
 from firstsight.data.reading import causes
+from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment
-from firstsight.evaluation.audit import Suspect, suspects
+from firstsight.evaluation.audit import Suspect, find_suspects, findings_record
 from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
-from firstsight.features.extraction import Examples
-from firstsight.model.model import Model
-from firstsight.report import charts, words
+from firstsight.report import charts, formatting
 from firstsight.report.confusion import Confusion
-from firstsight.report.pictures import Album, as_uri, class_templates
-from firstsight.training import Outcome
+from firstsight.report.pictures import Thumbnails, as_uri, class_templates
+from firstsight.utils.arrays import fixed_sample
+
+if TYPE_CHECKING:
+    from firstsight.evaluating import Evaluation
+    from firstsight.run import Run
 
 _MISTAKES, _NEIGHBOURS, _SUSPECTS, _GROUPS, _GROUP_SIZE, _MAP_POINTS = 12, 3, 18, 6, 4, 800
 
 
-def run_report(outcome: Outcome, record: dict[str, Any]) -> bytes:
-    assessment = outcome.test or outcome.validation
+def run_report(run: "Run") -> bytes:
+    record = run.record
     with Cache() as cache:
-        album = Album(outcome.examples, outcome.model, cache, None)
+        thumbnails = Thumbnails(run.images, run.labels, run.model, cache, None)
         found = {
             kind: [
-                [album.of_example(row) for row in _varied(rows, outcome.examples)]
-                for rows in groups[:_GROUPS]
+                list(map(thumbnails.of_example, _varied(g, run.labels))) for g in groups[:_GROUPS]
             ]
-            for kind, groups in vars(outcome.audit).items()
+            for kind, groups in vars(run.audit).items()
         }
         return _render(
-            outcome.model, outcome.examples, assessment, album, outcome.suspects, record,
-            is_test=bool(outcome.test), groups=found, robustness=None,
-            contenders=words.best_of_each(record) if record["trials"] else [],
+            run, run.tested or run.validated, thumbnails, run.suspects, record,
+            is_test=bool(run.tested), groups=found, robustness=None,
+            contenders=formatting.best_of_each(record) if record["trials"] else [],
             curves=charts.validation_curves(record) if record["trials"] else {},
         )  # fmt: skip
 
 
 def evaluation_report(
-    model: Model,
-    examples: Examples,
-    assessment: Assessment,
-    robustness: Robustness | None,
-    training_folder: Path | None,
+    result: "Evaluation", robustness: Robustness | None, training_folder: Path | None
 ) -> bytes:
-    doubts = suspects([assessment.answers], model.classes)
-    extractor = model.extractor
-    record = {
+    model, images, labels = result.model, result.images, result.labels
+    suspects = find_suspects([result.tested.answers], images.names, labels, model.classes)
+    record = findings_record(result.findings, images.skipped) | {
         "best": {"classifier": model.head.classifier},
-        "features": {"kind": extractor.kind if extractor else "vectors"},
-        "warnings": examples.dataset.warnings,
-        "suspects": list(map(asdict, doubts)),
+        "features": model.extractor.spec(),
+        "suspects": [suspect.record() for suspect in suspects],
     }
     with Cache() as cache:
-        album = Album(examples, model, cache, training_folder)
+        thumbnails = Thumbnails(images, labels, model, cache, training_folder)
         return _render(
-            model, examples, assessment, album, doubts, record,
+            result, result.tested, thumbnails, suspects, record,
             is_test=True, groups={}, robustness=robustness, contenders=[], curves={},
         )  # fmt: skip
 
 
 def _render(
-    model: Model,
-    examples: Examples,
+    result: "Run | Evaluation",
     assessment: Assessment | None,
-    album: Album,
-    doubts: list[Suspect],
+    thumbnails: Thumbnails,
+    suspects: list[Suspect],
     record: dict[str, Any],
     **sections: Any,
 ) -> bytes:
-    scores = asdict(assessment.scores) if assessment else None
     environment = Environment(
         loader=PackageLoader("firstsight.report"), autoescape=True, undefined=StrictUndefined,
         trim_blocks=True, lstrip_blocks=True, finalize=_cut_short,
@@ -84,45 +78,46 @@ def _render(
     environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format, "uri": as_uri}
     page = environment.get_template("report.html").render(
         version=__version__,
-        words=words,
+        formatting=formatting,
         record=record,
-        scores=scores,
-        features=Path(model.extractor.name).name if model.extractor else "the given vectors",
-        suspects=[(album.of_example(doubt.row), doubt) for doubt in doubts[:_SUSPECTS]],
-        skipped=causes(examples.dataset.skipped),
-        templates=class_templates(model),
-        **(_answers(model, examples, assessment, album) if assessment else {}),
+        scores=assessment and vars(assessment.scores),
+        features=Path(result.model.extractor.name).name,
+        suspects=[(thumbnails.of_example(one.row), one) for one in suspects[:_SUSPECTS]],
+        skipped=causes(result.images.skipped),
+        templates=class_templates(result.model),
+        **(_answers(result, assessment.answers, thumbnails) if assessment else {}),
         **sections,
     )
     return page.encode(errors="replace")
 
 
 def _answers(
-    model: Model, examples: Examples, assessment: Assessment, album: Album
+    result: "Run | Evaluation", answers: Answers, thumbnails: Thumbnails
 ) -> dict[str, Any]:
-    answers = assessment.answers
+    model, X = result.model, result.images.features(result.model.extractor)
     rows, guesses, confidence, right = (
         answers.rows,
         answers.guesses,
         answers.confidence,
         answers.right,
     )
-    truth, classes = encode(examples.dataset.labels[rows], model.classes)
+    truth, classes = encode(result.labels.values[rows], model.classes)
     colours = charts.class_colours(len(classes))
 
     worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
-    found = model.memory.landmarks.nearest(
-        model.transform(examples.X[rows[worst]]), _NEIGHBOURS + 1
-    )
+    found = model.training_index.landmarks.nearest(model.transform(X[rows[worst]]), _NEIGHBOURS + 1)
     mistakes = []
     for place, nearest in zip(worst, found.rows, strict=True):
-        picture, near = album.of_example(rows[place]), map(album.of_training_image, nearest)
+        picture, near = (
+            thumbnails.of_example(rows[place]),
+            map(thumbnails.of_training_image, nearest),
+        )
         # After cross-validation the final model has trained on the mistake itself.
         others = [other for other in near if other.name != picture.name][:_NEIGHBOURS]
         mistakes.append((picture, classes[guesses[place]], confidence[place], others))
 
-    shown = spread_sample(len(rows), _MAP_POINTS)
-    vectors = model.transform(examples.X[rows[shown]])
+    shown = fixed_sample(len(rows), _MAP_POINTS)
+    vectors = model.transform(X[rows[shown]])
     return {
         "confusion": Confusion.of(truth, guesses, classes),
         "mistakes": mistakes,
@@ -133,10 +128,9 @@ def _answers(
     }
 
 
-def _varied(rows: list[int], examples: Examples) -> list[int]:
+def _varied(rows: list[int], labels: Labels) -> list[int]:
     """A few of a group, with each of its labels and splits among them if possible."""
-    dataset = examples.dataset
-    firsts = {(dataset.labels[row], dataset.splits[row]): row for row in rows}
+    firsts = {(labels.values[row], labels.splits[row]): row for row in rows}
     return list(dict.fromkeys([*firsts.values(), *rows]))[:_GROUP_SIZE]
 
 

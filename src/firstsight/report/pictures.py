@@ -10,11 +10,11 @@ from PIL import Image
 
 from firstsight.data.dataset import ImageSource, are_vectors
 from firstsight.data.decode import decode, read_file
+from firstsight.data.labels import Labels
 from firstsight.errors import UnreadableImage
 from firstsight.features.cache import Cache
-from firstsight.features.classic import Pixels
-from firstsight.features.extraction import Examples
 from firstsight.features.stream import content_hash
+from firstsight.images.image_set import ImageSet
 from firstsight.model.heads import LinearHead
 from firstsight.model.model import Model
 
@@ -29,26 +29,24 @@ class Picture:
     uri: str | None  # None for a vector, or for a file that is gone
 
 
-class Album:
+class Thumbnails:
     """Finds a picture among the examples or, for a training image, in the folder it came from."""
 
     def __init__(
-        self, examples: Examples, model: Model, cache: Cache, training_folder: Path | None
+        self, images: ImageSet, labels: Labels, model: Model, cache: Cache, folder: Path | None
     ):
-        self._examples, self._model, self._cache = examples, model, cache
-        self._training_folder = training_folder
-        self._row_of = {digest: row for row, digest in enumerate(examples.hashes)}
+        self._images, self._labels, self._model, self._cache = images, labels, model, cache
+        self._training_folder = folder
+        self._row_of = {digest: row for row, digest in enumerate(images.hashes)}
 
     def of_example(self, row: int) -> Picture:
-        dataset = self._examples.dataset
-        return Picture(
-            dataset.names[row], dataset.labels[row], self._uri(self._examples.hashes[row])
-        )
+        uri = self._uri(self._images.hashes[row])
+        return Picture(self._images.names[row], self._labels.values[row], uri)
 
     def of_training_image(self, row: int) -> Picture:
-        memory = self._model.memory
-        name, label = memory.names[row], self._model.classes[memory.labels[row]]
-        return Picture(name, label, self._uri(memory.hashes[row].tobytes().hex(), name))
+        index = self._model.training_index
+        name, label = index.names[row], self._model.classes[index.labels[row]]
+        return Picture(name, label, self._uri(index.hashes[row].tobytes().hex(), name))
 
     def _uri(self, digest: str, name: str = "") -> str | None:
         if stored := self._cache.get(key := f"preview {digest}"):
@@ -63,7 +61,7 @@ class Album:
         return uri
 
     def _source(self, digest: str, name: str) -> ImageSource | None:
-        items = self._examples.dataset.items
+        items = self._images.items
         if digest in self._row_of:
             return None if are_vectors(items) else items[self._row_of[digest]]
         content = self._training_folder and read_file(self._training_folder / name)
@@ -90,18 +88,14 @@ def data_uri(content: bytes, kind: str) -> str:
 
 def class_templates(model: Model) -> list[Picture]:
     """Each row of a linear model on pixels, as the image that it looks for."""
-    head, extractor, transform = model.head, model.extractor, model.transform
-    if not isinstance(head, LinearHead) or not isinstance(extractor, Pixels):
+    head, shape, transform = model.head, model.extractor.pixel_shape, model.transform
+    if not isinstance(head, LinearHead) or not shape:
         return []
     weights = head.coef[:_MOST_TEMPLATES]
     weights = weights if transform.matrix is None else weights @ transform.matrix.T
     weights = weights if transform.gains is None else weights * transform.gains
     reach = np.quantile(np.abs(weights), 0.995, axis=1, keepdims=True) + 1e-300
-    images = (
-        (127.5 + 127.5 * np.clip(weights / reach, -1, 1))
-        .astype(np.uint8)
-        .reshape(-1, *extractor.shape)
-    )
+    images = (127.5 + 127.5 * np.clip(weights / reach, -1, 1)).astype(np.uint8).reshape(-1, *shape)
     return [
         Picture("", label, as_uri(Image.fromarray(image.repeat(3 // image.shape[2], axis=2))))
         for label, image in zip(model.classes, images, strict=False)

@@ -1,122 +1,78 @@
-"""Trying every family of candidates on every fold. On large data, a heat thins them first."""
+"""Trying every family of candidates on every fold. On large data, a screening round comes first."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
-from firstsight.arrays import spread_sample
 from firstsight.errors import FirstsightError
-from firstsight.progress import tracked
-from firstsight.selection.families import KS, LinearPath, list_families, try_linear, try_neighbors
+from firstsight.selection.linear_spec import LinearSpec
+from firstsight.selection.neighbor_spec import KS, NeighborSpec
 from firstsight.selection.splits import Fold
-from firstsight.selection.trials import Candidate, Contest, Task, Trial
-from firstsight.selection.views import View
+from firstsight.selection.task import Task, TransformedFold
+from firstsight.selection.trials import Judge, Spec, Trial
 from firstsight.settings import Settings
-from firstsight.transforms.affine import Affine
-from firstsight.workers import spread
+from firstsight.utils.arrays import fixed_sample
+from firstsight.utils.progress import tracked
 
-HEAT_ABOVE = 50_000  # training rows
-_HEAT_ROWS, _HEAT_HELD_OUT = 20_000, 10_000
+SCREEN_ABOVE = 50_000  # training rows
+_SCREENING_ROWS, _SCREENING_HELD_OUT = 20_000, 10_000
 _OUT_OF_REACH = 0.05
 
 
-@dataclass(frozen=True)
-class Heat:
-    """What a first round on `rows` training rows put out: each such family's best trial."""
-
-    rows: int = 0
-    dropped: list[Trial] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Selection:
-    trials: list[Trial]
-    winner: Trial
-    folds: list[Fold]
-    transforms: list[Affine]  # the winner's, for each fold
-    heat: Heat
+def list_families(task: Task, settings: Settings) -> list[Spec]:
+    """Those that share a transform come together."""
+    families = []
+    for classifier, reduce in product(settings.classifier, settings.reduce):
+        kind = NeighborSpec if classifier == "knn" else LinearSpec
+        families += kind.families(classifier, reduce, task, settings)
+    return sorted(families, key=lambda f: (f.scale != "none", f.scale, f.reduce, not f.keeps_rows))
 
 
-@dataclass(frozen=True)
-class _Tried:
-    family: Candidate
-    trials: list[Trial]
-    transforms: list[Affine]
-
-
-def search(task: Task, folds: list[Fold], settings: Settings) -> Selection:
-    families, heat = list_families(task, settings), Heat()
-    if len(folds) == 1 and len(folds[0].train) > HEAT_ABOVE and len(families) > 1:
-        families, heat = _run_heat(task, folds[0], families, settings)
-    each = _try_each(task, folds, families, settings)
-    tried = list(tracked(each, "Comparing classifiers", len(families)))
-    if not (trials := [trial for one in tried for trial in one.trials]):
+def search(
+    task: Task, folds: list[Fold], settings: Settings
+) -> tuple[list[Trial], list[tuple[Trial, int]]]:
+    """The trials, and the best trial of each family that was screened out, with its rows."""
+    families, dropped = list_families(task, settings), list[tuple[Trial, int]]()
+    if len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE and len(families) > 1:
+        families, dropped = _screen(task, folds[0], families, settings)
+    each = tracked(_sweep(task, folds, families, settings), "Comparing classifiers", len(families))
+    if not (trials := [trial for of_family in each for trial in of_family]):
         raise FirstsightError(
             f"--k {min(settings.k or KS)} is more than the {min(len(f.train) for f in folds):,} "
             "training images that a fold has."
         )
-    winner = Contest(task, folds).winner(trials)
-    transforms = next(
-        one.transforms for one in tried if _space(one.family) == _space(winner.candidate)
-    )
-    return Selection(trials, winner, folds, transforms, heat)
+    return trials, dropped
 
 
-def first_candidate(task: Task, settings: Settings) -> Candidate:
-    """For when no image can be held out, and so nothing can be compared."""
-    family = list_families(task, settings)[-1]
-    if family.is_linear:
-        return replace(family, reg=settings.reg[0] if settings.reg else None)
-    return replace(family, k=min(settings.k or KS), vote=(settings.vote or ["uniform"])[0])
+def _sweep(
+    task: Task, folds: list[Fold], families: list[Spec], settings: Settings
+) -> Iterator[list[Trial]]:
+    judge, transformed = Judge(task, folds), list[TransformedFold]()
+    for space, sharing in groupby(families, lambda family: (family.scale, family.reduce)):
+        transformed.clear()  # before the next ones take their memory
+        transformed += [TransformedFold.fit(task, fold, *space) for fold in folds]
+        for alike in (list(of_kind) for _, of_kind in groupby(sharing, type)):
+            yield from alike[0].sweep(alike, transformed, judge, settings)
 
 
-def _try_each(
-    task: Task, folds: list[Fold], families: list[Candidate], settings: Settings
-) -> Iterator[_Tried]:
-    """On a cluster, each k-NN search is shared by all workers and each linear family takes one."""
-    contest, views = Contest(task, folds), list[View]()
-    for space, group in groupby(families, _space):
-        views.clear()  # before the next ones take their memory
-        views += [View.fit(task, fold, *space) for fold in folds]
-        transforms, linear = [view.transform for view in views], []
-        for family in group:
-            if family.is_linear:
-                linear.append(family)
-            else:
-                yield _Tried(family, try_neighbors(contest, views, family, settings), transforms)
-        paths = (LinearPath.of(views, family, settings) for family in linear)
-        for family, trials in zip(linear, spread(partial(try_linear, contest), paths), strict=True):
-            yield _Tried(family, trials, transforms)
-
-
-def _run_heat(
-    task: Task, fold: Fold, families: list[Candidate], settings: Settings
-) -> tuple[list[Candidate], Heat]:
+def _screen(
+    task: Task, fold: Fold, families: list[Spec], settings: Settings
+) -> tuple[list[Spec], list[tuple[Trial, int]]]:
     """Linear models gain alike from more rows, and so do k-NN's, so only the best of each goes on.
 
     One kind may yet overtake the other, and is dropped only if it is far behind.
     """
     one_of_each = np.unique(task.labels[fold.train], return_index=True)[1]
-    picked = spread_sample(len(fold.train), max(_HEAT_ROWS, len(fold.train) // 10))
-    sample = Fold(
-        fold.train[np.union1d(picked, one_of_each)],
-        fold.held_out[spread_sample(len(fold.held_out), _HEAT_HELD_OUT)],
-    )
-    contest, each = Contest(task, [sample]), _try_each(task, [sample], families, settings)
-    tried = [one for one in tracked(each, "Heat on a sample", len(families)) if one.trials]
-    best = {one.family: contest.winner(one.trials) for one in tried}
-    finalists = []
-    for is_linear in (False, True):
-        if kind := [trial for family, trial in best.items() if family.is_linear == is_linear]:
-            finalists.append(contest.winner(kind))
+    picked = fixed_sample(len(fold.train), max(_SCREENING_ROWS, len(fold.train) // 10))
+    train = fold.train[np.union1d(picked, one_of_each)]
+    sample = Fold(train, fold.held_out[fixed_sample(len(fold.held_out), _SCREENING_HELD_OUT)])
+    winner, each = Judge(task, [sample]).winner, _sweep(task, [sample], families, settings)
+    tried = zip(families, tracked(each, "Screening on a sample", len(families)), strict=True)
+    best = {family: winner(trials) for family, trials in tried if trials}
+    kinds = {type(family) for family in best}
+    finalists = [winner([t for t in best.values() if type(t.spec) is kind]) for kind in kinds]
     cutoff = max((trial.accuracy for trial in finalists), default=0) - _OUT_OF_REACH
-    through = {trial.candidate for trial in finalists if trial.accuracy >= cutoff}
-    dropped = {family: trial for family, trial in best.items() if trial.candidate not in through}
-    return [f for f in families if f not in dropped], Heat(len(sample.train), [*dropped.values()])
-
-
-def _space(candidate: Candidate) -> tuple[str, str]:
-    return candidate.scale, candidate.reduce
+    through = {trial.spec for trial in finalists if trial.accuracy >= cutoff}
+    dropped = {f: (trial, len(train)) for f, trial in best.items() if trial.spec not in through}
+    return [family for family in families if family not in dropped], list(dropped.values())

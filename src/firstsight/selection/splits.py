@@ -1,4 +1,4 @@
-"""Dealing whole groups out to parts, so that each class is shared in proportion."""
+"""Splitting rows into parts of whole groups, so that each class is shared in proportion."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class Fold:
     held_out: np.ndarray
 
 
-def deal(
+def stratified_group_split(
     labels: np.ndarray,
     groups: np.ndarray,
     shares: Sequence[float],
@@ -71,7 +71,7 @@ def cross_folds(
 ) -> list[Fold]:
     """Up to `count` folds of `rows`. None holds out the whole of a class."""
     labels, groups = labels[rows], groups[rows]
-    parts, folds = deal(labels, groups, [1] * min(count, len(rows)), seed), []
+    parts, folds = stratified_group_split(labels, groups, [1] * min(count, len(rows)), seed), []
     for part in np.unique(parts):
         held_out = parts == part
         stranded = held_out & ~np.isin(labels, labels[~held_out])
@@ -84,5 +84,7 @@ def cross_folds(
 def one_fold(
     rows: np.ndarray, labels: np.ndarray, groups: np.ndarray, share: float, seed: int
 ) -> list[Fold]:
-    parts = deal(labels[rows], groups[rows], [1 - share, share], seed, first_part_has_all=True)
+    parts = stratified_group_split(
+        labels[rows], groups[rows], [1 - share, share], seed, first_part_has_all=True
+    )
     return [Fold(rows[parts == 0], rows[parts == 1])] if parts.any() else []

@@ -1,55 +1,46 @@
 """Candidates, how they did on held-out rows, and the choice among them."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import standard_error
 from firstsight.model.calibration import Calibration, calibrate
+from firstsight.model.heads import Head
 from firstsight.selection.splits import Fold
+from firstsight.selection.task import Task, TransformedFold
+from firstsight.settings import Settings
 
 
 @dataclass(frozen=True)
-class Task:
-    """All that selection may see. A label is a place in the classes, or else -1."""
+class Spec(ABC):
+    """A candidate. One whose k, vote or reg is still open stands for a family of them."""
 
-    X: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray
-    class_weights: np.ndarray
-    default_scale: str
-    seed: int
+    keeps_rows: ClassVar[bool]  # whether its model must carry the training rows
 
-    def weights(self, rows: np.ndarray) -> np.ndarray:
-        return np.append(self.class_weights, 1)[self.labels[rows]]
-
-
-@dataclass(frozen=True)
-class Candidate:
     classifier: str
     scale: str
     reduce: str
-    k: int | None = None
-    metric: str | None = None
-    vote: str | None = None
-    search: str | None = None
-    reg: float | None = None
-    l1_ratio: float | None = None
 
-    @property
-    def is_linear(self) -> bool:
-        return self.classifier != "knn"
+    @classmethod
+    @abstractmethod
+    def sweep(
+        cls, families: list[Self], folds: list[TransformedFold], judge: "Judge", settings: Settings
+    ) -> Iterator[list["Trial"]]:
+        """The trials of each family's members."""
 
-    def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+    @abstractmethod
+    def fit(self, fold: TransformedFold) -> tuple[Head, dict[str, Any]]:
+        """The classifier, and what run.json says of its fit."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    candidate: Candidate
+    spec: Spec
     accuracy: float  # weighted by class, over all held-out rows
     standard_error: float
     fold_accuracies: list[float]
@@ -58,8 +49,8 @@ class Trial:
     answers: Answers
 
 
-class Contest:
-    """The held-out rows of all folds, by which candidates are judged."""
+class Judge:
+    """Scores candidates on the held-out rows of all folds."""
 
     def __init__(self, task: Task, folds: Sequence[Fold]) -> None:
         self.rows = np.concatenate([fold.held_out for fold in folds])
@@ -67,13 +58,13 @@ class Contest:
         self._weights, self._groups = task.weights(self.rows), task.groups[self.rows]
         self._fold_ends = np.cumsum([len(fold.held_out) for fold in folds])[:-1]
 
-    def trial(self, candidate: Candidate, scores: np.ndarray) -> Trial:
+    def trial(self, spec: Spec, scores: np.ndarray) -> Trial:
         """`scores` has a row for each of `rows`."""
         calibration, log_loss = calibrate(scores, self._labels, self._class_weights)
         answers = Answers.from_scores(self.rows, scores, self._labels, calibration)
         by_fold = (np.split(column, self._fold_ends) for column in (answers.right, self._weights))
         return Trial(
-            candidate,
+            spec,
             float(np.average(answers.right, weights=self._weights)),
             standard_error(answers.right.astype(float), self._groups, self._weights),
             [float(np.average(right, weights=w)) for right, w in zip(*by_fold, strict=True)],
@@ -95,4 +86,4 @@ class Contest:
             error = standard_error(lead, self._groups, self._weights)
             return leader.accuracy - trial.accuracy <= error + 1e-12
 
-        return min(filter(ties, trials), key=lambda t: (not t.candidate.is_linear, t.log_loss))
+        return min(filter(ties, trials), key=lambda trial: (trial.spec.keeps_rows, trial.log_loss))

@@ -16,10 +16,10 @@ from firstsight import __version__
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.model.model import Model
-from firstsight.model.predictions import Questions, predict_images
-from firstsight.parallel import serial_blas, thread_count
+from firstsight.model.predictions import PredictOptions, predict_images
 from firstsight.server import playground
-from firstsight.server.gate import Gate
+from firstsight.server.request_limits import RequestLimits
+from firstsight.utils.parallel import serial_blas, thread_count
 
 FILES_IN_REQUEST = 32
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -47,12 +47,12 @@ class Refusal(BaseModel):
 
 
 def create_app(model: Model | None) -> FastAPI:
-    if model and (extractor := model.extractor_for([])):
-        extractor.prepare()
+    if model:
+        model.extractor.prepare()
     turns = BoundedSemaphore(2 * thread_count())  # bounds the pictures that are decoded at once
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="firstsight", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(Gate)
+    app.add_middleware(RequestLimits)
     app.add_exception_handler(
         FirstsightError, lambda _, error: JSONResponse({"detail": str(error)}, 422)
     )
@@ -85,10 +85,10 @@ def create_app(model: Model | None) -> FastAPI:
             raise HTTPException(
                 413, f"A request may hold {FILES_IN_REQUEST} files, not {len(file)}."
             )
-        questions = Questions(top, unknown, min_confidence)
-        questions.check(model)
+        options = PredictOptions(top, unknown, min_confidence)
+        options.check(model)
         answers = predict_images(
-            model, (upload.file.read() for upload in file), questions, Cache(enabled=False)
+            model, (upload.file.read() for upload in file), options, Cache(enabled=False)
         )
         with turns:
             rows = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firstsight.scratch import filled, taken
+from firstsight.utils.scratch import filled, taken
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 
-from firstsight.arrays import blocks, column_means, spread_sample
 from firstsight.errors import FirstsightError
 from firstsight.transforms.affine import Affine
 from firstsight.transforms.whitening import whitening_matrix
+from firstsight.utils.arrays import blocks, column_means, fixed_sample
 
 SCALES = ("none", "center", "standard", "whiten")
 _PCA_VALUES = 1 << 27
@@ -68,6 +68,6 @@ def _reduction(
         )
     if method == "nca":
         return NCA(size, random_state=seed).fit(scaled(X, rows), labels).components_
-    sample = scaled(X, rows[spread_sample(len(rows), max(size, _PCA_VALUES // X.shape[1]))])
+    sample = scaled(X, rows[fixed_sample(len(rows), max(size, _PCA_VALUES // X.shape[1]))])
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if nothing varies
         return PCA(min(size, len(sample)), copy=False, random_state=seed).fit(sample).components_

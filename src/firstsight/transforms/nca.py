@@ -16,8 +16,8 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from firstsight.arrays import blocks, checked_rows, column_means, spread_sample
 from firstsight.errors import FirstsightError
+from firstsight.utils.arrays import blocks, checked_rows, column_means, fixed_sample
 
 _BATCH = 1024
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 15, 60, 2000
@@ -60,7 +60,7 @@ class NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return mapped
 
     def _principal_axes(self, rows: np.ndarray, size: int, random: Any) -> np.ndarray:
-        sample = rows[spread_sample(len(rows), max(size, (1 << 22) // rows.shape[1]))] - self.mean_
+        sample = rows[fixed_sample(len(rows), max(size, (1 << 22) // rows.shape[1]))] - self.mean_
         axes = randomized_svd(sample, size, random_state=random)[2]
         spare = random.standard_normal((size - len(axes), rows.shape[1])) / rows.shape[1] ** 0.5
         axes = np.vstack([axes, spare])

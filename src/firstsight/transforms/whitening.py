@@ -12,7 +12,7 @@ every later fit is ten times smaller.
 import numpy as np
 from scipy import linalg, sparse
 
-from firstsight.arrays import spread_sample, unit_rows
+from firstsight.utils.arrays import fixed_sample, unit_rows
 
 _SHRINKAGE = 0.1  # of the mean variance
 _WHOLE_UP_TO = 512
@@ -24,7 +24,7 @@ def whitening_matrix(
     X: np.ndarray, rows: np.ndarray, labels: np.ndarray, mean: np.ndarray
 ) -> np.ndarray:
     width = X.shape[1]
-    picked = spread_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * (labels.max() + 1)))
+    picked = fixed_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * (labels.max() + 1)))
     residuals = (X[rows[picked]] - mean).astype(np.float32, copy=False)
     _, codes, counts = np.unique(labels[picked], return_inverse=True, return_counts=True)
     members = sparse.csr_array((np.ones(len(codes), "f"), (codes, np.arange(len(codes)))))

@@ -14,7 +14,7 @@ UPLOAD_SECONDS = 120
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 
 
-class Gate:
+class RequestLimits:
     def __init__(self, app: ASGIApp) -> None:
         self._app, self._in_hand = app, 0
 

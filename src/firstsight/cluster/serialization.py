@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from firstsight.errors import FirstsightError
-from firstsight.files import check_writable
-from firstsight.scratch import scratch_folder
+from firstsight.utils.files import check_writable
+from firstsight.utils.scratch import scratch_folder
 
 _SENT_WHOLE_BYTES = 1 << 22
 _ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
@@ -30,7 +30,7 @@ class SharedFolder:
         self._files: dict[int, Path] = {}
 
     def pack(self, content: object) -> tuple[bytes, list[np.ndarray]]:
-        """The parcel, and the arrays that must be kept alive until it has been used."""
+        """The pickle, and the arrays that must be kept alive until it has been used."""
         buffer, shared, folder = io.BytesIO(), [], self
 
         class Packer(pickle.Pickler):

@@ -9,8 +9,8 @@ import numpy as np
 
 from firstsight.neighbors.exact import ExactIndex
 from firstsight.neighbors.packed import Neighbors
-from firstsight.scratch import converted
 from firstsight.transforms.affine import Affine
+from firstsight.utils.scratch import converted
 
 SKETCH_WIDTH = 512
 DECLINED_SHARE = 0.05
@@ -47,7 +47,7 @@ class Landmarks:
 
 
 @dataclass(frozen=True)
-class Memory:
+class TrainingIndex:
     """The arrays have a row for each training image."""
 
     landmarks: Landmarks
@@ -65,10 +65,6 @@ def relative_names(names: np.ndarray) -> list[str]:
     return [
         PurePath(n).relative_to(root).as_posix() if PurePath(n).is_absolute() else n for n in names
     ]
-
-
-def packed_hashes(hashes: np.ndarray) -> np.ndarray:
-    return np.frombuffer(bytes.fromhex("".join(hashes)), np.uint8).reshape(-1, 16)
 
 
 def _placed(rows: np.ndarray, projection: np.ndarray | None) -> np.ndarray:

@@ -14,10 +14,10 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from firstsight.arrays import blocks
-from firstsight.features.fingerprint import directions
+from firstsight.images.fingerprint import directions
 from firstsight.neighbors.exact import ExactIndex
-from firstsight.scratch import filled, taken
+from firstsight.utils.arrays import blocks
+from firstsight.utils.scratch import filled, taken
 
 # The correlation that a pair needs, by that of its crowd.
 _CROWD = (0.15, 0.3, 0.48, 0.9, 1.0)

@@ -1,5 +1,6 @@
 """How long work says where it is. The library only reports; the command line draws the bars."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,3 +27,12 @@ def tracked(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
     for done, item in enumerate(items, start=1):
         yield item
         watcher(task, done, total)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._start = time.perf_counter()
+
+    def lap(self, step: str) -> None:
+        self.seconds[step] = time.perf_counter() - self._start - sum(self.seconds.values())

@@ -5,10 +5,14 @@ whole frame go too, being common to unrelated pictures, and local contrast is ev
 single strong edge decides. What remains is the picture's own pattern of spots and marks.
 """
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 from PIL import Image
 
-from firstsight.arrays import unit_rows
+from firstsight.features.extractor import Extractor
+from firstsight.utils.arrays import unit_rows
 
 SIDE, _KEPT = 32, 16
 LENGTH = _KEPT * _KEPT
@@ -21,8 +25,16 @@ _COSINES = np.cos(np.outer(np.arange(1, _KEPT + 1), _places + 0.5) * np.pi / SID
 )
 
 
-def thumbnail(image: Image.Image) -> np.ndarray:
-    return np.asarray(image.convert("L").resize((SIDE, SIDE), Image.Resampling.BOX))
+@dataclass(frozen=True)
+class Fingerprint(Extractor):
+    kind: ClassVar = "fingerprint"
+    dtype: ClassVar = np.uint8
+
+    size: int = 112
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        grey = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BOX)
+        return fingerprints(np.asarray(grey)[None])[0]
 
 
 def fingerprints(thumbnails: np.ndarray) -> np.ndarray:

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from firstsight.arrays import blocks
 from firstsight.errors import FirstsightError
-from firstsight.files import cache_folder
+from firstsight.utils.arrays import blocks
+from firstsight.utils.files import cache_folder
 
 IN_MEMORY_BYTES = 256 << 20
 

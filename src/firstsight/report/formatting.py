@@ -3,6 +3,7 @@
 from typing import Any
 
 from firstsight.evaluation.audit import MOST_SUSPECTS
+from firstsight.findings import CRITICAL
 
 NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax"}
 SURE = 0.9  # the confidence from which a suspect label is worth a look
@@ -14,7 +15,7 @@ def describe(trial: Record) -> str:
     parts = [NAMES[trial["classifier"]]]
     if "k" in trial:
         parts += [f"k={trial['k']}", trial["metric"], f"{trial['vote']} vote"]
-    if "reg" in trial:
+    if trial.get("reg") is not None:
         parts.append(f"reg={trial['reg']:g}")
     if trial.get("l1_ratio"):
         parts.append(f"l1-ratio={trial['l1_ratio']:g}")
@@ -31,9 +32,9 @@ def best_of_each(record: Record) -> list[Record]:
     return [best[name] for name in NAMES if name in best]
 
 
-def heat_in_words(dropped: list[Record]) -> str:
+def screening_in_words(dropped: list[Record]) -> str:
     losers = "; ".join(f"{describe(trial)} ({trial['accuracy']:.1%})" for trial in dropped)
-    return f"after a heat on {dropped[0]['rows']:,} training rows: {losers}"
+    return f"after screening on {dropped[0]['rows']:,} training rows: {losers}"
 
 
 def accuracy_in_words(scores: Record) -> str:
@@ -62,22 +63,17 @@ def sure_suspects(record: Record) -> tuple[list[str], str]:
     return paths, "at least " * (len(paths) == MOST_SUSPECTS) + counted(len(paths), "label")
 
 
-def leak_warnings(record: Record) -> list[str]:
-    return [warning for warning in record["warnings"] if "may flatter the accuracy" in warning]
+def findings(record: Record, *codes: str) -> list[Record]:
+    return [finding for finding in record["findings"] if finding["code"] in codes]
 
 
 def first_fix(record: Record, scores: Record | None) -> str:
     """The one thing most worth doing next: what makes the figure untrue, then what lowers it."""
-    if remedies := [w for w in record["warnings"] if "--exclude" in w or "--group-column" in w]:
-        return str(remedies[0])
+    critical = [finding for finding in record["findings"] if finding["severity"] == CRITICAL]
+    if urgent := critical or findings(record, "conflict"):
+        return "{message} {advice}".format(**urgent[0])
     if scores is None:
         return "Add images. With one a class, nothing can be tested."
-    if leaks := leak_warnings(record):
-        return f"Keep related images out of the test set. {leaks[0]}"
-    if record.get("conflicts"):
-        return (
-            f"Settle the pictures whose copies have different labels ({len(record['conflicts'])})."
-        )
     name, weakest = weakest_classes(scores)[0]
     if (
         weakest["recall"] < 0.5 < scores["accuracy"]

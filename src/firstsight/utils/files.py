@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 from firstsight.errors import FirstsightError
 
+Contents = Mapping[str, bytes | Callable[[Path], None]]
+
 DERIVED_BYTES = 4 << 30
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -33,7 +35,7 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_together(folder: Path, contents: Mapping[str, bytes | Callable[[Path], None]]) -> None:
+def write_together(folder: Path, contents: Contents) -> None:
     """All the files reach the disk before the first replaces an old one. A function writes one."""
     with ExitStack() as renames:
         for name, content in contents.items():

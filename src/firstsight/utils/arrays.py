@@ -22,7 +22,7 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     return iter(lambda: list(islice(remaining, size)), [])
 
 
-def spread_sample(count: int, size: int) -> np.ndarray:
+def fixed_sample(count: int, size: int) -> np.ndarray:
     """Up to `size` of `count` row numbers, ascending, and the same at every call."""
     if count <= size:
         return np.arange(count)

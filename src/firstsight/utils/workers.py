@@ -35,7 +35,11 @@ def current_workers() -> Workers | None:
     return _workers.get()
 
 
-def spread(
+def worker_slots() -> int:
+    return workers.slots if (workers := _workers.get()) else 1
+
+
+def distributed_map(
     work: Callable[[Item], Result], items: Iterable[Item], locally: Map = map
 ) -> Iterator[Result]:
     return workers.map(work, items) if (workers := _workers.get()) else locally(work, items)

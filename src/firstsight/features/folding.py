@@ -1,0 +1,58 @@
+"""A transformer's published weights, folded into the fewest matrices. No result changes.
+
+Layer norms' gains and layer scales go into the neighbouring matrices. And the residual stream is
+rotated, which spreads its few huge channels over all of them, so that 8 bits lose less.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Dense(NamedTuple):
+    """x @ matrix + bias"""
+
+    matrix: np.ndarray
+    bias: np.ndarray
+
+
+class Block(NamedTuple):
+    """One layer: x += output(attention(query, key, value)), then x += contract(gelu(expand))."""
+
+    query: Dense
+    key: Dense
+    value: Dense
+    output: Dense
+    expand: Dense
+    contract: Dense
+
+
+class Weights:
+    def __init__(self, tensors: Mapping[str, np.ndarray], width: int) -> None:
+        self._tensors, self.rotation = tensors, rotation(width)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._tensors[name].astype(float)
+
+    def dense(self, name: str) -> Dense:
+        return Dense(self[f"{name}.weight"].T, self[f"{name}.bias"])
+
+    def reading(self, norm: str, dense: Dense) -> Dense:
+        """(x R' * gain + shift) W + b = x (R' * gain W) + (shift W + b), for a normed stream x."""
+        matrix = self.rotation.T * self[f"{norm}.weight"] @ dense.matrix
+        return Dense(matrix, self[f"{norm}.bias"] @ dense.matrix + dense.bias)
+
+    def writing(self, dense: Dense, scale: str | None = None) -> Dense:
+        """(h W + b) * scale R = h (W * scale R) + b * scale R, which is added to the stream."""
+        onto_stream = self[scale][:, None] * self.rotation if scale else self.rotation
+        return Dense(dense.matrix @ onto_stream, dense.bias @ onto_stream)
+
+
+def rotation(width: int) -> np.ndarray:
+    """Dense and orthogonal. It leaves (1, ..., 1) in place, and so commutes with a layer norm."""
+    cosines = np.cos(np.outer(np.arange(width), np.arange(width) + 0.5) * np.pi / width)
+    cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
+    # Whether each number is a square modulo a prime: as good as random, and the same for ever.
+    signs = [1 if pow(n, 32768, 65537) < 2 else -1 for n in range(width)]
+    return cosines.T * signs @ cosines

@@ -1,0 +1,85 @@
+"""A run or an evaluation in a few lines, each a heading and a text."""
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from firstsight.data.dataset import some_of
+from firstsight.report import formatting
+from firstsight.report.formatting import Record, counted, describe
+
+Lines = Iterator[tuple[str, str]]
+_CLASSES_SHOWN = 10
+
+
+def run_summary(record: Record) -> Lines:
+    counts, best, features = record["counts"], record["best"], record["features"]
+    parts = ", ".join(f"{count:,} {split}" for split, count in counts.items() if count)
+    things = "vectors" if features["kind"] == "vectors" else "images"
+    yield (
+        "Data",
+        f"{sum(counts.values()):,} {things} in {len(record['classes']):,} classes: {parts}",
+    )
+    if related := record["related"]:
+        groups = counted(len(related), "group")
+        yield "Related", f"{sum(map(len, related)):,} {things} in {groups}, kept together"
+    if changes := record["changes"]:
+        yield "Changes", _changes(changes)
+    name, new = record["settings"]["features"], counted(features["computed"], "image")
+    computed = f", {new} newly computed" * (features["kind"] not in ("pixels", "vectors"))
+    yield "Features", f"{name or 'as given'} ({features['width']:,} numbers{computed})"
+    contenders = formatting.best_of_each(record) if record["trials"] else []
+    if validation := record["validation"]:
+        method = validation["method"] + ", weighted by class" * bool(
+            record["settings"]["class_weight"]
+        )
+        yield "Compared", f"{counted(len(record['trials']), 'candidate')} by {method}"
+        yield from (("", f"{trial['accuracy']:6.1%}  {describe(trial)}") for trial in contenders)
+    if record["dropped"]:
+        yield "Dropped", formatting.screening_in_words(record["dropped"])
+    yield "Chosen", describe(best)
+    if any(trial["accuracy"] > best["accuracy"] for trial in contenders):
+        yield "", "It ties with the best within their error, and is smaller or better calibrated."
+    if "recall" in best:
+        yield "Search", f"approximate: it finds {best['recall']:.1%} of the 10 nearest, on a sample"
+    if scores := record["test"] or validation:
+        yield from score_summary(scores, is_test=bool(record["test"]))
+    suspects, how_many = formatting.sure_suspects(record)
+    if suspects:
+        yield "Check", f"{how_many} that may be wrong, or just hard: {some_of(suspects, 3)}"
+
+
+def score_summary(scores: Record, is_test: bool = True) -> Lines:
+    yield "Test" if is_test else "Validation", formatting.accuracy_in_words(scores)
+    if not is_test:
+        yield "", "There is no test set. This figure chose the model, so it is a little high."
+    are_many = len(scores["classes"]) > _CLASSES_SHOWN
+    figures = "balanced {balanced_accuracy:.1%}, " + "top-5 {top5_accuracy:.1%}, " * are_many
+    yield "", (figures + "calibration error {calibration_error:.3f}").format_map(scores)
+    shown = formatting.weakest_classes(scores)[:_CLASSES_SHOWN]
+    width, heading = max(cell_len(name) for name, _ in shown), "Weakest" if are_many else "Recall"
+    for place, (name, row) in enumerate(shown):
+        recall = "{recall:6.1%} of {count:,}".format_map(row) if row["count"] else "not available"
+        yield "" if place else heading, f"{name}{' ' * (width - cell_len(name))}  {recall}"
+
+
+def robustness_summary(robustness: Record) -> Lines:
+    yield (
+        "Robustness",
+        "simulated on {count} images; unchanged, {baseline:.0%} right".format_map(robustness),
+    )
+    yield "", f"{'':26}  mild  medium  strong"
+    for name, accuracies in robustness["challenges"].items():
+        yield (
+            "",
+            f"{name:24}" + "".join(f"{'-' if a is None else f'{a:.0%}':>8}" for a in accuracies),
+        )
+
+
+def _changes(changes: Record) -> str:
+    parts = [f"{n:,} {what}" for what in ("added", "removed", "relabelled") if (n := changes[what])]
+    for what in ("added", "removed"):
+        if names := changes[f"classes_{what}"]:
+            parts.append(f"classes {what}: {some_of(names)}")
+    text, then = f"{', '.join(parts) or 'none'} since the earlier run", changes["earlier_accuracy"]
+    return text if then is None else f"{text} (it scored {then:.1%})"

@@ -1,0 +1,100 @@
+"""From features and labels to a tuned, calibrated classifier. It knows nothing of files."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from firstsight.evaluation.answers import Answers
+from firstsight.findings import warn
+from firstsight.model.calibration import Calibration, calibrate
+from firstsight.model.heads import Head
+from firstsight.selection import plan
+from firstsight.selection.search import list_families, search
+from firstsight.selection.splits import Fold, cross_folds
+from firstsight.selection.task import Task, TransformedFold
+from firstsight.selection.trials import Judge, Spec, Trial
+from firstsight.settings import Settings
+from firstsight.transforms.affine import Affine
+from firstsight.utils.progress import tracked, watching
+
+
+@dataclass(frozen=True)
+class Fit:
+    task: Task
+    train_rows: np.ndarray
+    spec: Spec
+    transform: Affine
+    head: Head
+    figures: dict[str, Any]  # of the head's own fit
+    calibration: Calibration
+    # How the spec was chosen. They are empty if no image could be held out.
+    folds: list[Fold] = field(default_factory=list)
+    method: str = ""
+    trials: list[Trial] = field(default_factory=list)
+    dropped: list[tuple[Trial, int]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, task: Task, rows: np.ndarray, spec: Spec, calibration: Calibration) -> "Fit":
+        fold = TransformedFold.fit(task, Fold(rows, rows[:0]), spec.scale, spec.reduce)
+        return cls(task, rows, spec, fold.transform, *spec.fit(fold), calibration)
+
+    @property
+    def winner(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.spec == self.spec), None)
+
+    def refit(self, rows: np.ndarray, task: Task | None = None) -> "Fit":
+        """The same choice on other rows, or on other labels of the same classes, with no search."""
+        return Fit.of(task or self.task, rows, self.spec, self.calibration)
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        return self.head.scores(self.transform(self.task.X, rows))
+
+    def answers(self, rows: np.ndarray) -> Answers:
+        return Answers.from_scores(
+            rows, self.scores(rows), self.task.labels[rows], self.calibration
+        )
+
+    def check(self) -> None:
+        if not self.trials:
+            message = "No class has two unrelated images, so nothing could be validated."
+            warn("untuned", f"{message} The settings are defaults, and are not calibrated.")
+        if not self.figures.get("converged", True):
+            message = "The final fit stopped at an objective of {objective:.4g}, which may be "
+            message += "{gap:.2g} above the optimum."
+            advice = "A larger --reg, or --scale standard, makes the problem easier."
+            warn("not-converged", message.format(**self.figures), advice)
+
+
+def tune(task: Task, train: np.ndarray, val: np.ndarray, settings: Settings) -> Fit:
+    """Validates the candidates, chooses one, and fits it on all of `train`."""
+    folds, method = plan.validation_folds(train, val, task.labels, task.groups, settings)
+    if not folds:
+        calibration = calibrate(np.empty((0, len(task.classes))), val, task.class_weights)[0]
+        return Fit.of(task, train, list_families(task, settings)[-1], calibration)
+    trials, dropped = search(task, folds, settings)
+    winners = tracked([Judge(task, folds).winner(trials)], "Refitting the winner", 1)
+    (fit,) = [Fit.of(task, train, winner.spec, winner.calibration) for winner in winners]
+    return replace(fit, folds=folds, method=method, trials=trials, dropped=dropped)
+
+
+def nested_answers(
+    task: Task, train: np.ndarray, val: np.ndarray, settings: Settings
+) -> Answers | None:
+    """Each row's answer from a whole selection and refit that never saw it."""
+    folds = cross_folds(train, task.labels, task.groups, settings.folds or plan.FOLDS, task.seed)
+    answers = []
+    for fold in tracked(folds, "Nested cross-validation", len(folds)):
+        with watching(None):
+            answers.append(tune(task, fold.train, val, settings).answers(fold.held_out))
+    return Answers.joined(answers) if answers else None
+
+
+def label_check_answers(fit: Fit) -> list[Answers]:
+    """A given validation set says nothing of the training labels, so the winner is folded too."""
+    task, rows = fit.task, fit.train_rows
+    folds = (
+        cross_folds(rows, task.labels, task.groups, 3, task.seed) if len(rows) <= plan.LARGE else []
+    )
+    folds_in_turn = tracked(folds, "Checking labels", len(folds))
+    return [fit.refit(fold.train).answers(fold.held_out) for fold in folds_in_turn]

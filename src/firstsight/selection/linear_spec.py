@@ -1,0 +1,89 @@
+"""The SVM and softmax as candidates. Each value of reg starts from the answer for the last."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from firstsight.linear.losses import CrossEntropy, Hinge
+from firstsight.linear.path import solve_folds, walk_grid
+from firstsight.linear.problem import Problem
+from firstsight.linear.solver import Solution, Solver
+from firstsight.linear.spectrum import Spectrum
+from firstsight.model.heads import LinearHead
+from firstsight.selection.plan import LARGE
+from firstsight.selection.task import Task, TransformedFold
+from firstsight.selection.trials import Judge, Spec, Trial
+from firstsight.settings import Settings
+from firstsight.utils.scratch import stacked
+from firstsight.utils.workers import distributed_map
+
+LOSSES = {"softmax": CrossEntropy, "svm": Hinge}
+_LOOSER = 10  # candidates need only be ranked, and the winner is refitted at the full tolerance
+
+
+@dataclass(frozen=True)
+class LinearSpec(Spec):
+    keeps_rows: ClassVar = False
+
+    reg: float | None  # None for a value that suits the data's scale
+    l1_ratio: float
+
+    @classmethod
+    def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Spec]:
+        return [
+            cls(classifier, scale, reduce, settings.reg[0] if settings.reg else None, ratio)
+            for scale in settings.scale or [task.default_scale]
+            for ratio in settings.l1_ratio
+        ]
+
+    @classmethod
+    def sweep(
+        cls, families: list[Self], folds: list[TransformedFold], judge: Judge, settings: Settings
+    ) -> Iterator[list[Trial]]:
+        """On a cluster, each family takes a worker."""
+        is_shared = folds[0].transform.matrix is None  # one preconditioner, if the axes are alike
+        spectra = [(folds[0] if is_shared else fold).spectrum for fold in folds]
+        paths = ((f, list(map(f._solver, folds, spectra))) for f in families)
+        held_out = [fold.held_out for fold in folds]
+        return distributed_map(partial(_walk_path, judge, settings.reg, held_out), paths)
+
+    def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
+        solver = self._solver(fold, fold.spectrum)
+        reg = solver.strongest_useful_reg / 10 if self.reg is None else self.reg
+        solution = solver.solve(reg, tol := solver.loss.default_tol)
+        figures = {"objective": solution.objective, "gap": solution.gap}
+        return self.head(solver, solution), figures | {"converged": bool(solution.meets(tol))}
+
+    def head(self, solver: Solver, solution: Solution) -> LinearHead:
+        return LinearHead(self.classifier, *solver.loss.split(solution.coefficients))
+
+    def _solver(self, fold: TransformedFold, spectrum: Spectrum) -> Solver:
+        task, rows, (X, places) = fold.task, fold.train_rows, fold.train_in_place
+        labels, weights = task.labels[rows], task.weights(rows)
+        problem = Problem.of(X, spectrum.centre, labels, weights, len(task.classes), places)
+        return Solver(problem, spectrum, LOSSES[self.classifier](), self.l1_ratio)
+
+
+def _walk_path(
+    judge: Judge,
+    regs: tuple[float, ...] | None,
+    held_out: list[np.ndarray],
+    path: tuple[LinearSpec, list[Solver]],
+) -> list[Trial]:
+    (family, solvers), trials = path, []
+
+    def try_reg(reg: float) -> float:
+        solutions = solve_folds(solvers, reg, _LOOSER * solvers[0].loss.default_tol)
+        heads = map(family.head, solvers, solutions)
+        scores = stacked([head.scores(rows) for head, rows in zip(heads, held_out, strict=True)])
+        trials.append(judge.trial(replace(family, reg=reg), scores))
+        return trials[-1].accuracy
+
+    for reg in sorted(regs or [], reverse=True):
+        try_reg(reg)
+    if not regs:
+        walk_grid(solvers[0], try_reg, drop_losers=len(solvers[0].problem.rows) > LARGE / 2)
+    return trials

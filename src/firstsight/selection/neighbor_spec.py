@@ -1,0 +1,95 @@
+"""k-NN as a candidate. One search at the largest k serves every k and every vote."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from firstsight.model.heads import NeighborHead, vote_scores
+from firstsight.neighbors.exact import search_shards
+from firstsight.neighbors.packed import Neighbors
+from firstsight.neighbors.searches import SEARCHES
+from firstsight.neighbors.votes import VOTES, vote_weights
+from firstsight.selection.task import Task, TransformedFold
+from firstsight.selection.trials import Judge, Spec, Trial
+from firstsight.settings import Settings
+from firstsight.utils.scratch import taken
+from firstsight.utils.workers import distributed_map, worker_slots
+
+KS = (1, 3, 5, 10, 20, 50)
+_Search = tuple[Neighbors, np.ndarray, np.ndarray, np.ndarray]  # found, queries, rows, their labels
+
+
+@dataclass(frozen=True)
+class NeighborSpec(Spec):
+    keeps_rows: ClassVar = True
+
+    k: int
+    metric: str
+    vote: str
+    search: str
+
+    @classmethod
+    def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Spec]:
+        are_bytes = task.X.dtype == np.uint8
+        k, vote = min(settings.k or KS), (settings.vote or ["uniform"])[0]
+        return [
+            cls(classifier, scale, reduce, k, metric, vote, settings.search)
+            for scale in settings.scale or ["none" if are_bytes else task.default_scale]
+            for metric in settings.metric or ["l1"] * are_bytes + ["l2", "cosine"]
+        ]
+
+    @classmethod
+    def sweep(
+        cls, families: list[Self], folds: list[TransformedFold], judge: Judge, settings: Settings
+    ) -> Iterator[list[Trial]]:
+        fewest_rows = min(len(fold.train_rows) for fold in folds)
+        ks = sorted(k for k in settings.k or KS if k <= fewest_rows)
+        for family in families:
+            votes = settings.vote or (VOTES if family.metric == "cosine" else VOTES[:2])
+            yield list(family._try(folds, judge, ks, list(votes))) if ks else []
+
+    def fit(self, fold: TransformedFold) -> tuple[NeighborHead, dict[str, Any]]:
+        labels, count = fold.task.labels[fold.train_rows], len(fold.task.classes)
+        k = min(self.k, len(labels))
+        head = NeighborHead(fold.train, labels, count, k, self.metric, self.vote, self.search)
+        return head, {} if self.search == "exact" else {"recall": head.index.recall}
+
+    def _try(
+        self, folds: list[TransformedFold], judge: Judge, ks: list[int], votes: list[str]
+    ) -> Iterator[Trial]:
+        if folds[0].transform.is_identity and len(folds) > 1 and self.search == "exact":
+            searches = [self._search_all_folds(folds, ks[-1])]
+        else:
+            searches = [self._search_fold(fold, ks[-1]) for fold in folds]
+        labels = np.vstack([labels[found.rows] for found, _, _, labels in searches])
+        for vote in votes:
+            weights = np.vstack([vote_weights(vote, s[0], self.metric, *s[1:3]) for s in searches])
+            for k in ks:
+                scores = vote_scores(weights[:, :k], labels[:, :k], len(folds[0].task.classes))
+                yield judge.trial(replace(self, k=k, vote=vote), scores)
+
+    def _search_fold(self, fold: TransformedFold, k: int) -> _Search:
+        if self.search == "exact":
+            found = self._search_exactly(fold.train, fold.held_out, k)
+        else:
+            found = SEARCHES[self.search](fold.train, self.metric).search(fold.held_out, k)
+        return found, fold.held_out, fold.train, fold.task.labels[fold.train_rows]
+
+    def _search_all_folds(self, folds: list[TransformedFold], k: int) -> _Search:
+        """With nothing fitted, the folds differ only in which rows a query may not have."""
+        task, everyone = folds[0].task, np.union1d(folds[0].train_rows, folds[0].held_out_rows)
+        fold_of = np.full(len(task.X), -1)
+        for number, fold in enumerate(folds):
+            fold_of[fold.held_out_rows] = number
+        asked = np.concatenate([fold.held_out_rows for fold in folds])
+        rows, queries = taken(task.X, everyone), taken(task.X, asked)
+        found = self._search_exactly(rows, queries, k, fold_of[everyone], fold_of[asked])
+        return found, queries, rows, task.labels[everyone]
+
+    def _search_exactly(self, rows: np.ndarray, *question: Any) -> Neighbors:
+        """On a cluster, each worker takes shards of the rows."""
+        return search_shards(
+            rows, self.metric, *question, at_once=worker_slots(), run=distributed_map
+        )

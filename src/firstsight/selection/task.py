@@ -1,0 +1,82 @@
+"""All that a fit may see, and one fold of it as a classifier sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.labels import TEST, TRAIN, Labels
+from firstsight.evaluation.metrics import encode
+from firstsight.features.extractor import Extractor
+from firstsight.linear.spectrum import Spectrum
+from firstsight.linear.weights import class_weights
+from firstsight.selection.splits import Fold
+from firstsight.settings import Settings
+from firstsight.transforms.affine import Affine
+from firstsight.transforms.fitting import fit_transform
+
+
+@dataclass(frozen=True)
+class Task:
+    X: np.ndarray
+    labels: np.ndarray  # places in the classes, or else -1
+    groups: np.ndarray
+    classes: list[Any]
+    class_weights: np.ndarray
+    default_scale: str = "none"
+    seed: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        X: np.ndarray,
+        labels: Labels,
+        groups: np.ndarray,
+        extractor: Extractor,
+        flags: Settings,
+    ) -> "Task":
+        """Test labels are erased, so that nothing fitted can depend on them."""
+        train = labels.rows_in(TRAIN)
+        classes = sorted(set(labels.values[train]))
+        codes = encode(labels.values, classes)[0]
+        codes[(codes >= len(classes)) | (labels.splits == TEST)] = -1
+        names = list(map(str, classes))
+        weights = class_weights(np.bincount(codes[train]), names, flags.class_weight)
+        return cls(X, codes, groups, classes, weights, extractor.default_scale, flags.seed)
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        return np.append(self.class_weights, 1)[self.labels[rows]]
+
+
+@dataclass(frozen=True)
+class TransformedFold:
+    """The transform is fitted on the fold's training rows alone."""
+
+    task: Task
+    train_rows: np.ndarray
+    held_out_rows: np.ndarray
+    transform: Affine
+
+    @classmethod
+    def fit(cls, task: Task, fold: Fold, scale: str, reduce: str) -> "TransformedFold":
+        labels = task.labels[fold.train]
+        transform = fit_transform(scale, reduce, task.X, fold.train, labels, task.seed)
+        return cls(task, fold.train, fold.held_out, transform)
+
+    @cached_property
+    def train(self) -> np.ndarray:
+        return self.transform(self.task.X, self.train_rows)
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        return self.transform(self.task.X, self.held_out_rows)
+
+    @property
+    def train_in_place(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """An array, and which of its rows train. It is X itself where that saves a copy."""
+        return (self.task.X, self.train_rows) if self.transform.is_identity else (self.train, None)
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of(*self.train_in_place)

@@ -1,0 +1,1 @@
+"""What every part needs: blocks of rows, safe writes, threads, workers and progress."""
