@@ -17,7 +17,7 @@ import firstsight
 from firstsight.features.cache import Cache
 from tests.helpers import COMMAND, QUICK, QUICK_FLAGS, class_folders, picture
 
-FILES = "model.safetensors", "run.json", "report.html"
+FILES = "model.safetensors", "run.json", "report.html", "predictions.csv"
 
 # The command, in a process that sends itself a signal at the n-th call of some function.
 INTERRUPTED = """

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from firstsight import course
+    from firstsight.embedding import embed
     from firstsight.errors import FirstsightError
+    from firstsight.evaluating import evaluate
+    from firstsight.image_features import ImageFeatures
     from firstsight.linear.estimators import SoftmaxClassifier, SVMClassifier
     from firstsight.model.storage import load
     from firstsight.neighbors.classifier import KNNClassifier
@@ -19,10 +22,13 @@ __version__ = "0.1.0"
 __all__ = [
     "NCA",
     "FirstsightError",
+    "ImageFeatures",
     "KNNClassifier",
     "SVMClassifier",
     "SoftmaxClassifier",
     "course",
+    "embed",
+    "evaluate",
     "load",
     "train",
 ]
@@ -30,9 +36,12 @@ __all__ = [
 _HOMES = {
     "NCA": "transforms.nca",
     "FirstsightError": "errors",
+    "ImageFeatures": "image_features",
     "KNNClassifier": "neighbors.classifier",
     "SVMClassifier": "linear.estimators",
     "SoftmaxClassifier": "linear.estimators",
+    "embed": "embedding",
+    "evaluate": "evaluating",
     "load": "model.storage",
     "train": "training",
 }

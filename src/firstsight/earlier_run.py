@@ -2,12 +2,12 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from firstsight.data.labels import TEST, VAL, Labels
-from firstsight.data.reading import TABLE_FLAGS, Data, Sources
+from firstsight.data.reading import TABLE_FLAGS, Sources
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.images.image_set import ImageSet
 from firstsight.settings import Settings
@@ -40,9 +40,9 @@ class EarlierRun:
                 record["test"] and float(record["test"]["accuracy"]),
             )
 
-    def sources_for(self, *given: Data | None) -> Sources:
-        pairs = zip(given, self.sources, strict=True)
-        return Sources(*(then if now is None else now for now, then in pairs))
+    def sources_for(self, given: Sources) -> Sources:
+        pairs = zip(given.named.items(), self.sources, strict=True)
+        return replace(given, **{name: then for (name, now), then in pairs if now is None})
 
     def settings_for(self, sources: Sources, flags: dict[str, Any]) -> dict[str, Any]:
         """Those given now, and the earlier ones that still apply."""

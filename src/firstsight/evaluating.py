@@ -1,41 +1,91 @@
 """Scoring a saved model on labelled data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from firstsight.cluster import use_cluster
 from firstsight.data.labels import TEST, VAL, Labels
 from firstsight.data.reading import Data, Sources, read_sources
-from firstsight.evaluation.assessment import Assessment, assess
-from firstsight.evaluation.audit import check_seen_in_training
+from firstsight.errors import FirstsightError
+from firstsight.evaluation.assessment import Assessment, assess, prediction_rows
+from firstsight.evaluation.audit import check_seen_in_training, findings_record
+from firstsight.evaluation.metrics import Scores
 from firstsight.findings import Finding, collect_findings, warn
 from firstsight.images.image_set import ImageSet, open_dataset
 from firstsight.images.related import grouped
 from firstsight.model.model import Model
-from firstsight.settings import Settings
+from firstsight.model.storage import load
+from firstsight.report.summary import as_html, score_summary
+from firstsight.run import PathLike, Run
+from firstsight.settings import READING_FLAGS, Settings
+from firstsight.utils.parallel import use_threads
 
 
-@dataclass(frozen=True)
-class Evaluation:
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(Scores):
+    """The scores' fields, `predictions` and `record` are public."""
+
     model: Model
     images: ImageSet
     labels: Labels
     tested: Assessment
     findings: list[Finding]
 
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """What `evaluate --json` prints."""
+        return vars(self.tested.scores) | findings_record(self.findings, self.images.skipped)
 
-def evaluate(model: Model, data: Data, **flags: Any) -> Evaluation:
-    """On the test split if the data has one, or else the validation split, or else all of it."""
+    @cached_property
+    def predictions(self) -> list[dict[str, Any]]:
+        return prediction_rows(
+            [self.tested.answers], self.images.names, self.labels, self.model.classes
+        )
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: {self.accuracy:.1%} of {self.count:,}, {len(self.findings)} warnings>"
+
+    def _repr_html_(self) -> str:
+        return as_html(score_summary(self.record), self.record["warnings"])
+
+
+def evaluate(
+    model: Model | Run | PathLike,
+    data: Data,
+    *,
+    groups: Any = None,
+    threads: int | None = None,
+    cluster: str | None = None,
+    **flags: Any,
+) -> Evaluation:
+    """On the test split if the data has one, or else the validation split, or else all of it.
+
+    `data` and `groups` are as for `train`, and `flags` are those that say how to read the data.
+    """
     settings = Settings.parse(flags)
-    with collect_findings() as findings:
-        dataset = read_sources(Sources(data), settings.layout)
+    if strays := sorted(set(flags) - set(READING_FLAGS)):
+        raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
+    model = (
+        model.model
+        if isinstance(model, Run)
+        else model
+        if isinstance(model, Model)
+        else load(model)
+    )
+    with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
+        dataset = read_sources(Sources(data, groups=groups), settings.layout)
+        model.check_made_by(dataset.made_by, data)
         splits = set(dataset.labels.splits)
         if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:
             warn("one-split", f"DATA has splits, so only its {split} split is scored.")
             dataset = dataset.take(dataset.labels.splits == split)
         images, labels = open_dataset(dataset, settings.strict)
+        labels = labels.all_in(TEST)
         X, groups = images.features(model.extractor), grouped(labels.groups, images.relations)
         check_seen_in_training(images, model.training_index)
         tested = assess(model, X, np.arange(len(X)), labels, groups)
-    return Evaluation(model, images, labels, tested, findings)
+    parts = {"model": model, "images": images, "labels": labels, "tested": tested}
+    return Evaluation(**vars(tested.scores), **parts, findings=findings)  # type: ignore[arg-type]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firstsight import __version__
+from firstsight.data.dataset import are_vectors
 from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.earlier_run import FORMAT_VERSION
 from firstsight.evaluation.audit import findings_record
@@ -38,8 +39,9 @@ def run_record(run: "Run") -> dict[str, Any]:
         "changes": run.earlier and run.earlier.changes(images, labels),
         "features": extractor.spec() | {"width": run.model.width, "computed": images.computed},
         "seconds": {step: round(seconds, 3) for step, seconds in run.seconds.items()},
-        "sources": {name: _place(data) for name, data in vars(run.sources).items()},
-        "settings": run.settings.flat() | extractor.settings(),
+        "sources": {name: _place(data) for name, data in run.sources.named.items()},
+        "settings": run.settings.flat()
+        | ({} if are_vectors(images.items) else extractor.settings()),
         "versions": {
             "firstsight": __version__,
             "python": platform.python_version(),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.dataset import Layout, composed
+from firstsight.data.reading import PAIR_HINT
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.model.heads import CLASSIFIERS
 from firstsight.neighbors.exact import METRICS
@@ -18,6 +19,7 @@ from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
 from firstsight.transforms.fitting import SCALES, parse_reduce
 
+READING_FLAGS = ("strict", *(field.name for field in fields(Layout)))
 Parse = Callable[[str, Any], Any]  # from a flag's name and what was given, to the value
 
 
@@ -51,6 +53,7 @@ class Settings:
                 hint = "".join(
                     f" Did you mean {close}?" for close in get_close_matches(name, _PARSERS, 1)
                 )
+                hint = f" {PAIR_HINT}" if name in ("X", "y") else hint
                 raise FirstsightError(f"There is no setting named {name!r}.{hint}")
             if value is not None:
                 values[name] = _PARSERS[name]("--" + name.replace("_", "-"), value)

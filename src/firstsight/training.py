@@ -5,7 +5,7 @@ from typing import Any
 
 from firstsight.cluster import use_cluster
 from firstsight.data.labels import TEST, TRAIN, VAL
-from firstsight.data.reading import Data, Sources, read_sources
+from firstsight.data.reading import PAIR_HINT, Data, Sources, read_sources
 from firstsight.earlier_run import EarlierRun
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, assess
@@ -26,7 +26,8 @@ from firstsight.utils.progress import Stopwatch
 
 def train(
     data: Data | None = None,
-    *,
+    *misplaced: Any,
+    groups: Any = None,
     val: Data | None = None,
     test: Data | None = None,
     output: PathLike | None = None,
@@ -40,14 +41,18 @@ def train(
     """Tunes, refits and tests a classifier, as `firstsight train` does.
 
     Args:
-        data, val, test: A path, or a pair (X, y) of images or vectors and their labels.
+        data, val, test: A path, a DataFrame, or a pair (X, y) of images or vectors and labels.
+        groups: For a pair, each row's patient, object or scene. A group stays in one split.
         output: A folder to save the run in. Without it nothing is written but the cache.
         from_run: An earlier run, whose data, settings and splits are the defaults for this one.
         threads, device, cluster: Where the work runs. A run does not record them.
         **flags: The command's other flags, such as `features="hog"` or `k=[1, 3, 5]`.
     """
+    if misplaced:
+        raise FirstsightError(f"train takes one argument for the data. {PAIR_HINT}")
     earlier = EarlierRun.read(Path(from_run).expanduser()) if from_run else None
-    sources = earlier.sources_for(data, val, test) if earlier else Sources(data, val, test)
+    sources = Sources(data, val, test, groups)
+    sources = earlier.sources_for(sources) if earlier else sources
     if sources.data is None:
         raise FirstsightError(
             "DATA is missing: give a folder of class folders, a table or an .npz."
@@ -68,7 +73,9 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
     with collect_findings() as findings:
         dataset = read_sources(sources, settings.layout)
         plan.check_before_work(dataset.labels, settings)
-        extractor = choose_extractor(settings.features, settings.size, dataset.items)
+        extractor = choose_extractor(
+            settings.features, settings.size, dataset.items, dataset.made_by
+        )
         extractor = on_device(extractor, device)
         images, labels = open_dataset(dataset, settings.strict)
         plan.check_before_work(labels, settings)  # skipped files may have emptied a class
@@ -104,8 +111,9 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
 
         held_out += label_check_answers(fit) if len(val_rows) else []
         suspects = find_suspects(held_out, images.names, labels, task.classes)
+        held_out = [test.answers, *held_out] if is_small and test else held_out
         clock.lap("audit")
     return Run(
         sources, settings, earlier, images, labels, related, fit, model, validation, test,
-        suspects, findings, clock.seconds,
+        held_out, suspects, findings, clock.seconds,
     )  # fmt: skip

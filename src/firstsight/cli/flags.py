@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-DATA_HELP = "Class folders, a CSV or TSV label table, CIFAR or IDX files, or an .npz."
+DATA_HELP = "Class folders, a CSV, TSV or Parquet table, CIFAR or IDX files, or an .npz."
 
 
 def flag(metavar: str, help: str, *names: str) -> Any:

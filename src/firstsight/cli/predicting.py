@@ -55,8 +55,7 @@ def predict(
     from firstsight.model.predictions import PredictOptions, predict_paths
     from firstsight.model.storage import load
 
-    if as_csv and as_json:
-        raise FirstsightError("Choose one of --csv and --json.")
+    _check_format(as_csv, as_json)
     if copy_to and any(path.suffix.lower() == ".npz" for path in paths):
         raise FirstsightError("--copy-to needs image files, not an .npz.")
     loaded = load(model, device=device)
@@ -95,6 +94,7 @@ def evaluate(
     threads: flags.Threads = None,
     device: flags.Device = "cpu",
     cluster: flags.Cluster = None,
+    as_csv: Annotated[bool, switch("--csv", "Print each image's prediction as CSV.")] = False,
     as_json: flags.Json = False,
     quiet: flags.Quiet = False,
     **settings: Any,
@@ -110,17 +110,18 @@ def evaluate(
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
     from firstsight.earlier_run import training_folder
-    from firstsight.evaluation.audit import findings_record
+    from firstsight.evaluation.assessment import PREDICTION_COLUMNS
     from firstsight.evaluation.robustness import measure_robustness
     from firstsight.model.storage import load
     from firstsight.report.page import evaluation_report
     from firstsight.report.summary import robustness_summary, score_summary
     from firstsight.utils.files import check_new_file, write_together
+    from firstsight.utils.spreadsheet import write_csv
 
+    _check_format(as_csv, as_json)
     if output:
         check_new_file(output, force)
     loaded = load(model, device=device)
-    loaded.check_embedded(data)
     with working(threads, quiet), use_cluster(cluster):
         result = evaluating.evaluate(loaded, data, strict=strict, **settings)
         parts = loaded, result.images, result.labels, result.tested
@@ -128,11 +129,17 @@ def evaluate(
         if output:
             page = evaluation_report(result, trials, training_folder(model))
             write_together(output.parent, {output.name: page})
-    record = vars(result.tested.scores) | findings_record(result.findings, result.images.skipped)
-    show_warnings(record, quiet)
-    if as_json:
+    show_warnings(record := result.record, quiet)
+    if as_csv:
+        write_csv(sys.stdout, PREDICTION_COLUMNS, result.predictions)
+    elif as_json:
         print(json.dumps(record | ({"robustness": trials.figures()} if trials else {})))
     else:
         print_summary(
             [*score_summary(record), *(robustness_summary(trials.figures()) if trials else [])]
         )
+
+
+def _check_format(as_csv: bool, as_json: bool) -> None:
+    if as_csv and as_json:
+        raise FirstsightError("Choose one of --csv and --json.")

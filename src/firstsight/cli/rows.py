@@ -7,6 +7,7 @@ from typing import Any
 
 from firstsight.cli.terminal import printable
 from firstsight.model.predictions import Answer, PredictOptions
+from firstsight.utils.spreadsheet import cell
 
 
 def print_json(answer: Answer) -> None:
@@ -41,13 +42,5 @@ class CsvRows:
         row = {**answer, "nearest": "; ".join(near["path"] for near in answer.get("nearest", []))}
         for rank, guess in enumerate(answer.get("top", [])[1:], start=2):
             row |= {f"{what}_{rank}": value for what, value in guess.items()}
-        self._writer.writerow({column: _cell(value) for column, value in row.items()})
+        self._writer.writerow({column: cell(value) for column, value in row.items()})
         sys.stdout.flush()
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, but not behind an apostrophe."""
-    if not isinstance(value, str):
-        return round(value, 6) if isinstance(value, float) else value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text

@@ -80,12 +80,12 @@ def embed(
     quiet: flags.Quiet = False,
     **settings: Any,
 ) -> None:
-    """Save features, labels, paths and groups as an .npz.
+    """Save features, paths, groups and any labels as an .npz.
 
     \b
     Examples:
       firstsight embed photos/ -o features.npz
-      firstsight train features.npz --scale whiten
+      firstsight train features.npz
     """
     from firstsight.cli.terminal import printable, show_warnings, working
     from firstsight.cluster import use_cluster

@@ -22,12 +22,14 @@ LABEL_HEADINGS = (
 SPLIT_HEADINGS = ("split|set|subset|partition",)
 _ROWS_TO_SEARCH = 100
 
+Rows = list[tuple[int, list[str]]]  # line numbers and cells
+
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: Path | str
     headings: list[str]  # "1", "2", ... where there is no header
-    rows: list[tuple[int, list[str]]]  # line number and cells, as many as there are headings
+    rows: Rows  # with as many cells as there are headings
     image_column: int
 
     def cells(self, column: int) -> list[str]:
@@ -76,6 +78,16 @@ def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> T
             )
         if cells != headings:  # tables that were pasted together repeat their header
             body.append((line, (cells + [""] * len(headings))[: len(headings)]))
+    return as_table(path, headings, body, layout, is_image)
+
+
+def as_table(
+    path: Path | str,
+    headings: list[str],
+    body: Rows,
+    layout: Layout,
+    is_image: Callable[[str], bool],
+) -> Table:
     table = Table(path, headings, body, 0)
     if layout.image_column:
         return Table(path, headings, body, table.named(layout.image_column, "--image-column"))
@@ -87,12 +99,12 @@ def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> T
     )
 
 
-def _rank(rows: list[tuple[int, list[str]]], column: int, hits: list[int]) -> tuple[int, int]:
+def _rank(rows: Rows, column: int, hits: list[int]) -> tuple[int, int]:
     """A name with a suffix is surer than a row number that happens to match a file."""
     return sum(_has_image_suffix(cells[column]) for _, cells in rows), hits[column]
 
 
-def _parse(path: Path, text: str, separator: str) -> list[tuple[int, list[str]]]:
+def _parse(path: Path, text: str, separator: str) -> Rows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         rows = [
@@ -104,7 +116,7 @@ def _parse(path: Path, text: str, separator: str) -> list[tuple[int, list[str]]]
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def _hits(rows: list[tuple[int, list[str]]], is_image: Callable[[str], bool]) -> list[int]:
+def _hits(rows: Rows, is_image: Callable[[str], bool]) -> list[int]:
     hits = [0] * max((len(cells) for _, cells in rows), default=0)
     for _, cells in rows:
         for column, cell in enumerate(cells):
@@ -112,9 +124,7 @@ def _hits(rows: list[tuple[int, list[str]]], is_image: Callable[[str], bool]) ->
     return hits
 
 
-def _header_end(
-    rows: list[tuple[int, list[str]]], layout: Layout, is_image: Callable[[str], bool]
-) -> int:
+def _header_end(rows: Rows, layout: Layout, is_image: Callable[[str], bool]) -> int:
     """How many rows are titles and header. The header is the likeliest row above the images."""
     flagged = {_plain(name) for name in (layout.image_column, layout.label_column) if name}
     end, best = 0, (0, 0)

@@ -46,6 +46,7 @@ class Dataset:
     names: np.ndarray  # relative paths, or places in an array such as "train/17"
     labels: Labels
     skipped: list[Skipped] = field(default_factory=list)
+    made_by: dict[str, Any] | None = None  # the extractor, for vectors that `embed` wrote
 
     def __len__(self) -> int:
         return len(self.names)
@@ -83,7 +84,29 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         items = [item for part in parts for item in part.items]
     names = np.concatenate([part.names for part in parts])
     skipped = [skip for part in parts for skip in part.skipped]
-    return Dataset(items, names, Labels.joined([part.labels for part in parts]), skipped)
+    made_by = [part.made_by for part in parts if part.made_by]
+    for other in made_by[1:]:
+        if key := differing_key(made_by[0], other):
+            raise FirstsightError(
+                f"The splits hold features whose {key} differs: {made_by[0].get(key)} and "
+                f"{other.get(key)}. Embed them with the same --features and --size."
+            )
+    labels = Labels.joined([part.labels for part in parts])
+    return Dataset(items, names, labels, skipped, next(iter(made_by), None))
+
+
+def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
+    """Two extractors' vectors may be as wide, and mean something else. Precision does no harm."""
+    keys = "kind", "sha256", "size", "height"
+    return next((key for key in keys if one.get(key) != other.get(key)), None)
+
+
+def is_missing(value: Any) -> bool:
+    """None, empty text, NaN, and pandas' NA and NaT."""
+    if isinstance(value, str | bytes):
+        return not value.strip()
+    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
 def composed(text: str) -> str:

@@ -7,7 +7,7 @@ from posixpath import basename, dirname, splitext
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Layout, Skipped, composed, some_of
+from firstsight.data.dataset import Dataset, Layout, composed, some_of
 from firstsight.data.labels import FOLDER, SPLIT_NAMES, TRAIN, UNASSIGNED, Labels
 from firstsight.data.walk import Listing
 from firstsight.errors import FirstsightError
@@ -27,35 +27,32 @@ def read_folders(root: Path, listing: Listing, layout: Layout) -> Dataset:
         detail = f" Skipped: {some_of(faults, 3)}." if faults else ""
         raise FirstsightError(f"There are no images in {root}.{detail} {EXPECTED}")
     split_folders = _split_folders(root, listing.images)
-    names, places, splits, left_out, skipped = [], [], [], set(), list(listing.skipped)
+    names, places, splits, left_out = [], [], [], set()
     for name in listing.images:
         folders = tuple(composed(name).split("/")[:-1])
         if split_folders and folders and folders[0] not in split_folders:
             left_out.add(folders[0])
-        elif place := folders[bool(split_folders) :]:
-            names.append(name)
-            places.append(place)
-            splits.append(split_folders.get(folders[0], UNASSIGNED))
         else:
-            skipped.append(Skipped(name, "not in a class folder"))
-    if not names:
-        raise FirstsightError(f"The images in {root} are not in class folders. {EXPECTED}")
+            names.append(name)
+            places.append(folders[bool(split_folders) :])
+            splits.append(split_folders.get(folders[0], UNASSIGNED) if folders else UNASSIGNED)
+    classed = {(split, place) for split, place in zip(splits, places, strict=True) if place}
 
-    _check_for_masks(names)
+    _check_for_masks([name for name, place in zip(names, places, strict=True) if place])
     if left_out:
         warn("left-out", f"Left out, being beside the split folders: {some_of(sorted(left_out))}.")
     if layout.classes == "leaf":
-        class_of = _leaf_classes(set(zip(splits, places, strict=True)))
+        class_of = _leaf_classes(classed)
     else:
-        class_of = {place: place[0] for place in places}
-        _check_branching(set(places))
+        class_of = {place: place[0] for _, place in classed}
+        _check_branching(set(class_of))
     if not split_folders:
         top = {composed(folder) for folder in listing.folders if "/" not in folder}
-        if empty := top - {place[0] for place in places}:
+        if empty := top - {place[0] for place in class_of}:
             warn("empty-class", f"No images, so not a class: {some_of(sorted(empty))}.")
-    labels = Labels.of([class_of[place] for place in places], FOLDER, splits)
+    labels = Labels.of([class_of.get(place) for place in places], FOLDER, splits)
     paths: list = [root / name for name in names]
-    return Dataset(paths, np.array(names, object), labels, skipped)
+    return Dataset(paths, np.array(names, object), labels, listing.skipped)
 
 
 def _split_folders(root: Path, images: list[str]) -> dict[str, str]:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import Dataset, Items, composed
+from firstsight.data.dataset import Dataset, Items, composed, is_missing
 from firstsight.data.labels import ARRAY, UNASSIGNED, Labels
 from firstsight.data.pixels import as_image_array, as_image_batch
+from firstsight.data.walk import list_images
 from firstsight.errors import FirstsightError
 from firstsight.utils.arrays import blocks, native_dtype
 from firstsight.utils.scratch import converted
@@ -22,7 +23,8 @@ _LARGEST_VALUE = 1e15  # float32 must hold sums of its squares
 def from_arrays(
     X: Any, y: Any, split: str = UNASSIGNED, names: Any = None, groups: Any = None
 ) -> Dataset:
-    items, labels = as_items(X), as_labels(y)
+    items = as_items(X)
+    labels = [None] * len(items) if y is None else as_labels(y)
     if names is None:
         prefix = f"{split}/" if split else ""
         names = [
@@ -40,10 +42,23 @@ def from_arrays(
     )
 
 
+def as_images(images: Any) -> Items:
+    """One image or many. A folder stands for its images, in the order of their relative paths."""
+    if isinstance(images, str | os.PathLike) and (folder := Path(images).expanduser()).is_dir():
+        if not (names := list_images(folder).images):
+            raise FirstsightError(f"There are no images in {folder}.")
+        return [folder / name for name in names]
+    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (1, 3, 4):
+        return as_items([images])
+    return as_items([images] if isinstance(images, ONE_IMAGE) else images)
+
+
 def as_items(X: Any) -> Items:
     if not isinstance(X, Iterable) and not hasattr(X, "__array__"):
         raise FirstsightError(f"Expected images or vectors, not {type(X).__name__}.")
     array = np.asarray(X) if hasattr(X, "__array__") else None
+    if array is not None and array.shape[1:] == (1,) and array.dtype.kind in "OU":
+        X = array = array[:, 0]  # a table of one column of paths
     if array is None or (array.ndim == 1 and array.dtype.kind in "OU"):
         entries = list(X)
         if not entries or isinstance(entries[0], ONE_IMAGE) or np.ndim(entries[0]) > 1:
@@ -66,8 +81,8 @@ def as_items(X: Any) -> Items:
 
 
 def as_labels(y: Any, compose: bool = True) -> list[Any]:
-    """Text or whole numbers, from a list, a column, or one-hot rows."""
-    labels = np.asarray(y)
+    """Text or whole numbers, from a list, a column, or one-hot rows. A missing one is None."""
+    labels = np.asarray(y, object if isinstance(y, list | tuple) and np.ndim(y) == 1 else None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind in "buif" and np.isin(labels, (0, 1)).all():
@@ -75,11 +90,15 @@ def as_labels(y: Any, compose: bool = True) -> list[Any]:
     if labels.ndim != 1:
         raise FirstsightError(f"Expected one label for each row, not shape {labels.shape}.")
     values = [_as_label(value, compose) for value in labels.tolist()]
-    return values if len({type(value) for value in values}) == 1 else [str(v) for v in values]
+    if len({type(value) for value in values} - {type(None)}) > 1:
+        return [None if value is None else str(value) for value in values]
+    return values
 
 
 def _as_label(value: Any, compose: bool) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
+    if is_missing(value):
+        return None
     if isinstance(value, bytes):
         value = os.fsdecode(value)
     if isinstance(value, str):

@@ -44,5 +44,12 @@ class Labels:
     def take(self, rows: np.ndarray) -> "Labels":
         return Labels(*(column[rows] for column in vars(self).values()))
 
+    def all_in(self, split: str) -> "Labels":
+        return replace(self, splits=np.full(len(self.splits), split, object))
+
+    @property
+    def is_given(self) -> np.ndarray:
+        return np.array([value is not None for value in self.values], bool)
+
     def rows_in(self, *splits: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.splits, splits))

@@ -2,9 +2,9 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -21,8 +21,7 @@ from firstsight.utils.scratch import allocate, taken
 _EXTRACTOR = "firstsight_extractor"
 
 
-def read_npz(path: Path, required: str = "xy") -> Dataset:
-    """For prediction only "x" is required, and labels are not read."""
+def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -> Dataset:
     with damage_in(path, "an .npz archive"), zipfile.ZipFile(path) as archive:
         members = {m.filename.lower().removesuffix(".npy"): m for m in archive.infolist()}
         if len(members) < len(archive.infolist()):
@@ -32,9 +31,7 @@ def read_npz(path: Path, required: str = "xy") -> Dataset:
         }
         if "x" in members and TRAIN not in endings.values():
             endings = {"": UNASSIGNED, **endings}
-        if not endings or any(
-            name + ending not in members for name in required for ending in endings
-        ):
+        if not endings or (needs_labels and any(f"y{end}" not in members for end in endings)):
             raise FirstsightError(
                 f"{path} holds {some_of(members, 10) or 'nothing'}. Expected X and y, or x_train, "
                 "y_train, x_test and y_test."
@@ -46,24 +43,19 @@ def read_npz(path: Path, required: str = "xy") -> Dataset:
         parts = []
         for ending, split in endings.items():
             X, names, groups = (array(name + ending) for name in ("x", "paths", "groups"))
-            y = array("y" + ending) if "y" in required else np.zeros(np.shape(X)[:1])  # type: ignore[arg-type]
+            y = array("y" + ending) if reads_labels else None
             parts.append((X, y, split, names, groups))
-    return join([from_arrays(*part) for part in parts])
+        made_by = None if (text := array(_EXTRACTOR)) is None else dict(json.loads(text.item()))
+    return replace(join([from_arrays(*part) for part in parts]), made_by=made_by)
 
 
-def read_extractor(path: Path) -> dict[str, Any] | None:
-    """What made the vectors, if `embed` wrote them."""
-    with damage_in(path, "an .npz archive"), zipfile.ZipFile(path) as archive:
-        if f"{_EXTRACTOR}.npy" not in archive.namelist():
-            return None
-        return dict(json.loads(_read(path, archive, archive.getinfo(f"{_EXTRACTOR}.npy")).item()))
-
-
-def write_npz(path: Path, dataset: Dataset, extractor: dict[str, Any]) -> None:
+def write_npz(path: Path, dataset: Dataset) -> None:
     """In the form that `read_npz` reads."""
-    arrays, labels = {_EXTRACTOR: np.array(json.dumps(extractor))}, dataset.labels
+    arrays, labels = {_EXTRACTOR: np.array(json.dumps(dataset.made_by))}, dataset.labels
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
-    columns = {"y": labels.values, "paths": dataset.names, "groups": labels.groups}
+    columns = {"paths": dataset.names, "groups": labels.groups}
+    if labels.is_given.any():
+        columns["y"] = np.where(labels.is_given, labels.values, "")
     for split in dict.fromkeys(splits):
         rows = np.flatnonzero(splits == split)
         x, ending = ("x", f"_{split}") if labels.splits.any() else ("X", "")

@@ -13,18 +13,25 @@ import numpy as np
 from firstsight.data.cifar import read_cifar_folder
 from firstsight.data.dataset import Dataset, Layout, Skipped, composed, join, some_of
 from firstsight.data.folders import EXPECTED, read_folders
+from firstsight.data.frames import is_frame
 from firstsight.data.idx import read_idx_folder
 from firstsight.data.in_memory import from_arrays
-from firstsight.data.labels import TEST, VAL
+from firstsight.data.labels import ARRAY, FOLDER, TABLE, TEST, VAL
 from firstsight.data.npz import read_npz
-from firstsight.data.tables import read_labels
+from firstsight.data.tables import read_labels, table_root
 from firstsight.data.walk import list_images
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
 
-Data = str | os.PathLike[str] | tuple[Any, Any]
+Data = str | os.PathLike[str] | tuple[Any, Any] | Any  # or a DataFrame
+PAIR_HINT = "Give arrays as one pair, in brackets of their own: firstsight.train((X, y))."
+_WHY_UNLABELLED = {
+    FOLDER: "not in a class folder",
+    TABLE: "has an empty label",
+    ARRAY: "has no label",
+}
 TABLE_FLAGS = ("images", "image_column", "label_column", "group_column")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _NOT_A_CLASS = re.compile(
     r"not[ _-]?sure|unsure|uncertain|unclear|skip(ped)?|unlabell?ed|unsorted|todo|tbd|\?+|#n/a",
     re.I,
@@ -36,15 +43,25 @@ class Sources:
     data: Data | None
     val: Data | None = None
     test: Data | None = None
+    groups: Any = None  # for DATA's rows, if it is a pair
+
+    @property
+    def named(self) -> dict[str, Data | None]:
+        return {"data": self.data, VAL: self.val, TEST: self.test}
 
     @property
     def has_table(self) -> bool:
-        return any(map(_is_table, vars(self).values()))
+        return any(map(_is_table, self.named.values()))
 
 
-def read_sources(sources: Sources, layout: Layout) -> Dataset:
+def read_sources(sources: Sources, layout: Layout, needs_labels: bool = True) -> Dataset:
     """--val and --test replace DATA's own splits of those names."""
-    parts = [read(sources.data, layout)]
+    if sources.groups is not None and not _is_pair(sources.data):
+        raise FirstsightError(
+            "groups= goes with a pair (X, y). For a table use group_column=, and for a folder "
+            "group_pattern=."
+        )
+    parts = [read(sources.data, layout, needs_labels, sources.groups)]
     for flag in TABLE_FLAGS:
         if getattr(layout, flag) and not sources.has_table:
             raise FirstsightError(
@@ -59,11 +76,7 @@ def read_sources(sources: Sources, layout: Layout) -> Dataset:
     dataset = join(parts)
     # Tables that share a folder of images each leave out the others' files.
     used = {item for item in dataset.items if isinstance(item, Path)} if len(parts) > 1 else set()
-    tables = [
-        Path(layout.images or Path(data).parent)
-        for data in vars(sources).values()
-        if _is_table(data)
-    ]
+    tables = [table_root(data, layout) for data in sources.named.values() if _is_table(data)]
     skipped = [
         s
         for s in dict.fromkeys(dataset.skipped)
@@ -72,24 +85,32 @@ def read_sources(sources: Sources, layout: Layout) -> Dataset:
     return replace(dataset, skipped=skipped)
 
 
-def read(data: Data | None, layout: Layout) -> Dataset:
+def read(
+    data: Data | None, layout: Layout, needs_labels: bool = True, groups: Any = None
+) -> Dataset:
     if isinstance(data, str | os.PathLike):
         try:
-            dataset = _read_path(Path(data).expanduser(), layout)
+            dataset = _read_path(Path(data).expanduser(), layout, needs_labels)
         except OSError as error:
             raise FirstsightError(
                 f"Cannot read {error.filename or data}: {error.strerror}."
             ) from error
-    elif isinstance(data, tuple | list) and len(data) == 2:
-        dataset = from_arrays(*data)
+    elif is_frame(data):
+        dataset = read_labels(data, layout)
+    elif _is_pair(data):
+        dataset = from_arrays(data[0], data[1], groups=groups)  # type: ignore[index]
     else:
-        raise FirstsightError(f"DATA must be a path or a pair (X, y), not {type(data).__name__}.")
+        kind = type(data).__name__
+        raise FirstsightError(
+            f"DATA must be a path, a DataFrame or a pair, not {kind}. {PAIR_HINT}"
+        )
+    dataset = _labelled(dataset, data) if needs_labels else dataset
     dataset = _without_labels(dataset, layout.ignore_label)
     if not len(dataset):
         raise FirstsightError("No labelled image is left to use.")
     if layout.group_pattern:
         dataset = _grouped_by(dataset, layout.group_pattern)
-    _check_label_names(dataset.labels.values)
+    _check_label_names(dataset.labels.values[dataset.labels.is_given])
     return dataset
 
 
@@ -98,11 +119,26 @@ def _as_split(dataset: Dataset, split: str) -> Dataset:
     if split in dataset.labels.splits:
         dataset = dataset.take(dataset.labels.splits == split)
     names = [f"{split}/{name.removeprefix(f'{split}/')}" for name in dataset.names]
-    labels = replace(dataset.labels, splits=np.full(len(dataset), split, object))
-    return replace(dataset, names=np.array(names, object), labels=labels)
+    return replace(dataset, names=np.array(names, object), labels=dataset.labels.all_in(split))
+
+
+def _labelled(dataset: Dataset, data: Data) -> Dataset:
+    is_given, origins = dataset.labels.is_given, dataset.labels.origins
+    if not is_given.any() and FOLDER in origins:
+        raise FirstsightError(f"The images in {data} are not in class folders. {EXPECTED}")
+    lacking = [
+        Skipped(dataset.names[i], _WHY_UNLABELLED[origins[i]]) for i in np.flatnonzero(~is_given)
+    ]
+    return replace(dataset.take(is_given), skipped=dataset.skipped + lacking)
+
+
+def _is_pair(data: Any) -> bool:
+    return isinstance(data, tuple | list) and len(data) == 2
 
 
 def _is_table(data: Data | None) -> bool:
+    if is_frame(data):
+        return True
     return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in _TABLE_SUFFIXES
 
 
@@ -115,14 +151,14 @@ def causes(skipped: list[Skipped]) -> list[str]:
     return [f"{len(names):,} × {reason}: {some_of(names, 3)}" for reason, names in ranked]
 
 
-def _read_path(path: Path, layout: Layout) -> Dataset:
+def _read_path(path: Path, layout: Layout, needs_labels: bool) -> Dataset:
     if not path.exists():
         raise FirstsightError(f"{path} does not exist.")
     if not path.is_dir():
         if _is_table(path):
             return read_labels(path, layout)
         if path.suffix.lower() == ".npz":
-            return read_npz(path)
+            return read_npz(path, needs_labels)
         raise FirstsightError(
             f"{path} is not a folder, a table saved as CSV UTF-8 or TSV, or an .npz file. "
             f"{EXPECTED}"

@@ -5,13 +5,15 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 from posixpath import normpath, splitext
+from typing import Any
 
 import numpy as np
 
-from firstsight.data.columns import LABEL_HEADINGS, SPLIT_HEADINGS, Table, read_table
+from firstsight.data.columns import LABEL_HEADINGS, SPLIT_HEADINGS, Table, as_table, read_table
 from firstsight.data.dataset import Dataset, Layout, Skipped, composed, some_of
+from firstsight.data.frames import frame_rows, is_frame, parquet_rows
 from firstsight.data.labels import SPLIT_NAMES, TABLE, UNASSIGNED, Labels
-from firstsight.data.walk import IMAGE_SUFFIXES, excluded, list_images
+from firstsight.data.walk import IMAGE_SUFFIXES, Listing, excluded, list_images
 from firstsight.errors import FirstsightError
 from firstsight.findings import CRITICAL, warn
 
@@ -30,13 +32,18 @@ class _Files:
                 for key in {ending, splitext(ending)[0]}:
                     self._by_ending[key].append(name)
 
+    def has(self, cell: str) -> bool:
+        return bool(self.find(cell))
+
     def find(self, cell: str) -> list[str]:
         name = normpath(cell.replace("\\", "/"))
         if name in self._exact:
             return [self._exact[name]]
         if found := self._by_ending.get(name.casefold()):
             return found
-        if splitext(name)[1].lower() in IMAGE_SUFFIXES and os.path.isfile(self.root / name):  # noqa: PTH113, which never raises
+        if _is_image_file(self.root / name):
+            if not self._exact and self.root == Path():  # a DataFrame's paths stay as given
+                return [name]
             return [Path(os.path.relpath(self.root / name, self.root)).as_posix()]
         # A path from another machine, which ends with a whole path under the root.
         parts = name.split("/")
@@ -44,13 +51,28 @@ class _Files:
         return next(([self._exact[ending]] for ending in endings if ending in self._exact), [])
 
 
-def read_labels(path: Path, layout: Layout) -> Dataset:
-    root = Path(layout.images).expanduser() if layout.images else path.parent
-    if not root.is_dir():
+def table_root(source: Any, layout: Layout) -> Path:
+    """Where a table's images are. A DataFrame's paths start from the working folder."""
+    return Path(layout.images or ("." if is_frame(source) else Path(source).parent)).expanduser()
+
+
+def read_labels(source: Any, layout: Layout) -> Dataset:
+    """`source` is a file, or a DataFrame."""
+    if not (root := table_root(source, layout)).is_dir():
         raise FirstsightError(f"--images is {root}, which is not a folder.")
-    listing = list_images(root, layout.exclude)
-    files = _Files(root, listing.images)
-    table = read_table(path, layout, lambda cell: bool(files.find(cell)))
+    rows = frame_rows(source) if is_frame(source) else None
+    # The working folder may be a whole disk, and is not searched for paths that are right as given.
+    is_direct = (
+        rows
+        and not layout.images
+        and any(_is_image_file(Path(cell)) for _, cells in rows[:100] for cell in cells)
+    )
+    listing = Listing() if is_direct else list_images(root, layout.exclude)
+    files, path = _Files(root, listing.images), "the DataFrame" if rows else source
+    if rows or (source.suffix.lower() == ".parquet" and (rows := parquet_rows(source))):
+        table = as_table(path, rows[0][1], rows[1:], layout, files.has)
+    else:
+        table = read_table(source, layout, files.has)
     if not table.rows:
         raise FirstsightError(f"{path} has a header, but no rows under it.")
     group_column = (
@@ -88,14 +110,12 @@ def read_labels(path: Path, layout: Layout) -> Dataset:
     ]
 
     kept = {}
-    for name, rows in sorted(rows_of.items()):
-        labelled = {cells[label_column]: cells for cells in rows if cells[label_column]}
-        if len(labelled) == 1:
-            (kept[name],) = labelled.values()
+    for name, entries in sorted(rows_of.items()):
+        labelled = {cells[label_column]: cells for cells in entries if cells[label_column]}
+        if len(labelled) > 1:
+            skipped.append(Skipped(name, "has more than one label"))
         else:
-            skipped.append(
-                Skipped(name, "has more than one label" if labelled else "has an empty label")
-            )
+            kept[name] = next(iter(labelled.values()), entries[0])
     labels = [cells[label_column] for cells in kept.values()]
     if broken := [label for label in labels if "\n" in label or "\r" in label]:
         raise FirstsightError(
@@ -119,7 +139,13 @@ def read_labels(path: Path, layout: Layout) -> Dataset:
         warn("guessed-column", message, "To confirm that, name it with --label-column.")
     paths: list = [root / name for name in kept]
     names = np.array(list(kept), object)
-    return Dataset(paths, names, Labels.of(labels, TABLE, splits, groups), skipped)
+    return Dataset(
+        paths, names, Labels.of([label or None for label in labels], TABLE, splits, groups), skipped
+    )
+
+
+def _is_image_file(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113, which never raises
 
 
 def _label_column(table: Table, layout: Layout, taken: set[int | None]) -> int:

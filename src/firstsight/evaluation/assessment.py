@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from firstsight.model.model import Model
 from firstsight.utils.arrays import blocks
 from firstsight.utils.scratch import stacked
 from firstsight.utils.workers import distributed_map, worker_slots
+
+PREDICTION_COLUMNS = ("path", "split", "label", "predicted", "confidence")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,25 @@ class Assessment:
             remedy = "--class-weight balanced, " * (share > 1.5 * chance)
             message = f"The model does no better than always answering {largest}."
             warn("at-chance", message, f"Try {remedy}other --features or more images.")
+
+
+def prediction_rows(
+    held_out: list[Answers], names: np.ndarray, labels: Labels, classes: list[Any]
+) -> list[dict[str, Any]]:
+    """In the order of the images. Of two answers for one image, the earlier stands."""
+    if not held_out:
+        return []
+    answers = Answers.joined(held_out)
+    rows, first = np.unique(answers.rows, return_index=True)
+    guesses = [classes[guess] for guess in answers.guesses[first]]
+    columns = (
+        names[rows],
+        labels.splits[rows],
+        labels.values[rows],
+        guesses,
+        answers.confidence[first].tolist(),
+    )
+    return [dict(zip(PREDICTION_COLUMNS, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def assess(

@@ -1,5 +1,7 @@
 """From --features and --size, or from a model file, to an extractor."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from firstsight.data.dataset import Items, are_vectors
 from firstsight.data.decode import size_of
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.classic import Edges, Hog, Pixels
-from firstsight.features.dinov2 import PRECISIONS, REPOSITORIES, Dinov2
+from firstsight.features.dinov2 import REPOSITORIES, ClassToken, Dinov2
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.own_onnx import OwnOnnx
 from firstsight.features.timm_model import PREFIX, Timm
@@ -17,19 +19,26 @@ from firstsight.utils.arrays import fixed_sample
 
 DEFAULT = "dinov2-small"
 _KINDS: dict[str, type[Extractor]] = {
-    kind.kind: kind for kind in (Pixels, Hog, Edges, Dinov2, OwnOnnx, Timm, Vectors)
+    kind.kind: kind for kind in (Pixels, Hog, Edges, Dinov2, ClassToken, OwnOnnx, Timm, Vectors)
 }
 _SMALL_SIDE = 96  # images of one size up to this are used as they are
 
 
-def choose_extractor(name: str | None, size: int | None, items: Items) -> Extractor:
+def choose_extractor(
+    name: str | None, size: int | None, items: Items, made_by: dict[str, Any] | None = None
+) -> Extractor:
+    """`made_by` is the extractor's spec, if the items are vectors that `embed` wrote."""
     if are_vectors(items):
-        if name not in (None, "pixels") or size:
+        extractor = _maker(made_by)
+        if name not in (None, "pixels", extractor.name) or size not in (
+            None,
+            extractor.settings().get("size"),
+        ):
             raise FirstsightError(
                 "DATA holds vectors, so --features and --size do not apply. If they are images, "
                 "give them the shape (N, H, W) or (N, H, W, C)."
             )
-        return Vectors()
+        return extractor
     name = name or DEFAULT
     if name in ("pixels", "hog", "edges"):
         native = _common_small_size(items) if size is None else (size, size)
@@ -42,10 +51,12 @@ def choose_extractor(name: str | None, size: int | None, items: Items) -> Extrac
         )
     if name.startswith(PREFIX):
         return Timm.named(name, size)
-    base, _, precision = name.rpartition(":")
-    base, precision = (base, precision) if precision in PRECISIONS else (name, PRECISIONS[0])
+    base, options = re.fullmatch(r"(.*?)((?::class|:int8|:float32)*)", name, re.DOTALL).groups()  # type: ignore[union-attr]
     if base in REPOSITORIES or Path(base).expanduser().is_dir():
-        return Dinov2.named(base, 224 if size is None else size, precision)
+        kind = ClassToken if ":class" in options else Dinov2
+        return kind.named(
+            base, 224 if size is None else size, "float32" if "float32" in options else "int8"
+        )
     if name.lower().endswith(".onnx"):
         return OwnOnnx.at(Path(name).expanduser(), size)
     raise FirstsightError(
@@ -63,6 +74,13 @@ def extractor_from(spec: dict[str, Any]) -> Extractor:
     fields = {**spec, "device": "cpu"}
     check_choice("The kind of features", kind := fields.pop("kind"), _KINDS)
     return _KINDS[kind](**fields)
+
+
+def _maker(spec: dict[str, Any] | None) -> Extractor:
+    if spec is not None:
+        with suppress(FirstsightError, TypeError):  # older files lack an own backbone's path
+            return extractor_from(spec)
+    return Vectors()
 
 
 def _common_small_size(items: Items) -> tuple[int, int] | None:

@@ -37,6 +37,7 @@ class Dinov2(Extractor):
     kind: ClassVar = "dinov2"
     default_scale: ClassVar = "whiten"
     is_backbone: ClassVar = True
+    is_plain: ClassVar[bool] = False
 
     precision: str
     sha256: str
@@ -52,7 +53,7 @@ class Dinov2(Extractor):
             check_revision(self.repository, self.revision)
 
     @classmethod
-    def named(cls, name: str, size: int, precision: str) -> "Dinov2":
+    def named(cls, name: str, size: int, precision: str) -> Self:
         if repository := REPOSITORIES.get(name):
             folder = from_hub(repository)
             return cls(size, precision, file_hash(folder / WEIGHTS), repository, folder.name)
@@ -84,8 +85,11 @@ class Dinov2(Extractor):
         _ = self._session
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        pixels = np.asarray(squashed(image, *self.resized(*image.size)))
+        pixels = np.asarray(self._fitted(image))
         return self._session.run(None, {"image": pixels[None]})[0][0]
+
+    def _fitted(self, image: Image.Image) -> Image.Image:
+        return squashed(image, *self.resized(*image.size))
 
     def onnx(self) -> OnnxFeatures:
         from safetensors.numpy import load_file
@@ -102,7 +106,7 @@ class Dinov2(Extractor):
             weights = {
                 k.removeprefix("dinov2."): v for k, v in load_file(self._folder / WEIGHTS).items()
             }
-            graph, output = build_graph(weights, config, int8=self.precision == "int8")
+            graph, output = build_graph(weights, config, self.precision == "int8", self.is_plain)
         resize = {"patch": PATCH, "patches": self.patches}
         return OnnxFeatures(graph, output, [1, "height", "width", 3], resize)
 
@@ -120,3 +124,35 @@ class Dinov2(Extractor):
 
         key = sha256(f"{self.sha256} {self.precision} {file_hash(self._folder / CONFIG)}".encode())
         return open_session(derived(f"{self.kind}-{key.hexdigest()}", build), self.device)
+
+
+@dataclass(frozen=True)
+class ClassToken(Dinov2):
+    """The last class token of the centre crop, as the publisher's own evaluation takes it."""
+
+    kind: ClassVar = "dinov2-class"
+    is_plain: ClassVar = True
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}:class"
+
+    @property
+    def decode_side(self) -> int:
+        return 4 * self.size
+
+    @property
+    def _rule(self) -> dict[str, int]:
+        crop = round(self.size / PATCH) * PATCH
+        return {"shortest_side": round(crop * 256 / 224), "crop": crop}
+
+    def onnx(self) -> OnnxFeatures:
+        return super().onnx()._replace(resize=self._rule)
+
+    def _fitted(self, image: Image.Image) -> Image.Image:
+        shortest, crop = self._rule.values()
+        width, height = (side * shortest // min(image.size) for side in image.size)
+        left, top = (width - crop) // 2, (height - crop) // 2
+        scales = [image.width / width, image.height / height] * 2
+        box = np.multiply([left, top, left + crop, top + crop], scales).clip(0, image.size * 2)
+        return image.resize((crop, crop), Image.Resampling.BICUBIC, tuple(box))

@@ -35,9 +35,9 @@ CENTRE_SPREAD = 0.2  # of the image's side
 
 
 def build_graph(
-    tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], int8: bool
+    tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], int8: bool, is_plain: bool
 ) -> tuple[Graph, str]:
-    """The graph, and the name of the features in it."""
+    """The graph, and the name of the features in it. Plain ones are the last class token."""
     width, heads, depth = (
         config[key] for key in ("hidden_size", "num_attention_heads", "num_hidden_layers")
     )
@@ -45,6 +45,10 @@ def build_graph(
     op, weights = network.graph.op, Weights(tensors, width)
     tokens, poolings = _embed(network, weights)
     normed = network.encode(tokens, (_block(weights, f"encoder.layer.{n}") for n in range(depth)))
+    if is_plain:
+        token = op("MatMul", op("MatMul", poolings["class"], normed[-1]), weights.rotation.T)
+        token = op("Add", op("Mul", token, weights["layernorm.weight"]), weights["layernorm.bias"])
+        return network.graph, op("Reshape", token, [1, -1])
     pooled = [
         op("MatMul", op("Mul", poolings[pooling], gain), normed[-(-twelfths * depth // 12)])
         for twelfths, pooling, gain in POOLS

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import ImageSource
+from firstsight.data.dataset import ImageSource, Items
 from firstsight.data.decode import decode, read_file
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
@@ -87,6 +87,18 @@ def stack_features(
         X[row], hashes[row] = result.vector, result.hash
         computed += not result.was_cached
     return X, hashes, computed
+
+
+def features_of(items: Items, extractor: Extractor, cache: Cache) -> np.ndarray:
+    """A row for every item. One that cannot be read is an error."""
+    if (ready := extractor.ready_made(items)) is not None:
+        return ready
+
+    def fail(row: int, cause: str) -> None:
+        name = item if isinstance(item := items[row], Path) else f"Image {row}"
+        raise UnreadableImage(f"{name}: {cause}.")
+
+    return stack_features(extract_each(items, extractor, cache), len(items), fail)[0]
 
 
 def content_hash(source: ImageSource) -> str:

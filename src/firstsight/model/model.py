@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Items
-from firstsight.data.in_memory import ONE_IMAGE, as_items
-from firstsight.data.npz import read_extractor
-from firstsight.errors import FirstsightError, UnreadableImage
+from firstsight.data.dataset import Items, differing_key
+from firstsight.data.in_memory import ONE_IMAGE, as_images, as_items
+from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors
-from firstsight.features.stream import extract_each, stack_features
+from firstsight.features.stream import features_of
 from firstsight.model.calibration import Calibration
 from firstsight.model.heads import Head
+from firstsight.model.predictions import PredictOptions, predict_items
 from firstsight.model.training_index import TrainingIndex
 from firstsight.transforms.affine import Affine
 from firstsight.utils.scratch import filled
@@ -22,10 +22,10 @@ from firstsight.utils.scratch import filled
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """`classes`, `predict` and `predict_proba` are public.
+    """`classes`, `predict`, `predict_proba` and `predict_details` are public.
 
-    Both methods take one image or many, as paths, PIL images or arrays, and answer with a row for
-    each. A model that was trained on vectors takes vectors.
+    They take a folder, or one image or many as paths, PIL images or arrays, and answer with a row
+    for each. They take vectors of features too.
     """
 
     classes: list[Any]
@@ -49,6 +49,25 @@ class Model:
         """Calibrated probabilities, with a column for each of `classes`."""
         return self.probabilities(self._features(self._as_batch(images)))
 
+    def predict_details(
+        self,
+        images: Any,
+        *,
+        top: int = 3,
+        unknown: bool = False,
+        min_confidence: float = 0.0,
+        explain: bool = False,
+    ) -> list[dict[str, Any]]:
+        """For each image, all that `firstsight predict --json` says of it, with the same flags."""
+        options, items = (
+            PredictOptions(top, unknown, min_confidence, explain),
+            self._as_batch(images),
+        )
+        options.check(self)
+        answers = predict_items(self, items, options, Cache(enabled=False))
+        paths = [str(item) if isinstance(item, Path) else None for item in items]
+        return [{"path": path, **answer} for path, answer in zip(paths, answers, strict=True)]
+
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores(X)
         return filled(scores.shape, float, lambda part: self.calibration(scores[part]))
@@ -60,39 +79,26 @@ class Model:
             )
         return self.head.scores(self.transform(X, rows))
 
-    def check_embedded(self, path: Path) -> None:
-        """Vectors that `embed` made in another way may be as wide, and mean something else."""
-        is_archive = path.is_file() and path.suffix.lower() == ".npz"
-        if not (
-            "size" in (ours := self.extractor.identity())
-            and is_archive
-            and (theirs := read_extractor(path))
-        ):
-            return
-        for key in ("kind", "sha256", "size", "height"):
-            if theirs.get(key) != ours.get(key):
-                raise FirstsightError(
-                    f"{path} holds features whose {key} is {theirs.get(key)}, and this model's is "
-                    f"{ours.get(key)}. Embed with --features {self.extractor.name} --size "
-                    f"{self.extractor.size}, or give the images."
-                )
+    def check_made_by(self, theirs: dict[str, Any] | None, source: object) -> None:
+        """Refuses vectors that `embed` made in another way."""
+        ours = self.extractor.spec()
+        if theirs and "size" in theirs and "size" in ours and (key := differing_key(ours, theirs)):
+            flags = " ".join(
+                f"--{name} {value}" for name, value in self.extractor.settings().items()
+            )
+            raise FirstsightError(
+                f"{source} holds features whose {key} is {theirs.get(key)}, and this model's is "
+                f"{ours.get(key)}. Embed with {flags}, or give the images."
+            )
 
     def _features(self, items: Items) -> np.ndarray:
         if not len(items):
             return np.empty((0, self.width), np.float32)
-        if (ready := self.extractor.ready_made(items)) is not None:
-            return ready
-
-        def fail(row: int, cause: str) -> None:
-            name = item if isinstance(item := items[row], Path) else f"Image {row}"
-            raise UnreadableImage(f"{name}: {cause}.")
-
-        results = extract_each(items, self.extractor, Cache(enabled=False))
-        return stack_features(results, len(items), fail)[0]
+        return features_of(items, self.extractor, Cache(enabled=False))
 
     def _as_batch(self, images: Any) -> Items:
         if isinstance(images, ONE_IMAGE):
-            return as_items([images])
+            return as_images(images)
         if not hasattr(images, "__array__") or (array := np.asarray(images)).dtype.kind in "OU":
             return as_items(images)
         if array.ndim == 1 or isinstance(self.extractor, Vectors):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from firstsight.data.walk import list_images
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.stream import Extracted, extract_each
-from firstsight.model.model import Model
 from firstsight.utils.arrays import batched, blocks
 from firstsight.utils.progress import tracked
 from firstsight.utils.workers import distributed_map
+
+if TYPE_CHECKING:
+    from firstsight.model.model import Model
 
 Answer = dict[str, Any]
 
@@ -34,7 +36,7 @@ class PredictOptions:
     min_confidence: float = 0.0
     explain: bool = False
 
-    def check(self, model: Model) -> None:
+    def check(self, model: "Model") -> None:
         if self.top < 1 or not 0 <= self.min_confidence <= 1:
             raise FirstsightError("--top must be at least 1, and --min-confidence from 0 to 1.")
         if self.unknown and model.training_index.unknown_beyond is None:
@@ -42,7 +44,7 @@ class PredictOptions:
 
 
 def predict_paths(
-    model: Model, paths: list[Path], options: PredictOptions, exclude: tuple[str, ...] = ()
+    model: "Model", paths: list[Path], options: PredictOptions, exclude: tuple[str, ...] = ()
 ) -> Iterator[Answer]:
     """An answer, with its `path`, for each image file, in each folder, and in each .npz."""
     files: list[Path] = []
@@ -62,23 +64,29 @@ def predict_paths(
     yield from unusable
     batches: list[tuple[Any, Items]] = [(files, list(files))] if files else []
     for archive in archives:
-        model.check_embedded(archive)
-        batches.append(((found := read_npz(archive, "x")).names, found.items))
-    answers: Iterator[Answer]
+        found = read_npz(archive, needs_labels=False, reads_labels=False)
+        model.check_made_by(found.made_by, archive)
+        batches.append((found.names, found.items))
     with Cache() as cache:
         for names, items in batches:
-            if isinstance(items, np.ndarray) and are_vectors(items):
-                work = partial(_answer_block, model, options, items)
-                parts = blocks(len(items), 1, _batch_size(model, _VECTORS_IN_BATCH))
-                answers = chain.from_iterable(distributed_map(work, parts))
-            else:
-                answers = predict_images(model, items, options, cache)
+            answers = predict_items(model, items, options, cache)
             for name, answer in zip(names, tracked(answers, "Predicting", len(names)), strict=True):
                 yield {"path": str(name), **answer}
 
 
+def predict_items(
+    model: "Model", items: Items, options: PredictOptions, cache: Cache
+) -> Iterator[Answer]:
+    if not are_vectors(items):
+        return predict_images(model, items, options, cache)
+    parts = blocks(len(items), 1, _batch_size(model, _VECTORS_IN_BATCH))
+    return chain.from_iterable(
+        distributed_map(partial(_answer_block, model, options, np.asarray(items)), parts)
+    )
+
+
 def predict_images(
-    model: Model, sources: Iterable[ImageSource], options: PredictOptions, cache: Cache
+    model: "Model", sources: Iterable[ImageSource], options: PredictOptions, cache: Cache
 ) -> Iterator[Answer]:
     size = _batch_size(model, 16 * model.extractor.images_in_task)
     batches = batched(extract_each(sources, model.extractor, cache), size)
@@ -86,26 +94,26 @@ def predict_images(
         yield from answers
 
 
-def _batch_size(model: Model, least: int) -> int:
+def _batch_size(model: "Model", least: int) -> int:
     """A large model's rows are read again for each batch, which must be worth that."""
     return max(least, len(model.training_index.names) // 128)
 
 
 def _answer_block(
-    model: Model, options: PredictOptions, X: np.ndarray, block: slice
+    model: "Model", options: PredictOptions, X: np.ndarray, block: slice
 ) -> list[Answer]:
     return list(predict_vectors(model, X[block], options))
 
 
 def _answer_images(
-    model: Model, options: PredictOptions, batch: list[Extracted | UnreadableImage]
+    model: "Model", options: PredictOptions, batch: list[Extracted | UnreadableImage]
 ) -> list[Answer]:
     vectors = [result.vector for result in batch if isinstance(result, Extracted)]
     answers = predict_vectors(model, np.stack(vectors), options) if vectors else iter([])
     return [next(answers) if isinstance(r, Extracted) else {"error": str(r)} for r in batch]
 
 
-def predict_vectors(model: Model, X: np.ndarray, options: PredictOptions) -> Iterator[Answer]:
+def predict_vectors(model: "Model", X: np.ndarray, options: PredictOptions) -> Iterator[Answer]:
     """For each row: `label`, `confidence`, `top`, and where they apply `declined` and `nearest`."""
     probabilities, index, near = model.probabilities(X), model.training_index, None
     if options.unknown or options.explain:

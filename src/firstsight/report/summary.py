@@ -1,6 +1,7 @@
 """A run or an evaluation in a few lines, each a heading and a text."""
 
 from collections.abc import Iterator
+from html import escape
 
 from rich.cells import cell_len
 
@@ -74,6 +75,15 @@ def robustness_summary(robustness: Record) -> Lines:
             "",
             f"{name:24}" + "".join(f"{'-' if a is None else f'{a:.0%}':>8}" for a in accuracies),
         )
+
+
+def as_html(lines: Lines, warnings: list[str]) -> str:
+    """For a notebook, whose own styles it takes."""
+    cells = '<tr><th>{}</th><td style="text-align:left;white-space:pre-wrap"><tt>{}</tt></td></tr>'
+    rows = [*lines, *(("Warning", warning) for warning in warnings)]
+    # Jupyter reads what stands between two dollar signs as mathematics, but not in these classes.
+    body = "".join(cells.format(escape(heading), escape(text)) for heading, text in rows)
+    return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
 def _changes(changes: Record) -> str:

@@ -17,6 +17,7 @@ from firstsight.selection.trials import Judge, Spec, Trial
 from firstsight.settings import Settings
 from firstsight.transforms.affine import Affine
 from firstsight.utils.progress import tracked, watching
+from firstsight.utils.scratch import filled
 
 
 @dataclass(frozen=True)
@@ -98,3 +99,19 @@ def label_check_answers(fit: Fit) -> list[Answers]:
     )
     folds_in_turn = tracked(folds, "Checking labels", len(folds))
     return [fit.refit(fold.train).answers(fold.held_out) for fold in folds_in_turn]
+
+
+def out_of_fold_probabilities(fit: Fit) -> np.ndarray:
+    """For every row, from a fit that never saw it. A row that no fold can hold out gets 1/K."""
+    task, count = fit.task, len(fit.task.classes)
+    probabilities = filled((len(task.X), count), float, lambda _: 1 / count)
+    if len(others := np.setdiff1d(np.arange(len(task.X)), fit.train_rows)):
+        probabilities[others] = fit.calibration(fit.scores(others))
+    folds = (
+        fit.folds
+        if len(fit.folds) > 1
+        else cross_folds(fit.train_rows, task.labels, task.groups, plan.FOLDS, task.seed)
+    )
+    for fold in folds:
+        probabilities[fold.held_out] = fit.calibration(fit.refit(fold.train).scores(fold.held_out))
+    return probabilities

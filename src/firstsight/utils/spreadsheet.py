@@ -1,0 +1,22 @@
+"""CSV that a spreadsheet shows as text, and does not run."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, but not behind an apostrophe."""
+    if not isinstance(value, str):
+        return round(value, 6) if isinstance(value, float) else value
+    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
+
+
+def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(columns)
+    writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
