@@ -7,7 +7,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 option(EMULATE_AVX512 "Build the AVX-512 kernels on SIMDe, to test them on any x86-64" OFF)
 
 add_library(kernels STATIC
-  native/instruction_set.cpp native/neighbors/search.cpp native/neighbors/grid.cpp native/isa/portable.cpp)
+  native/instruction_set.cpp native/neighbors/search.cpp native/neighbors/grid.cpp native/isa/portable.cpp
+  native/images/align.cpp)
 target_include_directories(kernels PUBLIC native)
 target_compile_options(kernels PRIVATE -Wall -Wextra -Wno-psabi -fopenmp-simd -fno-trapping-math -ffp-contract=fast)
 # Exact distances must round alike on every machine.

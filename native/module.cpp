@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "images/align.h"
 #include "instruction_set.h"
 #include "neighbors/best.h"
 
@@ -154,6 +155,30 @@ std::tuple<double, double, double, double> linear_pass(
     return {totals.loss, totals.smoothed, totals.slack, totals.moved};
 }
 
+template <class Pictures>
+int side_of(const Pictures& pictures, const Array<float, 2>& warps) {
+    const size_t side = pictures.shape(1);
+    require(side >= 2 && side <= 4096 && pictures.shape(2) == side, "the pictures must be square");
+    require(has_shape(warps, pictures.shape(0), warp_size), "the warps do not fit the pictures");
+    return side;
+}
+
+void align_pairs(Array<const int8_t, 3> fixed, Array<const int8_t, 3> moving, int steps, Array<float, 2> warps,
+                 Array<float, 1> correlations) {
+    const int side = side_of(fixed, warps);
+    require(side_of(moving, warps) == side && correlations.size() == warps.shape(0), "the pairs do not fit");
+    nb::gil_scoped_release release;
+    for (size_t i = 0; i < warps.shape(0); ++i)
+        correlations(i) = align(&fixed(i, 0, 0), &moving(i, 0, 0), side, steps, &warps(i, 0));
+}
+
+void resample_each(Array<const uint8_t, 3> pictures, Array<float, 2> warps, Array<float, 3> results) {
+    const int side = side_of(pictures, warps);
+    require(side_of(results, warps) == side, "the results do not fit the pictures");
+    nb::gil_scoped_release release;
+    for (size_t i = 0; i < warps.shape(0); ++i) resample(&pictures(i, 0, 0), side, &warps(i, 0), &results(i, 0, 0));
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -172,6 +197,9 @@ NB_MODULE(_native, module) {
         .def("store", &Index::store, "first_row"_a, "block"_a)
         .def("scan", &Index::scan, "queries"_a, "first_row"_a, "last_row"_a, "distances"_a.noconvert(),
              "nearest"_a.noconvert(), "row_groups"_a.none(), "query_groups"_a.none());
+    module.def("align", &align_pairs, "fixed"_a, "moving"_a, "steps"_a, "warps"_a.noconvert(),
+               "correlations"_a.noconvert());
+    module.def("resample", &resample_each, "pictures"_a, "warps"_a, "results"_a.noconvert());
     module.def("linear_pass", &linear_pass, "instruction_set"_a, "precise"_a, "features"_a.noconvert(), "centre"_a,
                "rows"_a, "labels"_a, "weights"_a, "coefficients"_a, "gradient"_a.noconvert(),
                "curvature"_a.noconvert(), "hinge"_a.noconvert().none());

@@ -187,7 +187,7 @@ def test_arrays_given_apart_get_the_right_call():
 
 def test_other_libraries_settings_are_left_alone(backbone, photos):
     script = f"""
-import logging, os, warnings, faiss, huggingface_hub.file_download, sklearn.manifold, skimage.feature
+import logging, os, warnings, faiss, huggingface_hub.file_download, sklearn.manifold
 from PIL import Image
 from threadpoolctl import threadpool_info
 import firstsight.training

@@ -108,7 +108,7 @@ def test_retraining_keeps_old_splits_and_says_what_changed(tmp_path):
     assert run.record["features"]["computed"] == 20
     assert run.record["changes"] == {
         "added": 20, "removed": 1, "relabelled": 1,
-        "classes_added": ["blue"], "classes_removed": [], "earlier_accuracy": 1,
+        "classes_added": ["blue"], "classes_removed": [], "earlier_accuracy": 1, "settings": {},
     }  # fmt: skip
 
 

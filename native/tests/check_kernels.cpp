@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <random>
 
+#include "images/align.h"
 #include "instruction_set.h"
 #include "neighbors/best.h"
 
@@ -115,6 +116,19 @@ bool check_pass(const PassKernel& kernel, bool svm, double tolerance, size_t cou
     return close(totals.loss, loss) && std::equal(gradient.begin(), gradient.end(), expected.begin(), close);
 }
 
+// Waves that were shifted by a pixel and a half, from a start that may be sound or not.
+bool check_alignment(int side, float start) {
+    std::vector<int8_t> fixed(side * side), moving(side * side);
+    const auto waves = [](float x, float y) { return 60 * std::sin(x / 2) + 60 * std::cos(y / 3); };
+    for (int at = 0; at < side * side; ++at) {
+        fixed[at] = waves(at % side, at / side);
+        moving[at] = waves(at % side - 1.5f, at / side);
+    }
+    float warp[warp_size] = {1, 0, start, 0, 1, 0};
+    const float correlation = align(fixed.data(), moving.data(), side, 20, warp);
+    return start == 0 ? correlation > 0.99 && std::abs(warp[2] * side / 2 - 1.5) < 0.1 : correlation == 0;
+}
+
 }  // namespace
 
 int main() {
@@ -140,6 +154,8 @@ int main() {
             }
         }
     }
+    for (const int side : {17, 64})
+        for (const float start : {0.0f, 1e30f, NAN}) ++(check_alignment(side, start) ? passed : failed);
     std::printf("%d passed, %d failed\n", passed, failed);
     return failed > 0;
 }

@@ -18,7 +18,6 @@ from firstsight.features.extractor import Extractor
 from firstsight.features.stream import features_of
 from firstsight.findings import collect_findings
 from firstsight.images.image_set import open_dataset
-from firstsight.images.related import grouped
 from firstsight.settings import Settings
 from firstsight.utils.files import check_new_file
 from firstsight.utils.parallel import use_threads
@@ -69,9 +68,9 @@ def embed_to_file(
         extractor = choose_extractor(
             settings.features, settings.size, dataset.items, dataset.made_by
         )
-        images, labels = open_dataset(dataset, settings.strict)
+        images, labels = open_dataset(dataset, settings.strict, settings.related)
         X = images.features(extractor := on_device(extractor, device))
-    labels = replace(labels, groups=grouped(labels.groups, images.relations))
+    labels = replace(labels, groups=images.group_keys(labels.groups))
     write_npz(output, Dataset(X, images.names, labels, made_by=extractor.spec()))
     result = {"path": str(output), "count": len(X), "width": X.shape[1]}
     return result | findings_record(findings, images.skipped)

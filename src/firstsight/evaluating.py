@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from firstsight.cluster import use_cluster
 from firstsight.data.labels import TEST, VAL, Labels
 from firstsight.data.reading import Data, Sources, read_sources
+from firstsight.earlier_run import training_folder
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, assess, prediction_rows
-from firstsight.evaluation.audit import check_seen_in_training, findings_record
+from firstsight.evaluation.audit import Audit, audit, findings_record
+from firstsight.evaluation.leaks import check_seen_in_training
 from firstsight.evaluation.metrics import Scores
 from firstsight.findings import Finding, collect_findings, warn
 from firstsight.images.image_set import ImageSet, open_dataset
-from firstsight.images.related import grouped
 from firstsight.model.model import Model
 from firstsight.model.storage import load
 from firstsight.report.summary import as_html, score_summary
@@ -31,13 +33,16 @@ class Evaluation(Scores):
     model: Model
     images: ImageSet
     labels: Labels
+    audit: Audit
     tested: Assessment
+    training_folder: Path | None
     findings: list[Finding]
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        return vars(self.tested.scores) | findings_record(self.findings, self.images.skipped)
+        found = findings_record(self.findings, self.images.skipped)
+        return vars(self.tested.scores) | found | self.audit.record(self.images.names)
 
     @cached_property
     def predictions(self) -> list[dict[str, Any]]:
@@ -58,6 +63,7 @@ def evaluate(
     *,
     groups: Any = None,
     threads: int | None = None,
+    device: str = "cpu",
     cluster: str | None = None,
     **flags: Any,
 ) -> Evaluation:
@@ -68,13 +74,12 @@ def evaluate(
     settings = Settings.parse(flags)
     if strays := sorted(set(flags) - set(READING_FLAGS)):
         raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
-    model = (
-        model.model
-        if isinstance(model, Run)
-        else model
-        if isinstance(model, Model)
-        else load(model)
-    )
+    folder = None
+    if isinstance(model, Run | Model):
+        model = model.model if isinstance(model, Run) else model
+    else:
+        folder = training_folder(Path(model).expanduser())
+        model = load(model, device=device)
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
         dataset = read_sources(Sources(data, groups=groups), settings.layout)
         model.check_made_by(dataset.made_by, data)
@@ -82,10 +87,11 @@ def evaluate(
         if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:
             warn("one-split", f"DATA has splits, so only its {split} split is scored.")
             dataset = dataset.take(dataset.labels.splits == split)
-        images, labels = open_dataset(dataset, settings.strict)
+        images, labels = open_dataset(dataset, settings.strict, settings.related)
         labels = labels.all_in(TEST)
-        X, groups = images.features(model.extractor), grouped(labels.groups, images.relations)
-        check_seen_in_training(images, model.training_index)
+        X, groups = images.features(model.extractor), images.groups(labels.groups)
+        check_seen_in_training(images, labels.groups, model.training_index, folder)
+        related = audit(images, labels, groups)
         tested = assess(model, X, np.arange(len(X)), labels, groups)
-    parts = {"model": model, "images": images, "labels": labels, "tested": tested}
-    return Evaluation(**vars(tested.scores), **parts, findings=findings)  # type: ignore[arg-type]
+    scores = vars(tested.scores).values()
+    return Evaluation(*scores, model, images, labels, related, tested, folder, findings)  # type: ignore[call-arg]

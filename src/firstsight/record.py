@@ -23,6 +23,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "pillow", "onnxr
 
 def run_record(run: "Run") -> dict[str, Any]:
     images, labels, fit, extractor = run.images, run.labels, run.fit, run.model.extractor
+    settings = run.settings.flat() | ({} if are_vectors(images.items) else extractor.settings())
     columns = images.names, images.hashes, labels.values, labels.splits
     return {
         "format_version": FORMAT_VERSION,
@@ -31,17 +32,17 @@ def run_record(run: "Run") -> dict[str, Any]:
         "best": (_trial(fit.winner) if fit.winner else asdict(fit.spec)) | fit.figures,
         "test": run.tested and dict(vars(run.tested.scores)),
         "validation": run.validated and dict(vars(run.validated.scores)),
+        "unfamiliar": run.unfamiliar,
         "trials": list(map(_trial, fit.trials)),
         "dropped": [_trial(trial) | {"rows": rows} for trial, rows in fit.dropped],
         **findings_record(run.findings, images.skipped),
         "suspects": [suspect.record() for suspect in run.suspects],
-        **{kind: [list(images.names[g]) for g in found] for kind, found in vars(run.audit).items()},
-        "changes": run.earlier and run.earlier.changes(images, labels),
+        **run.audit.record(images.names),
+        "changes": run.earlier and run.earlier.changes(images, labels, settings),
         "features": extractor.spec() | {"width": run.model.width, "computed": images.computed},
         "seconds": {step: round(seconds, 3) for step, seconds in run.seconds.items()},
         "sources": {name: _place(data) for name, data in run.sources.named.items()},
-        "settings": run.settings.flat()
-        | ({} if are_vectors(images.items) else extractor.settings()),
+        "settings": settings,
         "versions": {
             "firstsight": __version__,
             "python": platform.python_version(),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.labels import Labels
+from firstsight.data.labels import TRAIN, Labels
 from firstsight.data.reading import Sources
 from firstsight.earlier_run import RUN_FILE, EarlierRun
 from firstsight.evaluation.answers import Answers
@@ -52,6 +52,7 @@ class Run:
     model: Model
     validated: Assessment | None  # the winner's, and so a little optimistic
     tested: Assessment | None
+    unfamiliar: dict[str, Any] | None
     held_out: list[Answers]  # every answer of a model that had not seen the image
     suspects: list[Suspect]
     findings: list[Finding]
@@ -76,7 +77,11 @@ class Run:
         """Each image's probabilities from a fit that never saw it. It refits on each fold."""
         labels = encode(self.labels.values, self.model.classes)[0]
         labels[labels >= len(self.model.classes)] = -1
-        return OutOfFold(list(self.images.names), labels, out_of_fold_probabilities(self.fit))
+        return OutOfFold(
+            list(self.images.names),
+            labels,
+            out_of_fold_probabilities(self.fit, self.labels.rows_in(TRAIN)),
+        )
 
     def _repr_html_(self) -> str:
         return as_html(run_summary(self.record), self.record["warnings"])

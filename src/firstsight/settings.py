@@ -19,7 +19,7 @@ from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
 from firstsight.transforms.fitting import SCALES, parse_reduce
 
-READING_FLAGS = ("strict", *(field.name for field in fields(Layout)))
+READING_FLAGS = ("strict", "related", *(field.name for field in fields(Layout)))
 Parse = Callable[[str, Any], Any]  # from a flag's name and what was given, to the value
 
 
@@ -43,6 +43,7 @@ class Settings:
     class_weight: str | dict[str, float] | None = None
     seed: int = 0
     strict: bool = False
+    related: str = "all"
     layout: Layout = field(default_factory=Layout)
 
     @classmethod
@@ -140,6 +141,7 @@ _PARSERS: dict[str, Parse] = {
     "class_weight": _class_weight,
     "seed": _number(int, lambda n: 0 <= n < 2**32, "a whole number from 0 to 4294967295"),
     "strict": lambda _, value: bool(value),
+    "related": _choice(("all", "copies", "none")),
     "exclude": _listed(_text, None),
     "classes": _choice(("top", "leaf")),
     "ignore_label": _listed(_text, None),

@@ -1,5 +1,6 @@
 """One run: read, split, extract, select, refit, test, save."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,18 @@ from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, read_sources
 from firstsight.earlier_run import EarlierRun
 from firstsight.errors import FirstsightError
+from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment, assess
 from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.features.choose import choose_extractor, on_device
 from firstsight.findings import collect_findings
 from firstsight.images.image_set import open_dataset
-from firstsight.images.related import grouped
 from firstsight.run import PathLike, Run, check_output
 from firstsight.selection import plan
 from firstsight.selection.fit import label_check_answers, nested_answers, tune
 from firstsight.selection.task import Task
 from firstsight.selection.to_model import to_model
+from firstsight.selection.unfamiliar import unfamiliar_accuracy
 from firstsight.settings import Settings
 from firstsight.utils.parallel import use_threads
 from firstsight.utils.progress import Stopwatch
@@ -77,43 +79,50 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
             settings.features, settings.size, dataset.items, dataset.made_by
         )
         extractor = on_device(extractor, device)
-        images, labels = open_dataset(dataset, settings.strict)
+        images, labels = open_dataset(dataset, settings.strict, settings.related)
         plan.check_before_work(labels, settings)  # skipped files may have emptied a class
         clock.lap("read")
 
-        groups = grouped(labels.groups, images.relations)
-        before = earlier.splits(images) if earlier else None
+        groups, is_test_given = images.groups(labels.groups), TEST in labels.splits
+        before, settings = None, plan.applicable(settings, labels)
+        if earlier and not is_test_given:
+            before, settings = earlier.kept_splits(images, settings)
         labels = plan.with_test_split(labels, groups, settings, before)
         train_rows, val_rows, test_rows = map(labels.rows_in, (TRAIN, VAL, TEST))
         plan.check_classes(labels, groups, settings)
         related = audit(images, labels, groups)
         clock.lap("split")
 
-        task = Task.of(images.features(extractor), labels, groups, extractor, settings)
+        X = images.features(extractor)
+        task = Task.of(X, labels, groups, images.relations.copies, extractor, settings)
         clock.lap("features")
 
         fit = tune(task, train_rows, val_rows, settings)
         fit.check()
-        model = to_model(fit, images, extractor)
-        validation = None
-        if fit.winner:
-            validation = Assessment.of(fit.winner.answers, labels, task.classes, groups, fit.method)
+        model = to_model(fit, images, images.group_keys(labels.groups), extractor)
+        judged = partial(Assessment.of, labels=labels, classes=task.classes, groups=groups)
+        validation = judged(fit.winner.answers, method=fit.method) if fit.winner else None
         clock.lap("select")
 
-        test = assess(model, task.X, test_rows, labels, groups) if len(test_rows) else None
-        held_out = [part.answers for part in (validation, test) if part]
-        is_small = not test and settings.test_size != 0 and len(train_rows) < plan.LARGE
-        if is_small and (nested := nested_answers(task, train_rows, val_rows, settings)):
-            test = Assessment.of(nested, labels, task.classes, groups, "nested cross-validation")
+        test = assess(model, X, test_rows, labels, groups) if len(test_rows) else None
+        needs_more = not is_test_given and plan.needs_nested_estimate(labels, settings)
+        if needs_more and (nested := nested_answers(task, train_rows, val_rows, settings)):
+            answers = Answers.joined([nested, test.answers] if test else [nested])
+            test = judged(answers, method="nested cross-validation")
+        unfamiliar = unfamiliar_accuracy(fit, model.training_index.sketch)
         if shown := test or validation:
             shown.check()
+        if earlier and test:
+            earlier.check_blind(images, labels, test.answers.rows)
         clock.lap("test")
 
-        held_out += label_check_answers(fit) if len(val_rows) else []
-        suspects = find_suspects(held_out, images.names, labels, task.classes)
-        held_out = [test.answers, *held_out] if is_small and test else held_out
+        # Test images are never suspects: correcting only the disputed ones would inflate the score.
+        validated = [validation.answers] if validation else []
+        validated += label_check_answers(fit, train_rows) if len(val_rows) else []
+        suspects = find_suspects(validated, images.names, labels, task.classes)
+        held_out = [test.answers, *validated] if test else validated
         clock.lap("audit")
     return Run(
         sources, settings, earlier, images, labels, related, fit, model, validation, test,
-        held_out, suspects, findings, clock.seconds,
+        unfamiliar, held_out, suspects, findings, clock.seconds,
     )  # fmt: skip

@@ -57,7 +57,10 @@ def load_bytes(tmp_path):
         (lambda content: b"", "empty"),
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "altered"),
         (lambda content: content.replace(b'\\"red\\"', b'\\"rod\\"', 1), "altered"),
-        (lambda content: content.replace(b'version\\": 1', b'version\\": 2'), "newer.*Upgrade"),
+        (
+            lambda content: content.replace(b'format_version\\": 2', b'format_version\\": 3'),
+            "newer.*Upgrade",
+        ),
         (lambda content: (1 << 40).to_bytes(8, "little") + content[8:], "past the limit"),
     ],
 )

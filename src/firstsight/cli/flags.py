@@ -47,6 +47,7 @@ READING: Group = {
     "image_column": (str, "NAME", "A table's column of image names."),
     "label_column": (str, "NAME", "A table's column of labels."),
     "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
+    "related": (str, "all|copies|none", "Which like images stay together (default: all)."),
 }
 SPLITTING: Group = {
     "val": (Path, "DATA", "A validation set, in place of folds."),

@@ -109,10 +109,8 @@ def evaluate(
     from firstsight import evaluating
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
-    from firstsight.earlier_run import training_folder
     from firstsight.evaluation.assessment import PREDICTION_COLUMNS
     from firstsight.evaluation.robustness import measure_robustness
-    from firstsight.model.storage import load
     from firstsight.report.page import evaluation_report
     from firstsight.report.summary import robustness_summary, score_summary
     from firstsight.utils.files import check_new_file, write_together
@@ -121,13 +119,12 @@ def evaluate(
     _check_format(as_csv, as_json)
     if output:
         check_new_file(output, force)
-    loaded = load(model, device=device)
     with working(threads, quiet), use_cluster(cluster):
-        result = evaluating.evaluate(loaded, data, strict=strict, **settings)
-        parts = loaded, result.images, result.labels, result.tested
+        result = evaluating.evaluate(model, data, device=device, strict=strict, **settings)
+        parts = result.model, result.images, result.labels, result.tested
         trials = measure_robustness(*parts, seed) if robustness else None
         if output:
-            page = evaluation_report(result, trials, training_folder(model))
+            page = evaluation_report(result, trials)
             write_together(output.parent, {output.name: page})
     show_warnings(record := result.record, quiet)
     if as_csv:

@@ -97,8 +97,11 @@ def join(parts: Sequence[Dataset]) -> Dataset:
 
 def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
     """Two extractors' vectors may be as wide, and mean something else. Precision does no harm."""
-    keys = "kind", "sha256", "size", "height"
-    return next((key for key in keys if one.get(key) != other.get(key)), None)
+    keys = [key for key in one if key not in ("precision", "path", "repository", "revision")]
+    # Older files lack some keys.
+    return next(
+        (key for key in keys if None not in (a := one[key], b := other.get(key)) and a != b), None
+    )
 
 
 def is_missing(value: Any) -> bool:

@@ -46,7 +46,11 @@ def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -
             y = array("y" + ending) if reads_labels else None
             parts.append((X, y, split, names, groups))
         made_by = None if (text := array(_EXTRACTOR)) is None else dict(json.loads(text.item()))
-    return replace(join([from_arrays(*part) for part in parts]), made_by=made_by)
+    dataset = join([from_arrays(*part) for part in parts])
+    if made_by and 0 in (groups := dataset.labels.groups):  # older files number theirs from 0
+        checksum = sum(member.CRC for member in members.values())
+        groups[:] = [f"{checksum} {group}" for group in groups]
+    return replace(dataset, made_by=made_by)
 
 
 def write_npz(path: Path, dataset: Dataset) -> None:

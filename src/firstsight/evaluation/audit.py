@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Skipped, some_of
+from firstsight.data.dataset import Skipped
 from firstsight.data.labels import Labels
 from firstsight.evaluation.answers import UNRANKED, Answers
 from firstsight.findings import CRITICAL, Finding, warn
 from firstsight.images.image_set import ImageSet
-from firstsight.images.related import find_relations
-from firstsight.model.training_index import TrainingIndex
-from firstsight.utils.scratch import stacked
 
 MOST_SUSPECTS = 1000
-_KEEP_OUT = "Keep related images out of the test set."
+KEEP_OUT = "Keep related images out of the test set."
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,9 @@ class Audit:
     conflicts: list[list[int]]  # copies with different labels
     leaks: list[list[int]]  # groups that lie in more than one split
 
+    def record(self, names: np.ndarray) -> dict[str, list[list[str]]]:
+        return {kind: [list(names[rows]) for rows in found] for kind, found in vars(self).items()}
+
 
 def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
     def example(rows: list[int], differing: np.ndarray) -> str:
@@ -49,10 +49,10 @@ def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
     related, copies = _members(groups), _members(images.relations.copies)
     if leaks := [rows for rows in related if len(set(labels.splits[rows])) > 1]:
         message = (
-            f"Leak: {sum(map(len, leaks)):,} related images lie in more than one of the given "
-            f"splits, such as {example(leaks[0], labels.splits)}. They may flatter the accuracy."
+            f"Leak: {sum(map(len, leaks)):,} related images lie in more than one "
+            f"split, such as {example(leaks[0], labels.splits)}. They may flatter the accuracy."
         )
-        warn("leak", message, _KEEP_OUT, CRITICAL, images.names[np.concatenate(leaks)])
+        warn("leak", message, KEEP_OUT, CRITICAL, images.names[np.concatenate(leaks)])
     if conflicts := [rows for rows in copies if len(set(labels.values[rows])) > 1]:
         message = (
             f"Pictures whose copies have different labels: {len(conflicts):,}, such as "
@@ -82,21 +82,6 @@ def find_suspects(
         Suspect(row, names[row], labels.values[row], classes[guess], *confidences)
         for row, guess, *confidences in zip(*columns, strict=True)
     ]
-
-
-def check_seen_in_training(images: ImageSet, index: TrainingIndex) -> None:
-    trained, prints = [row.tobytes().hex() for row in index.hashes], None
-    if images.fingerprints is not None and index.fingerprints is not None:
-        prints = stacked([index.fingerprints, images.fingerprints])
-    found = find_relations(np.array([*trained, *images.hashes], dtype=object), prints)
-    copied, related = (np.isin(g[len(trained) :], g[: len(trained)]) for g in vars(found).values())
-    for seen, what in ((copied, ""), (related & ~copied, "other shots of ")):
-        if len(names := images.names[seen]):
-            message = (
-                f"The model trained on {what}{len(names):,} of these {len(seen):,} images "
-                f"({some_of(names, 2)}), which may flatter the accuracy."
-            )
-            warn("leak", message, _KEEP_OUT, CRITICAL, names)
 
 
 def findings_record(findings: list[Finding], skipped: list[Skipped]) -> dict[str, Any]:

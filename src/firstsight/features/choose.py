@@ -73,6 +73,8 @@ def on_device(extractor: Extractor, device: str) -> Extractor:
 def extractor_from(spec: dict[str, Any]) -> Extractor:
     fields = {**spec, "device": "cpu"}
     check_choice("The kind of features", kind := fields.pop("kind"), _KINDS)
+    if (version := fields.pop("version", 1)) != _KINDS[kind].version:
+        raise FirstsightError(f"Its features are version {version} of {kind}. Upgrade firstsight.")
     return _KINDS[kind](**fields)
 
 

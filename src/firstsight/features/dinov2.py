@@ -44,6 +44,7 @@ class Dinov2(Extractor):
     repository: str | None = None
     revision: str | None = None
     path: str | None = None
+    config_sha256: str | None = None
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 2 * PATCH)
@@ -58,7 +59,8 @@ class Dinov2(Extractor):
             folder = from_hub(repository)
             return cls(size, precision, file_hash(folder / WEIGHTS), repository, folder.name)
         folder = Path(name).expanduser().resolve()
-        return cls(size, precision, file_hash(folder / WEIGHTS), path=str(folder))
+        weights, config = file_hash(folder / WEIGHTS), file_hash(folder / CONFIG)
+        return cls(size, precision, weights, path=str(folder), config_sha256=config)
 
     @property
     def name(self) -> str:
@@ -114,6 +116,8 @@ class Dinov2(Extractor):
     def _folder(self) -> Path:
         folder = Path(self.path) if self.path else from_hub(str(self.repository), self.revision)
         check_hash(folder / WEIGHTS, self.sha256)
+        if self.config_sha256:  # a revision on the hub fixes its own
+            check_hash(folder / CONFIG, self.config_sha256)
         return folder
 
     @cached_property
@@ -122,7 +126,8 @@ class Dinov2(Extractor):
             graph, output, image_shape, _ = self.onnx()
             return graph.serialised(image_shape, output, "features", "columns")
 
-        key = sha256(f"{self.sha256} {self.precision} {file_hash(self._folder / CONFIG)}".encode())
+        inputs = self.version, self.sha256, self.precision, file_hash(self._folder / CONFIG)
+        key = sha256(repr(inputs).encode())
         return open_session(derived(f"{self.kind}-{key.hexdigest()}", build), self.device)
 
 

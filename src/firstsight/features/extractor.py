@@ -19,10 +19,12 @@ LARGEST_SIZE = 2048
 class Extractor(ABC):
     """Its fields are all that decides its output. They key the cache and go in the model file.
 
-    Saved models rely on that, so a change to what a kind computes needs a new `kind`.
+    They include a hash of every file that it reads. A change to what a kind computes needs a new
+    `version`, and saved models need the old one to go on working.
     """
 
     kind: ClassVar[str]
+    version: ClassVar[int] = 1
     default_scale: ClassVar[str] = "standard"
     is_backbone: ClassVar[bool] = False
     dtype: ClassVar[type] = np.float32
@@ -69,7 +71,8 @@ class Extractor(ABC):
         )
 
     def spec(self) -> dict[str, Any]:
-        return {"kind": self.kind} | {k: v for k, v in asdict(self).items() if k != "device"}
+        fields = {name: value for name, value in asdict(self).items() if name != "device"}
+        return {"kind": self.kind, "version": self.version} | fields
 
     def identity(self) -> dict[str, Any]:
         """All that the features depend on, which is not where the weights are kept."""

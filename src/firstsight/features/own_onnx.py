@@ -1,8 +1,10 @@
 """A user's own backbone, as an .onnx file."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -31,6 +33,7 @@ class OwnOnnx(Extractor):
     sha256: str
     mean: list[float]
     std: list[float]
+    data_sha256: str | None = None  # of the weights that it keeps in other files
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 1)
@@ -56,7 +59,15 @@ class OwnOnnx(Extractor):
                 mean, std = (
                     255 * np.broadcast_to(given[key], 3) for key in ("image_mean", "image_std")
                 )
-        return cls(width, height, str(path.resolve()), digest, mean.tolist(), std.tolist())
+        return cls(
+            width,
+            height,
+            str(path.resolve()),
+            digest,
+            mean.tolist(),
+            std.tolist(),
+            _data_hash(path),
+        )
 
     @property
     def name(self) -> str:
@@ -89,7 +100,32 @@ class OwnOnnx(Extractor):
     @cached_property
     def _session(self) -> Any:
         check_hash(Path(self.path), self.sha256)
+        if self.data_sha256 and self.data_sha256 != _data_hash(Path(self.path)):
+            raise FirstsightError(
+                f"The weights beside {self.path} differ from those that the model was trained on. "
+                "Restore them, or train again."
+            )
         return open_session(self.path, self.device)
+
+
+def _data_hash(path: Path) -> str | None:
+    import onnx
+
+    with damage_in(path, "an ONNX model"):
+        names = sorted(set(_external_files(onnx.load(path, load_external_data=False))))
+    hashes = [file_hash(path.parent / name) for name in names]
+    return sha256("".join(hashes).encode()).hexdigest() if hashes else None
+
+
+def _external_files(message: Any) -> Iterator[str]:
+    """Tensors may be anywhere: among the initialisers, in a constant, in a branch or a function."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _external_files(part)
 
 
 def _image_input(session: Any, path: object) -> Any:

@@ -48,7 +48,7 @@ def extract_each(
     """
     if not (is_remote := current_workers() is not None):
         extractor.prepare()
-    prefix = content_hash(json.dumps([2, extractor.identity()], sort_keys=True).encode())[:16]
+    prefix = cache_prefix(extractor)
 
     def look_up(source: ImageSource, digest: str | None) -> Extracted | UnreadableImage | _Wanted:
         try:
@@ -99,6 +99,10 @@ def features_of(items: Items, extractor: Extractor, cache: Cache) -> np.ndarray:
         raise UnreadableImage(f"{name}: {cause}.")
 
     return stack_features(extract_each(items, extractor, cache), len(items), fail)[0]
+
+
+def cache_prefix(extractor: Extractor) -> str:
+    return content_hash(json.dumps(extractor.identity(), sort_keys=True).encode())[:16]
 
 
 def content_hash(source: ImageSource) -> str:

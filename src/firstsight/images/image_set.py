@@ -12,8 +12,8 @@ from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import content_hash, extract_each, stack_features
-from firstsight.images.fingerprint import Fingerprint
-from firstsight.images.related import Relations, find_relations
+from firstsight.images.miniature import Miniature
+from firstsight.images.related import Relations, find_relations, united
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
 
@@ -23,14 +23,33 @@ class ImageSet:
     items: Items
     names: np.ndarray
     hashes: np.ndarray
-    fingerprints: np.ndarray | None  # None for supplied vectors
+    miniatures: np.ndarray | None  # None for supplied vectors
     skipped: list[Skipped]
+    related: str = "all"  # which relatives stay together
     computed: int = 0  # rows of features that were not in the cache
     _blocks: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def relations(self) -> Relations:
-        return find_relations(self.hashes, self.fingerprints)
+        found = find_relations(self.hashes, None if self.related == "none" else self.miniatures)
+        return found if self.related == "all" else Relations(found.copies, found.copies)
+
+    def groups(self, given: np.ndarray) -> np.ndarray:
+        """Groups that were given stand in for found ones, but copies always stay together."""
+        found = np.where([group is None for group in given], self.relations.related, None)  # type: ignore[call-overload]
+        return united(given, self.relations.copies, found)
+
+    def group_keys(self, given: np.ndarray) -> np.ndarray:
+        """For each image's group, a number that means the same in another data set.
+
+        It comes from the group's given name, or else from the content of its images.
+        """
+        groups, names = self.groups(given), dict[int, tuple[bool, str]]()
+        for group, name, digest in zip(groups.tolist(), given, self.hashes, strict=True):
+            mine = name is None, digest if name is None else str(name)
+            names[group] = min(mine, names.get(group, mine))
+        keys = {group: group_key(name) for group, (_, name) in names.items()}
+        return np.array([keys[group] for group in groups.tolist()], np.int64)
 
     def features(self, extractor: Extractor) -> np.ndarray:
         if (ready := extractor.ready_made(self.items)) is not None:
@@ -48,14 +67,18 @@ class ImageSet:
         return self._blocks[key]
 
 
-def open_dataset(dataset: Dataset, strict: bool = False) -> tuple[ImageSet, Labels]:
+def open_dataset(
+    dataset: Dataset, strict: bool = False, related: str = "all"
+) -> tuple[ImageSet, Labels]:
     """Opens each image once. Those that cannot be read are skipped, and their labels with them."""
     items, failures = dataset.items, list[Skipped]()
     if strict and dataset.skipped:
         raise _refusal(dataset.skipped[0])
     if are_vectors(items):
         hashes = np.array([content_hash(row) for row in items], object)
-        return ImageSet(items, dataset.names, hashes, None, dataset.skipped), dataset.labels
+        return ImageSet(
+            items, dataset.names, hashes, None, dataset.skipped, related
+        ), dataset.labels
 
     def fail(row: int, cause: str) -> None:
         failures.append(Skipped(dataset.names[row], cause))
@@ -67,13 +90,25 @@ def open_dataset(dataset: Dataset, strict: bool = False) -> tuple[ImageSet, Labe
             )
 
     with Cache(enabled=isinstance(items, list)) as cache:
-        results = tracked(extract_each(items, Fingerprint(), cache), "Reading images", len(items))
-        prints, hashes, _ = stack_features(results, len(items), fail)
+        results = tracked(extract_each(items, Miniature(), cache), "Reading images", len(items))
+        miniatures, hashes, _ = stack_features(results, len(items), fail)
     kept, rows = dataset.take(hashes != ""), np.flatnonzero(hashes != "")
     images = ImageSet(
-        kept.items, kept.names, hashes[rows], taken(prints, rows), kept.skipped + failures
+        kept.items,
+        kept.names,
+        hashes[rows],
+        taken(miniatures, rows),
+        kept.skipped + failures,
+        related,
     )
     return images, kept.labels
+
+
+def group_key(name: str) -> int:
+    """A number of 63 bits. A name that is one already, from an embed file, stays as it is."""
+    if name.isdecimal() and 1 << 62 <= int(name) < 1 << 63:
+        return int(name)
+    return int(content_hash(name.encode(errors="replace")), 16) % (1 << 62) + (1 << 62)
 
 
 def _refusal(skip: Skipped) -> FirstsightError:

@@ -1,31 +1,29 @@
-"""Finding copies, other exposures and bursts, so that they stay on one side of every split.
+"""Finding copies, other exposures, crops and bursts, so that they stay on one side of every split.
 
-Two pictures are related when their fingerprints correlate far better than each does with its
-crowd, the pictures that are merely similar. In a set of centred digits the crowd is close, and only
-near copies stand out. Groups merge by their average correlation, so one chance match between two
-groups does not chain them together.
+Candidates are found cheaply, and each pair is verified. Groups are the chains of verified pairs.
+A frame's likeliest candidates are all in its own burst, so a group that has grown searches again,
+among the pictures outside it, as in Borůvka's algorithm.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from firstsight.images.fingerprint import directions
-from firstsight.neighbors.exact import ExactIndex
+from firstsight.images.candidates import IDENTITY, CandidateSearch, Pairs
+from firstsight.images.miniature import Miniature
+from firstsight.images.verification import Verifier
 from firstsight.utils.arrays import blocks
-from firstsight.utils.scratch import filled, taken
+from firstsight.utils.files import derived
+from firstsight.utils.parallel import parallel_map
+from firstsight.utils.progress import tracked
+from firstsight.utils.scratch import taken
 
-# The correlation that a pair needs, by that of its crowd.
-_CROWD = (0.15, 0.3, 0.48, 0.9, 1.0)
-_RELATED = (0.47, 0.55, 0.92, 0.995, 1.0001)
-_COPY = (0.96, 0.96, 0.98, 0.998, 1.0001)
-_CROWD_RANK = 48
-_LINKS = 12
-_LEAF_SIZE, _TREES = 8192, 4
+VERSION = 1  # of the method, whose answers are cached
+_MOST_ROUNDS, _LIKELIEST_AGAIN = 12, 3
+_PAIRS_IN_STEP, _PAIRS_IN_TASK = 1024, 64
 
 
 @dataclass(frozen=True)
@@ -33,38 +31,17 @@ class Relations:
     """Each array numbers the items' groups. An item with no relatives is a group of one."""
 
     copies: np.ndarray  # the same picture: equal, re-encoded or resized
-    related: np.ndarray  # those, and other exposures and bursts
+    related: np.ndarray  # those, and mirrored, turned and cropped ones, exposures and bursts
 
 
-def find_relations(hashes: np.ndarray, prints: np.ndarray | None) -> Relations:
-    _, first, equal = np.unique(hashes, return_index=True, return_inverse=True)
-    if prints is None or len(first) < 2:
+def find_relations(hashes: np.ndarray, miniatures: np.ndarray | None) -> Relations:
+    """They depend on the pictures alone, and not on their names or order."""
+    distinct, first, equal = np.unique(hashes, return_index=True, return_inverse=True)
+    if miniatures is None or len(first) < 2:
         return Relations(equal, equal)
-    prints = taken(prints, first)
-    pairs, correlations, crowd = _candidates(prints)
-    closest_first = np.argsort(-correlations, kind="stable")
-    pairs, correlations = pairs[closest_first], correlations[closest_first]
-    copies, related = (
-        _merge(
-            prints,
-            crowd,
-            pairs[correlations > np.interp(crowd[pairs].mean(axis=1), _CROWD, needed)],
-            needed,
-        )
-        for needed in (_COPY, _RELATED)
-    )
-    return Relations(copies[equal], united(copies, related)[equal])
-
-
-def grouped(given: np.ndarray, relations: Relations) -> np.ndarray:
-    """Groups that were given outright stand in for found ones, but copies always stay together."""
-    if all(group is None for group in given):
-        return relations.related
-    found = [
-        mine if group is None else None
-        for group, mine in zip(given, relations.related, strict=True)
-    ]
-    return united(given, relations.copies, np.array(found, dtype=object))
+    key = sha256(f"{VERSION} {Miniature.version} {distinct.tolist()}".encode()).hexdigest()
+    stored = derived(f"relations-{key}", lambda: _find(taken(miniatures, first)).tobytes())
+    return Relations(*np.frombuffer(stored, np.int64).reshape(2, -1)[:, equal])
 
 
 def united(*groupings: np.ndarray) -> np.ndarray:
@@ -75,60 +52,52 @@ def united(*groupings: np.ndarray) -> np.ndarray:
         for item, group in enumerate(grouping.tolist()):
             if group is not None and first_of.setdefault(group, item) != item:
                 links.append((first_of[group], item))
-    return _components(len(groupings[0]), links)
+    return _joined(np.arange(len(groupings[0])), *np.array(links, int).reshape(-1, 2).T)
 
 
-def _components(count: int, links: list[tuple[int, int]]) -> np.ndarray:
-    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), (count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+def _find(miniatures: np.ndarray) -> np.ndarray:
+    search, verifier = CandidateSearch(miniatures), Verifier(miniatures)
+    related, unmoved = np.arange(len(miniatures)), []
+    leaves = list(search.leaves())
+    for leaf in tracked(leaves, "Finding related images", len(leaves)):
+        asking, alone = leaf, np.arange(len(miniatures))
+        for is_first in [True] + [False] * _MOST_ROUNDS:
+            if is_first:
+                pairs = search.pairs(asking, leaf, alone, search.likeliest)
+                unmoved.append(pairs.take((pairs.warps == IDENTITY).all(axis=1)))
+            else:
+                pairs = search.pairs(asking, leaf, related, _LIKELIEST_AGAIN)
+            before, related = related, _link(related, verifier.shortlist(pairs), verifier)
+            has_grown = np.bincount(related)[related[leaf]] > np.bincount(before)[before[leaf]]
+            if not len(asking := leaf[has_grown]):
+                break
+    return np.stack([_copies(unmoved, related, verifier), related])
 
 
-def _candidates(prints: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pairs of near neighbours, their correlations, and each item's crowd."""
-    pairs, correlations, crowd = [], [], np.zeros(len(prints))
-    for leaf in _leaves(prints):
-        vectors = directions(prints[leaf])
-        rank, own = max(1, min(_CROWD_RANK, len(leaf) - 1 - len(leaf) // 2)), np.arange(len(leaf))
-        found = ExactIndex(vectors, "cosine").search(vectors, rank, own, own)
-        if rank > 1:
-            crowd[leaf] = np.maximum(crowd[leaf], 1 - found.distances[:, -1])
-        query, place = np.nonzero(1 - found.distances[:, :_LINKS] > _RELATED[0])
-        pairs.append(np.column_stack([leaf[query], leaf[found.rows[query, place]]]))
-        correlations.append(1 - found.distances[query, place])
-    return np.concatenate(pairs), np.concatenate(correlations), crowd
+def _link(groups: np.ndarray, pairs: Pairs, verifier: Verifier) -> np.ndarray:
+    """Pairs that earlier ones have already joined are not verified."""
+    for step in map(pairs.take, blocks(len(pairs), 1, _PAIRS_IN_STEP)):
+        step = step.take(groups[step.first] != groups[step.second])
+        tasks = map(step.take, blocks(len(step), 1, _PAIRS_IN_TASK))
+        if found := [(p.first, p.second) for p in parallel_map(verifier.related, tasks) if len(p)]:
+            groups = _joined(groups, *np.hstack(found))
+    return groups
 
 
-def _leaves(prints: np.ndarray) -> Iterator[np.ndarray]:
-    """All the rows, or for many the leaves of random trees, which keeps the search linear."""
-    random = np.random.default_rng(0)
-    pending = [np.arange(len(prints))] * (1 if len(prints) <= 2 * _LEAF_SIZE else _TREES)
-    largest = len(prints) if len(pending) == 1 else _LEAF_SIZE
-    while pending:
-        if len(rows := pending.pop()) <= largest:
-            yield rows
-        else:
-            one, other = directions(prints[random.choice(rows, 2, replace=False)])
-            parts = blocks(len(rows), prints.shape[1])
-            sides = np.concatenate([directions(prints[rows[p]]) @ (one - other) for p in parts])
-            pending += np.array_split(rows[np.argsort(sides)], 2)
+def _copies(unmoved: list[Pairs], related: np.ndarray, verifier: Verifier) -> np.ndarray:
+    """Copies do not chain, as frames do: each must match the first of its group."""
+    first, second = np.hstack([(pairs.first, pairs.second) for pairs in unmoved])
+    pairs = Pairs.unwarped(first, second).take(related[first] == related[second])
+    pairs, rows = pairs.take(verifier.are_copies(pairs)), np.arange(len(related))
+    chains = _joined(rows, pairs.first, pairs.second)
+    leaders = np.unique(chains, return_index=True)[1][chains]
+    pairs = Pairs.unwarped(rows, leaders).take(rows != leaders)
+    pairs = pairs.take(verifier.are_copies(pairs))
+    return _joined(rows, pairs.first, pairs.second)
 
 
-def _merge(
-    prints: np.ndarray, crowd: np.ndarray, pairs: np.ndarray, needed: tuple[float, ...]
-) -> np.ndarray:
-    paired = np.unique(pairs)
-    sets, links = DisjointSet(range(len(paired))), []
-    sums = filled(
-        (len(paired), prints.shape[1] + 1),
-        np.float32,
-        lambda part: np.column_stack([directions(prints[paired[part]]), crowd[paired[part]]]),
-    )
-    for one, other in np.searchsorted(paired, pairs):
-        if (one := sets[one]) == (other := sets[other]):
-            continue
-        mine, theirs = sums[one] / sets.subset_size(one), sums[other] / sets.subset_size(other)
-        if mine[:-1] @ theirs[:-1] > np.interp((mine[-1] + theirs[-1]) / 2, _CROWD, needed):
-            sets.merge(one, other)
-            sums[sets[one]] = sums[one] + sums[other]
-            links.append((paired[one], paired[other]))
-    return _components(len(prints), links)
+def _joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The groups after those of each pair of rows are made one."""
+    links = np.ones(len(first)), (groups[first], groups[second])
+    graph = coo_array(links, (len(groups), len(groups)))
+    return connected_components(graph, directed=False)[1].astype(np.int64)[groups]

@@ -14,9 +14,17 @@ from firstsight.data import limits
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.utils.scratch import converted, is_large
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EXPECTED = "a firstsight model"
-_TYPES = {"U8": "u1", "I8": "i1", "I32": "<i4", "F16": "<f2", "F32": "<f4", "F64": "<f8"}
+_TYPES = {
+    "U8": "u1",
+    "I8": "i1",
+    "I32": "<i4",
+    "I64": "<i8",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+}
 
 
 def pack(header: dict[str, Any], arrays: dict[str, np.ndarray], path: Path) -> None:

@@ -13,9 +13,10 @@ from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.stream import features_of
 from firstsight.model.calibration import Calibration
-from firstsight.model.heads import Head
+from firstsight.model.heads import Head, NeighborHead
 from firstsight.model.predictions import PredictOptions, predict_items
 from firstsight.model.training_index import TrainingIndex
+from firstsight.neighbors.packed import Neighbors
 from firstsight.transforms.affine import Affine
 from firstsight.utils.scratch import filled
 
@@ -78,6 +79,16 @@ class Model:
                 f"This model takes vectors of {self.width} numbers, not {X.shape[1]}."
             )
         return self.head.scores(self.transform(X, rows))
+
+    def nearest(self, X: np.ndarray, count: int) -> Neighbors:
+        """Places in the training index. For k-NN they are those that vote."""
+        if isinstance(self.head, NeighborHead):
+            return self.head.index.search(self.transform(X), min(count, len(self.head.rows)))
+        return self.training_index.sketch.nearest(X, count)
+
+    def is_unknown(self, X: np.ndarray) -> np.ndarray:
+        index = self.training_index
+        return index.sketch.nearest(X, 1).distances[:, 0] > index.unknown_beyond
 
     def check_made_by(self, theirs: dict[str, Any] | None, source: object) -> None:
         """Refuses vectors that `embed` made in another way."""

@@ -115,18 +115,18 @@ def _answer_images(
 
 def predict_vectors(model: "Model", X: np.ndarray, options: PredictOptions) -> Iterator[Answer]:
     """For each row: `label`, `confidence`, `top`, and where they apply `declined` and `nearest`."""
-    probabilities, index, near = model.probabilities(X), model.training_index, None
-    if options.unknown or options.explain:
-        near = index.landmarks.nearest(model.transform(X), _EXPLAINED_BY)
+    probabilities, index = model.probabilities(X), model.training_index
+    is_unknown = model.is_unknown(X) if options.unknown else np.zeros(len(X), bool)
+    near = model.nearest(X, _EXPLAINED_BY) if options.explain else None
     for row, chances in enumerate(probabilities):
         ranked = np.argsort(-chances, kind="stable")[: options.top]
         top = [{"label": model.classes[c], "confidence": float(chances[c])} for c in ranked]
         answer: Answer = {**top[0], "top": top}
-        if near and options.unknown and near.distances[row, 0] > index.unknown_beyond:
+        if is_unknown[row]:
             answer |= {"label": None, "declined": "unknown"}
         elif chances.max() < options.min_confidence:
             answer |= {"label": None, "declined": "unsure"}
-        if near and options.explain:
+        if near:
             answer["nearest"] = [
                 {"path": index.names[i], "label": model.classes[index.labels[i]], "distance": far}
                 for i, far in zip(near.rows[row], near.distances[row].tolist(), strict=True)

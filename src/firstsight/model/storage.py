@@ -17,7 +17,7 @@ from firstsight.model import container
 from firstsight.model.calibration import Calibration
 from firstsight.model.heads import CLASSIFIERS, Head, LinearHead, NeighborHead
 from firstsight.model.model import Model
-from firstsight.model.training_index import Landmarks, TrainingIndex
+from firstsight.model.training_index import Sketch, TrainingIndex
 from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
@@ -39,15 +39,16 @@ def write_model(model: Model, path: Path) -> None:
         "width": model.width,
         "classifier": head.classifier,
         "sharpness": model.calibration.inverse_temperature,
-        "metric": index.landmarks.metric,
+        "sketch_metric": index.sketch.metric,
         "unknown_beyond": index.unknown_beyond,
     }
     arrays = {
         **vars(model.transform),
         "class_weights": model.class_weights,
         "offsets": model.calibration.offsets,
-        "rows": index.landmarks.rows,
-        "projection": index.landmarks.projection,
+        **{f"sketch_{name}": part for name, part in vars(index.sketch.transform).items()},
+        "sketch_rows": index.sketch.rows,
+        "groups": index.groups,
         "labels": index.labels.astype(np.int32),
         "names": np.frombuffer(json.dumps(index.names).encode(), np.uint8),
         "hashes": index.hashes,
@@ -56,7 +57,8 @@ def write_model(model: Model, path: Path) -> None:
     if isinstance(head, LinearHead):
         arrays |= {"coef": head.coef, "intercept": head.intercept}
     else:
-        header |= {"k": head.k, "vote": head.vote, "search": head.search}
+        header |= {"k": head.k, "vote": head.vote, "search": head.search, "metric": head.metric}
+        arrays["rows"] = head.rows
     container.pack(header, {name: a for name, a in arrays.items() if a is not None}, path)
 
 
@@ -67,10 +69,25 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Model:
     header, arrays = container.unpack(path)
     with damage_in(path, container.EXPECTED):
         try:
+            if header["format_version"] == 1:
+                header, arrays = _from_version_1(header, arrays)
             model = _model(header, _Arrays(arrays), path.resolve().parent)
         except FirstsightError as error:  # so that the message names the file
             raise ValueError(str(error).rstrip(".")) from error
     return replace(model, extractor=on_device(model.extractor, device))
+
+
+def _from_version_1(
+    header: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Its sketch is its training rows after its own transform, and then any projection."""
+    transform = Affine(*map(arrays.get, ("mean", "gains", "matrix")))
+    if (signs := arrays.get("projection")) is not None:
+        transform = transform.then(signs / np.float32(np.sqrt(signs.shape[1])))
+    sketch = {f"sketch_{name}": part for name, part in vars(transform).items() if part is not None}
+    return header | {"sketch_metric": header["metric"]}, arrays | sketch | {
+        "sketch_rows": arrays["rows"]
+    }
 
 
 @dataclass(frozen=True)
@@ -96,6 +113,12 @@ class _Arrays:
     def optional(self, name: str, types: tuple[str, ...], *shape: int | None) -> np.ndarray | None:
         return self.get(name, types, *shape) if name in self.stored else None
 
+    def transform(self, prefix: str, width: int) -> Affine:
+        mean, gains = (self.optional(prefix + name, _FLOATS, width) for name in ("mean", "gains"))
+        return Affine(
+            mean, gains, self.optional(f"{prefix}matrix", (*_FLOATS, "int8"), width, None)
+        )
+
 
 def _model(header: dict[str, Any], arrays: _Arrays, folder: Path) -> Model:
     classes, width, sharpness = header["classes"], header["width"], header["sharpness"]
@@ -106,12 +129,8 @@ def _model(header: dict[str, Any], arrays: _Arrays, folder: Path) -> Model:
     _require({type(name) for name in classes} in ({str}, {int}, {bool}), "its classes are wrong")
     _require(type(width) is int and width > 0, "its width is wrong")
     _require(isinstance(sharpness, float) and 0 < sharpness < 1e100, "its calibration is wrong")
-    transform = Affine(
-        arrays.optional("mean", _FLOATS, width),
-        arrays.optional("gains", _FLOATS, width),
-        arrays.optional("matrix", _FLOATS, width, None),
-    )
-    index = _training_index(header, arrays, transform.width_for(width), len(classes))
+    transform = arrays.transform("", width)
+    index = _training_index(header, arrays, width, len(classes))
     return Model(
         classes,
         arrays.get("class_weights", _FLOATS, len(classes)),
@@ -136,10 +155,8 @@ def _extractor(spec: dict[str, Any] | None, folder: Path) -> Extractor:
 def _training_index(
     header: dict[str, Any], arrays: _Arrays, width: int, class_count: int
 ) -> TrainingIndex:
-    projection = arrays.optional("projection", ("int8",), width, None)
-    rows = arrays.get(
-        "rows", (*_ROWS, "float16"), None, width if projection is None else projection.shape[1]
-    )
+    transform = arrays.transform("sketch_", width)
+    rows = arrays.get("sketch_rows", (*_ROWS, "float16"), None, transform.width_for(width))
     labels = arrays.get("labels", ("int32",), len(rows))
     names = json.loads(arrays.get("names", ("uint8",), None).tobytes())
     _require(labels.min() >= 0 and labels.max() < class_count, "a label is out of range")
@@ -148,14 +165,15 @@ def _training_index(
         "its names are wrong",
     )
     _require(isinstance(header["unknown_beyond"], float | None), "its threshold is wrong")
-    check_choice("the metric", header["metric"], METRICS)
+    check_choice("the metric", header["sketch_metric"], METRICS)
     return TrainingIndex(
-        Landmarks(rows, header["metric"], projection),
+        Sketch(transform, rows, header["sketch_metric"]),
+        header["unknown_beyond"],
         names,
         labels,
         arrays.get("hashes", ("uint8",), len(rows), 16),
+        arrays.optional("groups", ("int64",), len(rows)),
         arrays.optional("fingerprints", ("uint8",), len(rows), fingerprint.LENGTH),
-        header["unknown_beyond"],
     )
 
 
@@ -168,8 +186,9 @@ def _head(header: dict[str, Any], arrays: _Arrays, width: int, index: TrainingIn
             arrays.get("intercept", _FLOATS, count),
         )
         return LinearHead(header["classifier"], coef, intercept)
-    rows, k = arrays.get("rows", _ROWS, None, width), header["k"]
+    rows, k = arrays.get("rows", _ROWS, len(index.labels), width), header["k"]
     _require(type(k) is int and 1 <= k <= len(rows), "its k is wrong")
+    check_choice("the metric", header["metric"], METRICS)
     check_choice("the vote", header["vote"], VOTES)
     check_choice("the search", header["search"], SEARCHES)
     return NeighborHead(

@@ -44,6 +44,15 @@ def accuracy_in_words(scores: Record) -> str:
     return f"{share} right (95% interval {low:.1%} to {high:.1%}){method}"
 
 
+def clearly_lower_unfamiliar(record: Record) -> Record | None:
+    """The accuracy on unfamiliar images, if it is lower than the main one by more than chance."""
+    unfamiliar, scores = record.get("unfamiliar"), record.get("test") or record.get("validation")
+    if not unfamiliar or not scores:
+        return None
+    is_lower = scores["accuracy"] > max(unfamiliar["interval"][1], unfamiliar["accuracy"] + 0.03)
+    return unfamiliar if is_lower else None
+
+
 def weakest_classes(scores: Record) -> list[tuple[str, Record]]:
     """Those that were not tested come last."""
     rows = scores["per_class"].items()

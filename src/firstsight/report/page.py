@@ -11,7 +11,7 @@ from firstsight.data.labels import Labels
 from firstsight.data.reading import causes
 from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment
-from firstsight.evaluation.audit import Suspect, find_suspects, findings_record
+from firstsight.evaluation.audit import Suspect, find_suspects
 from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
@@ -29,48 +29,50 @@ _MISTAKES, _NEIGHBOURS, _SUSPECTS, _GROUPS, _GROUP_SIZE, _MAP_POINTS = 12, 3, 18
 
 def run_report(run: "Run") -> bytes:
     record = run.record
-    with Cache() as cache:
-        thumbnails = Thumbnails(run.images, run.labels, run.model, cache, None)
-        found = {
-            kind: [
-                list(map(thumbnails.of_example, _varied(g, run.labels))) for g in groups[:_GROUPS]
-            ]
-            for kind, groups in vars(run.audit).items()
-        }
-        return _render(
-            run, run.tested or run.validated, thumbnails, run.suspects, record,
-            is_test=bool(run.tested), groups=found, robustness=None,
-            contenders=formatting.best_of_each(record) if record["trials"] else [],
-            curves=charts.validation_curves(record) if record["trials"] else {},
-        )  # fmt: skip
+    return _render(
+        run, run.tested or run.validated, None, run.suspects, record,
+        is_test=bool(run.tested), robustness=None,
+        contenders=formatting.best_of_each(record) if record["trials"] else [],
+        curves=charts.validation_curves(record) if record["trials"] else {},
+    )  # fmt: skip
 
 
-def evaluation_report(
-    result: "Evaluation", robustness: Robustness | None, training_folder: Path | None
-) -> bytes:
-    model, images, labels = result.model, result.images, result.labels
-    suspects = find_suspects([result.tested.answers], images.names, labels, model.classes)
-    record = findings_record(result.findings, images.skipped) | {
+def evaluation_report(result: "Evaluation", robustness: Robustness | None) -> bytes:
+    model = result.model
+    suspects = find_suspects(
+        [result.tested.answers], result.images.names, result.labels, model.classes
+    )
+    record = result.record | {
         "best": {"classifier": model.head.classifier},
         "features": model.extractor.spec(),
         "suspects": [suspect.record() for suspect in suspects],
     }
-    with Cache() as cache:
-        thumbnails = Thumbnails(images, labels, model, cache, training_folder)
-        return _render(
-            result, result.tested, thumbnails, suspects, record,
-            is_test=True, groups={}, robustness=robustness, contenders=[], curves={},
-        )  # fmt: skip
+    return _render(
+        result, result.tested, result.training_folder, suspects, record,
+        is_test=True, robustness=robustness, contenders=[], curves={},
+    )  # fmt: skip
 
 
 def _render(
     result: "Run | Evaluation",
     assessment: Assessment | None,
-    thumbnails: Thumbnails,
+    training_folder: Path | None,
     suspects: list[Suspect],
     record: dict[str, Any],
     **sections: Any,
 ) -> bytes:
+    with Cache() as cache:
+        thumbnails = Thumbnails(result.images, result.labels, result.model, cache, training_folder)
+        sections["suspects"] = [
+            (thumbnails.of_example(one.row), one) for one in suspects[:_SUSPECTS]
+        ]
+        sections["groups"] = {
+            kind: [
+                list(map(thumbnails.of_example, _varied(g, result.labels))) for g in found[:_GROUPS]
+            ]
+            for kind, found in vars(result.audit).items()
+        }
+        sections |= _answers(result, assessment.answers, thumbnails) if assessment else {}
     environment = Environment(
         loader=PackageLoader("firstsight.report"), autoescape=True, undefined=StrictUndefined,
         trim_blocks=True, lstrip_blocks=True, finalize=_cut_short,
@@ -82,10 +84,8 @@ def _render(
         record=record,
         scores=assessment and vars(assessment.scores),
         features=Path(result.model.extractor.name).name,
-        suspects=[(thumbnails.of_example(one.row), one) for one in suspects[:_SUSPECTS]],
         skipped=causes(result.images.skipped),
         templates=class_templates(result.model),
-        **(_answers(result, assessment.answers, thumbnails) if assessment else {}),
         **sections,
     )
     return page.encode(errors="replace")
@@ -105,7 +105,7 @@ def _answers(
     colours = charts.class_colours(len(classes))
 
     worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
-    found = model.training_index.landmarks.nearest(model.transform(X[rows[worst]]), _NEIGHBOURS + 1)
+    found = model.nearest(X[rows[worst]], _NEIGHBOURS + 1)
     mistakes = []
     for place, nearest in zip(worst, found.rows, strict=True):
         picture, near = (

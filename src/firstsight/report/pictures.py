@@ -46,7 +46,7 @@ class Thumbnails:
     def of_training_image(self, row: int) -> Picture:
         index = self._model.training_index
         name, label = index.names[row], self._model.classes[index.labels[row]]
-        return Picture(name, label, self._uri(index.hashes[row].tobytes().hex(), name))
+        return Picture(name, label, self._uri(index.hex_hashes[row], name))
 
     def _uri(self, digest: str, name: str = "") -> str | None:
         if stored := self._cache.get(key := f"preview {digest}"):

@@ -1,6 +1,6 @@
 """A run or an evaluation in a few lines, each a heading and a text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 
 from rich.cells import cell_len
@@ -44,16 +44,19 @@ def run_summary(record: Record) -> Lines:
     if "recall" in best:
         yield "Search", f"approximate: it finds {best['recall']:.1%} of the 10 nearest, on a sample"
     if scores := record["test"] or validation:
-        yield from score_summary(scores, is_test=bool(record["test"]))
+        yield from score_summary(scores, bool(record["test"]), _unfamiliar(record))
     suspects, how_many = formatting.sure_suspects(record)
     if suspects:
         yield "Check", f"{how_many} that may be wrong, or just hard: {some_of(suspects, 3)}"
 
 
-def score_summary(scores: Record, is_test: bool = True) -> Lines:
+def score_summary(
+    scores: Record, is_test: bool = True, beside: Iterable[tuple[str, str]] = ()
+) -> Lines:
     yield "Test" if is_test else "Validation", formatting.accuracy_in_words(scores)
     if not is_test:
         yield "", "There is no test set. This figure chose the model, so it is a little high."
+    yield from beside
     are_many = len(scores["classes"]) > _CLASSES_SHOWN
     figures = "balanced {balanced_accuracy:.1%}, " + "top-5 {top5_accuracy:.1%}, " * are_many
     yield "", (figures + "calibration error {calibration_error:.3f}").format_map(scores)
@@ -86,10 +89,29 @@ def as_html(lines: Lines, warnings: list[str]) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
+def _unfamiliar(record: Record) -> Lines:
+    if unfamiliar := formatting.clearly_lower_unfamiliar(record):
+        share, (low, high) = unfamiliar["accuracy"], unfamiliar["interval"]
+        yield (
+            "Unfamiliar",
+            f"{share:.1%} right ({low:.1%} to {high:.1%}) with look-alikes held out",
+        )
+        yield "", "Expect the first figure for more images of the same objects and scenes."
+        yield "", "For new objects, places or cameras it may fall as far as the second."
+
+
 def _changes(changes: Record) -> str:
     parts = [f"{n:,} {what}" for what in ("added", "removed", "relabelled") if (n := changes[what])]
     for what in ("added", "removed"):
         if names := changes[f"classes_{what}"]:
             parts.append(f"classes {what}: {some_of(names)}")
+    for name, values in changes["settings"].items():
+        parts.append("--{} from {} to {}".format(name.replace("_", "-"), *map(_as_flag, values)))
     text, then = f"{', '.join(parts) or 'none'} since the earlier run", changes["earlier_accuracy"]
     return text if then is None else f"{text} (it scored {then:.1%})"
+
+
+def _as_flag(value: object) -> str:
+    if value is None or value == []:
+        return "its default"
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

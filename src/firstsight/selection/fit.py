@@ -23,7 +23,7 @@ from firstsight.utils.scratch import filled
 @dataclass(frozen=True)
 class Fit:
     task: Task
-    train_rows: np.ndarray
+    train_rows: np.ndarray  # one of each set of copies
     spec: Spec
     transform: Affine
     head: Head
@@ -38,7 +38,7 @@ class Fit:
     @classmethod
     def of(cls, task: Task, rows: np.ndarray, spec: Spec, calibration: Calibration) -> "Fit":
         fold = TransformedFold.fit(task, Fold(rows, rows[:0]), spec.scale, spec.reduce)
-        return cls(task, rows, spec, fold.transform, *spec.fit(fold), calibration)
+        return cls(task, fold.train_rows, spec, fold.transform, *spec.fit(fold), calibration)
 
     @property
     def winner(self) -> Trial | None:
@@ -91,9 +91,9 @@ def nested_answers(
     return Answers.joined(answers) if answers else None
 
 
-def label_check_answers(fit: Fit) -> list[Answers]:
+def label_check_answers(fit: Fit, rows: np.ndarray) -> list[Answers]:
     """A given validation set says nothing of the training labels, so the winner is folded too."""
-    task, rows = fit.task, fit.train_rows
+    task = fit.task
     folds = (
         cross_folds(rows, task.labels, task.groups, 3, task.seed) if len(rows) <= plan.LARGE else []
     )
@@ -101,16 +101,16 @@ def label_check_answers(fit: Fit) -> list[Answers]:
     return [fit.refit(fold.train).answers(fold.held_out) for fold in folds_in_turn]
 
 
-def out_of_fold_probabilities(fit: Fit) -> np.ndarray:
+def out_of_fold_probabilities(fit: Fit, train: np.ndarray) -> np.ndarray:
     """For every row, from a fit that never saw it. A row that no fold can hold out gets 1/K."""
     task, count = fit.task, len(fit.task.classes)
     probabilities = filled((len(task.X), count), float, lambda _: 1 / count)
-    if len(others := np.setdiff1d(np.arange(len(task.X)), fit.train_rows)):
+    if len(others := np.setdiff1d(np.arange(len(task.X)), train)):
         probabilities[others] = fit.calibration(fit.scores(others))
     folds = (
         fit.folds
         if len(fit.folds) > 1
-        else cross_folds(fit.train_rows, task.labels, task.groups, plan.FOLDS, task.seed)
+        else cross_folds(train, task.labels, task.groups, plan.FOLDS, task.seed)
     )
     for fold in folds:
         probabilities[fold.held_out] = fit.calibration(fit.refit(fold.train).scores(fold.held_out))

@@ -8,9 +8,9 @@ import numpy as np
 from firstsight.data import limits
 from firstsight.data.dataset import some_of
 from firstsight.data.folders import EXPECTED
-from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, Labels
+from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, VAL, Labels
 from firstsight.errors import FirstsightError, import_extra
-from firstsight.findings import warn
+from firstsight.findings import CRITICAL, warn
 from firstsight.selection.splits import FREE, Fold, cross_folds, one_fold, stratified_group_split
 from firstsight.settings import Settings
 
@@ -41,18 +41,26 @@ def check_before_work(labels: Labels, settings: Settings) -> None:
         import_extra("faiss", "ann", "--search approximate")
 
 
+def applicable(settings: Settings, labels: Labels) -> Settings:
+    """Without the flags that given splits leave nothing to do."""
+    for name, split, what in (
+        ("test_size", TEST, "A test set"),
+        ("folds", VAL, "A validation set"),
+    ):
+        if split in labels.splits and getattr(settings, name) is not None:
+            warn("unused-flag", f"{what} is given, so --{name.replace('_', '-')} is not used.")
+            settings = replace(settings, **{name: None})  # type: ignore[arg-type]
+    return settings
+
+
 def with_test_split(
     labels: Labels, groups: np.ndarray, settings: Settings, earlier: list[str | None] | None
 ) -> Labels:
     """Every image gets a split. `earlier` gives the splits of an earlier run, to be kept."""
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
-    if TEST in splits:
-        if settings.test_size is not None:
-            warn("unused-flag", "A test set is given, so --test-size is not used.")
-        return replace(labels, splits=splits)
     pool = np.flatnonzero(splits == TRAIN)
     before, share = [earlier[row] if earlier else None for row in pool], settings.test_size
-    if share is None:
+    if share is None and TEST not in splits:
         share = TEST_SIZE if len(splits) >= TINY or TEST in before else 0
     if share:
         codes = np.unique(labels.values[pool], return_inverse=True)[1]
@@ -64,6 +72,17 @@ def with_test_split(
     return replace(labels, splits=splits)
 
 
+def needs_nested_estimate(labels: Labels, settings: Settings) -> bool:
+    """Whether the test split that we made is too small for the figure to rest on it."""
+    count, tested = len(labels.splits), len(labels.rows_in(TEST))
+    share = TEST_SIZE if settings.test_size is None else settings.test_size
+    return count < LARGE and tested < min(TINY * TEST_SIZE, share * count / 2)
+
+
+def validation_share(count: int) -> float:
+    return min(0.2, _VALIDATION_ROWS / count)
+
+
 def validation_folds(
     train: np.ndarray, val: np.ndarray, labels: np.ndarray, groups: np.ndarray, settings: Settings
 ) -> tuple[list[Fold], str]:
@@ -71,17 +90,37 @@ def validation_folds(
     if len(val):
         return [Fold(train, val)], "the given validation set"
     if settings.folds is None and len(train) > LARGE:
-        share = min(0.2, _VALIDATION_ROWS / len(train))
-        folds = one_fold(train, labels, groups, share, settings.seed)
+        folds = one_fold(train, labels, groups, validation_share(len(train)), settings.seed)
         return folds, "one validation split, as the data is large"
     folds = cross_folds(train, labels, groups, settings.folds or FOLDS, settings.seed)
     return folds, f"{len(folds)}-fold cross-validation"
 
 
 def check_classes(labels: Labels, groups: np.ndarray, settings: Settings) -> None:
-    train, folds = labels.rows_in(TRAIN), settings.folds or FOLDS
+    """Names the classes that are too small, or too much one group, to be validated and tested."""
+    folds, train = settings.folds or FOLDS, labels.rows_in(TRAIN)
+    images = Counter(labels.values[train])
     counts = Counter(
         label for label, _ in set(zip(labels.values[train], groups[train], strict=True))
     )
-    if small := some_of([f"{name} ({n})" for name, n in sorted(counts.items()) if n < folds], 10):
-        warn("small-class", f"Kept, but with too few unrelated images for {folds} folds: {small}.")
+    override = (
+        "If they are not really related, use --related copies, or give the true groups with "
+        "--group-column or --group-pattern."
+    )
+    if labels.groups.any():
+        override = "If they need not stay together, give smaller groups, or none."
+    merged = [name for name, n in sorted(counts.items()) if n == 1 and images[name] >= folds]
+    if merged:
+        message = f"All the training images of a class are related: {some_of(merged, 10)}."
+        warn("one-group", f"{message} It cannot be validated.", override, CRITICAL)
+    elif (largest := np.bincount(groups).max()) > max(folds, len(groups) / 2):
+        message = f"{largest:,} of the {len(groups):,} images are related, and stay in one split."
+        warn("one-group", message, override, CRITICAL)
+    small = [
+        f"{name} ({n})" for name, n in sorted(counts.items()) if n < folds and name not in merged
+    ]
+    if small:
+        message = (
+            f"Kept, but with too few unrelated images for {folds} folds: {some_of(small, 10)}."
+        )
+        warn("small-class", message)

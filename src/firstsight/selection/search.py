@@ -38,9 +38,10 @@ def search(
         families, dropped = _screen(task, folds[0], families, settings)
     each = tracked(_sweep(task, folds, families, settings), "Comparing classifiers", len(families))
     if not (trials := [trial for of_family in each for trial in of_family]):
+        fewest = min(len(task.distinct(fold.train)) for fold in folds)
         raise FirstsightError(
-            f"--k {min(settings.k or KS)} is more than the {min(len(f.train) for f in folds):,} "
-            "training images that a fold has."
+            f"--k {min(settings.k or KS)} is more than the {fewest:,} different training images "
+            "that a fold has."
         )
     return trials, dropped
 
@@ -63,6 +64,7 @@ def _screen(
 
     One kind may yet overtake the other, and is dropped only if it is far behind.
     """
+    fold = Fold(task.distinct(fold.train), fold.held_out)
     one_of_each = np.unique(task.labels[fold.train], return_index=True)[1]
     picked = fixed_sample(len(fold.train), max(_SCREENING_ROWS, len(fold.train) // 10))
     train = fold.train[np.union1d(picked, one_of_each)]

@@ -35,7 +35,8 @@ def stratified_group_split(
     for row, group in enumerate(groups.tolist()):
         members[group].append(row)
     label_of, part_of, totals = labels.tolist(), parts.tolist(), Counter(labels.tolist())
-    held: list[Counter[int]] = [Counter() for _ in shares]
+    held: list[dict[int, float]] = [defaultdict(float) for _ in shares]
+    in_first_part: set[int] = set()
     filled = [0] * len(shares)
 
     def place(rows: list[int], part: int) -> None:
@@ -43,6 +44,7 @@ def stratified_group_split(
             held[part][label_of[row]] += 1
             part_of[row] = part
         filled[part] += len(rows)
+        in_first_part.update(label_of[row] for row in rows if part == 0)
 
     free = []
     for rows in members.values():
@@ -51,6 +53,12 @@ def stratified_group_split(
                 place([row], min(known) if part_of[row] == FREE else part_of[row])
         else:
             free.append(rows)
+    # New rows are shared out as the shares say, and do not make up for how the settled ones were.
+    for label in totals:
+        count = sum(counts[label] for counts in held)
+        for counts, share in zip(held, shares, strict=True):
+            fair = count * share / sum(shares)
+            counts[label] = min(max(counts[label], fair - 0.5), fair + 0.5)
     shuffled = [free[i] for i in np.random.default_rng(seed).permutation(len(free))]
     for rows in sorted(shuffled, key=len, reverse=True):
         mine = Counter(label_of[row] for row in rows)
@@ -61,7 +69,7 @@ def stratified_group_split(
             )
             for part, share in enumerate(shares)
         ]
-        is_needed = first_part_has_all and not all(held[0][c] for c in mine)
+        is_needed = first_part_has_all and not in_first_part.issuperset(mine)
         place(rows, 0 if is_needed else fullness.index(min(fullness)))
     return np.array(part_of)
 

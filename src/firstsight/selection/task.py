@@ -26,6 +26,7 @@ class Task:
     class_weights: np.ndarray
     default_scale: str = "none"
     seed: int = 0
+    is_repeat: np.ndarray | None = None  # a training row that copies an earlier one and its label
 
     @classmethod
     def of(
@@ -33,6 +34,7 @@ class Task:
         X: np.ndarray,
         labels: Labels,
         groups: np.ndarray,
+        copies: np.ndarray,
         extractor: Extractor,
         flags: Settings,
     ) -> "Task":
@@ -41,9 +43,18 @@ class Task:
         classes = sorted(set(labels.values[train]))
         codes = encode(labels.values, classes)[0]
         codes[(codes >= len(classes)) | (labels.splits == TEST)] = -1
-        names = list(map(str, classes))
-        weights = class_weights(np.bincount(codes[train]), names, flags.class_weight)
-        return cls(X, codes, groups, classes, weights, extractor.default_scale, flags.seed)
+        train = train[np.unique(copies[train] * len(classes) + codes[train], return_index=True)[1]]
+        is_repeat = (labels.splits == TRAIN) & ~np.isin(np.arange(len(X)), train)
+        weights = class_weights(
+            np.bincount(codes[train]), list(map(str, classes)), flags.class_weight
+        )
+        return cls(
+            X, codes, groups, classes, weights, extractor.default_scale, flags.seed, is_repeat
+        )
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """Copies count once in whatever is fitted."""
+        return rows if self.is_repeat is None else rows[~self.is_repeat[rows]]
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
         return np.append(self.class_weights, 1)[self.labels[rows]]
@@ -60,9 +71,9 @@ class TransformedFold:
 
     @classmethod
     def fit(cls, task: Task, fold: Fold, scale: str, reduce: str) -> "TransformedFold":
-        labels = task.labels[fold.train]
-        transform = fit_transform(scale, reduce, task.X, fold.train, labels, task.seed)
-        return cls(task, fold.train, fold.held_out, transform)
+        rows = task.distinct(fold.train)
+        transform = fit_transform(scale, reduce, task.X, rows, task.labels[rows], task.seed)
+        return cls(task, rows, fold.held_out, transform)
 
     @cached_property
     def train(self) -> np.ndarray:

@@ -1,44 +1,80 @@
 """A fit as a model that can be saved: with its extractor, and an index of its training images."""
 
+from os.path import commonpath
+from pathlib import PurePath
+
 import numpy as np
 
 from firstsight.features.extractor import Extractor
+from firstsight.images.fingerprint import fingerprints
 from firstsight.images.image_set import ImageSet
-from firstsight.model.heads import NeighborHead
 from firstsight.model.model import Model
-from firstsight.model.training_index import DECLINED_SHARE, Landmarks, TrainingIndex, relative_names
+from firstsight.model.training_index import Sketch, TrainingIndex
 from firstsight.selection.fit import Fit
-from firstsight.selection.task import TransformedFold
-from firstsight.utils.arrays import fixed_sample
-from firstsight.utils.scratch import taken
+from firstsight.transforms.affine import Affine
+from firstsight.utils.arrays import column_means, fixed_sample
+from firstsight.utils.scratch import filled, taken
 
-_THRESHOLD_SAMPLE = 4000
+DECLINED_SHARE = 0.05
+_SKETCH_WIDTH, _THRESHOLD_SAMPLE = 512, 4000
 
 
-def to_model(fit: Fit, images: ImageSet, extractor: Extractor) -> Model:
-    task, rows = fit.task, fit.train_rows
-    landmarks = _landmarks(fit, fit.transform(task.X, rows))
-    hashes = np.frombuffer(bytes.fromhex("".join(images.hashes[rows])), np.uint8).reshape(-1, 16)
-    prints = None if images.fingerprints is None else taken(images.fingerprints, rows)
-    names, limit = relative_names(images.names[rows]), _unknown_threshold(fit)
-    index = TrainingIndex(landmarks, names, task.labels[rows], hashes, prints, limit)
+def to_model(fit: Fit, images: ImageSet, group_keys: np.ndarray, extractor: Extractor) -> Model:
+    task, rows, sketch = fit.task, fit.train_rows, sketch_of(fit, extractor)
+    index = TrainingIndex(
+        sketch,
+        _unknown_threshold(fit, sketch) if fit.folds else None,
+        _relative_names(images.names[rows]),
+        task.labels[rows],
+        np.frombuffer(bytes.fromhex("".join(images.hashes[rows])), np.uint8).reshape(-1, 16),
+        group_keys[rows],
+        None if images.miniatures is None else taken(fingerprints(images.miniatures), rows),
+    )
     parts = fit.transform, fit.head, fit.calibration, index
     return Model(task.classes, task.class_weights, extractor, task.X.shape[1], *parts)
 
 
-def _landmarks(fit: Fit, rows: np.ndarray) -> Landmarks:
-    is_knn = isinstance(head := fit.head, NeighborHead)
-    return Landmarks(rows, head.metric) if is_knn else Landmarks.sketch(rows)  # type: ignore[union-attr]
+def sketch_of(fit: Fit, extractor: Extractor) -> Sketch:
+    """In float16. Many wide rows are projected at random, which keeps their distances."""
+    X, rows, width = fit.task.X, fit.train_rows, fit.task.X.shape[1]
+    mean = None if extractor.is_backbone else column_means(X, rows)
+    # Columns that the model standardises may be in different units.
+    gains = np.ones(width, np.float32) if fit.transform.gains is None else fit.transform.gains
+    signs = None
+    if min(width, len(rows)) > _SKETCH_WIDTH:
+        shape = width, _SKETCH_WIDTH // (2 if len(rows) > 4096 else 1)
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), shape)
+    sample = Affine(mean, gains, signs)(X, rows[fixed_sample(len(rows), 256)])
+    size = np.sqrt(np.square(sample, dtype=float).mean()) or 1.0
+    transform = Affine(mean, (gains / size).astype(np.float32), signs)
+
+    def block(part: slice) -> np.ndarray:
+        return transform(X, rows[part]).clip(-6e4, 6e4)
+
+    placed = filled((len(rows), transform.width_for(width)), np.float16, block, width)
+    return Sketch(transform, placed, "cosine" if extractor.is_backbone else "l2")
 
 
-def _unknown_threshold(fit: Fit) -> float | None:
-    """The distance to the nearest training row that only 5% of held-out rows exceed."""
-    distances = []
-    for fold in (
-        TransformedFold.fit(fit.task, f, fit.spec.scale, fit.spec.reduce) for f in fit.folds
-    ):
-        sample = fixed_sample(len(fold.held_out), _THRESHOLD_SAMPLE // len(fit.folds) + 1)
-        distances += [*_landmarks(fit, fold.train).nearest(fold.held_out[sample], 1).distances]
-    return (
-        float(np.quantile(distances, 1 - DECLINED_SHARE, method="weibull")) if distances else None
-    )
+def _unknown_threshold(fit: Fit, sketch: Sketch) -> float:
+    """The 95th percentile of held-out rows' distances to the nearest unrelated training row."""
+    task = fit.task
+    rows = np.concatenate([fold.held_out for fold in fit.folds])
+    rows = rows[fixed_sample(len(rows), _THRESHOLD_SAMPLE)]
+    is_train = np.isin(rows, np.concatenate([fit.train_rows, *(fold.train for fold in fit.folds)]))
+    groups = task.groups[fit.train_rows], np.where(is_train, task.groups[rows], -1)
+    found = sketch.index.search(sketch.transform(task.X, rows), 1, *groups).distances[:, 0]
+    threshold = np.quantile(found, 1 - DECLINED_SHARE, method="median_unbiased")
+    # A new image passes the largest of n with chance 1/(n+1). Past it, the tail is exponential.
+    count = len(np.unique(task.groups[rows]))
+    if (too_likely := 1 / (count + 1) / (1.4 * DECLINED_SHARE)) > 1:
+        threshold += np.log(too_likely) * (found.max() - np.median(found)) / np.log(count + 1)
+    return float(threshold)
+
+
+def _relative_names(names: np.ndarray) -> list[str]:
+    """A model may be passed on, and should not tell where on a disk its images were."""
+    absolute = [name for name in names if PurePath(name).is_absolute()]
+    root = PurePath(commonpath(absolute) if absolute else "").parent
+    return [
+        PurePath(n).relative_to(root).as_posix() if PurePath(n).is_absolute() else n for n in names
+    ]
