@@ -1,5 +1,6 @@
 """What the benchmarks share: data, clocks, memory, and the way results are printed."""
 
+import csv
 import os
 import platform
 import subprocess
@@ -10,11 +11,14 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
+import firstsight
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import read
 from firstsight.features.choose import choose_extractor
 from firstsight.images.image_set import open_dataset
+from firstsight.selection.splits import cross_folds
 from firstsight.utils.parallel import instruction_set, thread_count
 
 DATA = Path(os.environ.get("FIRSTSIGHT_DATA", "~/.cache/firstsight-data")).expanduser()
@@ -38,6 +42,13 @@ def say(*cells):
 
 @cache
 def dataset(name):
+    if name == "fashion-2000" and not (DATA / name).exists():
+        whole = dataset("fashion")
+        for row in range(2000):
+            (folder := DATA / name / str(whole.labels.values[row])).mkdir(
+                parents=True, exist_ok=True
+            )
+            Image.fromarray(whole.items[row, ..., 0]).save(folder / f"{row:04}.png")
     return read(PLACES.get(name, DATA / name), Layout())
 
 
@@ -57,6 +68,33 @@ def images(name):
 def features(name, extractor=None):
     data = dataset(name)
     return images(name).features(choose_extractor(extractor, None, data.items))
+
+
+@cache
+def groups(name):
+    if name != "tiles":
+        return images(name).relations.related
+    with (DATA / "tiles/groups.csv").open() as file:
+        tile_of = {row["image"]: int(row["tile"]) for row in csv.DictReader(file)}
+    return np.array([tile_of[path] for path in dataset(name).names])
+
+
+def outer_folds(name):
+    """A set's own training and test images, or else five folds of whole groups."""
+    labels = dataset(name).labels
+    if "test" in labels.splits:
+        return [(labels.rows_in("train"), labels.rows_in("test"))]
+    codes = np.unique(labels.values, return_inverse=True)[1]
+    folds = cross_folds(np.arange(len(codes)), codes, groups(name), 5, 1)
+    return [(fold.train, fold.held_out) for fold in folds]
+
+
+def train_on(name, rows, labels=None, **flags):
+    """With the groups of the whole set, so that they are not looked for again."""
+    data = dataset(name)
+    labels = data.labels.values if labels is None else labels
+    pair = [data.items[row] for row in rows], labels[rows]
+    return firstsight.train(pair, groups=groups(name)[rows], related="none", test_size=0, **flags)
 
 
 def class_tokens(name):

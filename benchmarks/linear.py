@@ -50,7 +50,7 @@ def validated_reg(X, y, classifier, l1_ratio=0):
     rows, cut = np.arange(len(y)), len(y) * 4 // 5
     task = Task(X, y, rows, list(range(y.max() + 1)), np.ones(y.max() + 1))
     settings = Settings.parse({"classifier": classifier, "l1_ratio": l1_ratio})
-    return tune(task, rows[:cut], rows[cut:], settings).spec.reg
+    return tune([task], rows[:cut], rows[cut:], settings).spec.reg
 
 
 def softmax_objective(X, y, W, b, reg, l1_ratio=0):

@@ -1,54 +1,35 @@
-"""firstsight with no flags against the usual recipe (usual_recipe.py), on the same splits."""
+"""firstsight against the usual recipe (usual_recipe.py), on the same splits of five sets."""
 
-import csv
 import json
 import sys
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import DATA, FIRSTSIGHT, class_tokens, dataset, features, images, process, run, say
+from common import (
+    DATA,
+    FIRSTSIGHT,
+    class_tokens,
+    dataset,
+    features,
+    groups,
+    images,
+    outer_folds,
+    process,
+    run,
+    say,
+    train_on,
+)
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import balanced_accuracy_score
 
 import firstsight
 from firstsight.evaluation.metrics import reliability, standard_error
 from firstsight.features.choose import choose_extractor
-from firstsight.images.image_set import open_dataset
-from firstsight.selection.splits import cross_folds
 
+SETS = ("trashnet", "tiles", "grocery", "clothing", "fashion-2000")
 SCRIPT = [sys.executable, Path(__file__).with_name("usual_recipe.py")]
-features = cache(features)
-
-
-@cache
-def groups(name):
-    if name != "tiles":
-        return images(name).relations.related
-    with (DATA / "tiles/groups.csv").open() as file:
-        tile_of = {row["image"]: int(row["tile"]) for row in csv.DictReader(file)}
-    return np.array([tile_of[path] for path in dataset(name).names])
-
-
-def outer_folds(name):
-    data = dataset(name)
-    codes = np.unique(data.labels.values, return_inverse=True)[1]
-    return [
-        (f.train, f.held_out) for f in cross_folds(np.arange(len(data)), codes, groups(name), 5, 1)
-    ]
-
-
-def train_on(name, rows, labels=None, **flags):
-    """Through a label table, as a user with known groups would."""
-    data = dataset(name)
-    labels = data.labels.values if labels is None else labels
-    with tempfile.NamedTemporaryFile("w", suffix=".csv", newline="") as table:
-        lines = zip(data.names[rows], labels[rows], groups(name)[rows], strict=True)
-        csv.writer(table).writerows([("image", "label", "group"), *lines])
-        table.flush()
-        flags = {"test_size": 0, "group_column": "group" if name == "tiles" else None, **flags}
-        return firstsight.train(table.name, images=DATA / name, **flags)
 
 
 def usual(name, train, test, **flags):
@@ -56,108 +37,130 @@ def usual(name, train, test, **flags):
     return LogisticRegression(max_iter=1000, **flags).fit(X[train], y[train]).predict(X[test])
 
 
-def pooled(name, **flags):
-    """Truth, both sets of answers, our confidences, and each fold's model."""
-    y = dataset(name).labels.values
-    ours, theirs, confidence, models = y.copy(), y.copy(), np.empty(len(y)), []
+def compared(name, **flags):
+    """The share of the usual recipe's errors that firstsight avoids, over all outer folds.
+
+    Backbones that --effort best picks on the first fold's training images serve the other folds.
+    """
+    labels, results = dataset(name).labels, []
     for train, test in outer_folds(name):
-        models.append(model := train_on(name, train, **flags).model)
-        ours[test] = model.predict(features(name)[test])
-        confidence[test] = model.predict_proba(features(name)[test]).max(axis=1)
-        theirs[test] = usual(name, train, test, **flags)
-    gain = (ours == y).astype(float) - (theirs == y)
-    margin = 1.96 * standard_error(gain, groups(name))
-    say(name, flags, "ours, usual", np.mean(ours == y), np.mean(theirs == y))
-    say("", "fewer errors", 1 - (ours != y).sum() / (theirs != y).sum())
-    say("", "paired gain", gain.mean(), "±", margin, [model.head.classifier for model in models])
-    say("", "balanced: ours, usual", *(balanced_accuracy_score(y, a) for a in (ours, theirs)))
+        if "test" in labels.splits:
+            result = firstsight.train(DATA / name, **flags)
+        else:
+            result = train_on(name, train, **flags)
+        model = result.model
+        if flags.get("effort") == "best" and "features" not in flags:
+            say(name, "sampled", *(f"{s['features']} {s['weight']:.2f}" for s in result.sampled))
+            flags["features"] = model.extractor.sized_name
+        chances = model.predict_proba(images(name).features(model.extractor)[test])
+        theirs = usual(name, train, test, class_weight=flags.get("class_weight"))
+        results.append(
+            (test, np.array(model.classes)[chances.argmax(axis=1)], theirs, chances.max(axis=1))
+        )
+    rows, ours, theirs, confidence = map(np.concatenate, zip(*results, strict=True))
+    y = labels.values[rows]
+    gain, fewer = (
+        (ours == y).astype(float) - (theirs == y),
+        1 - (ours != y).sum() / (theirs != y).sum(),
+    )
+    margin = 1.96 * standard_error(gain, groups(name)[rows])
     sizes, stated, actual = reliability(confidence, ours == y)
-    say("", "calibration error", sizes @ np.abs(stated - actual) / len(y))
-    return models
+    say(name, flags, "ours, usual", np.mean(ours == y), np.mean(theirs == y), "fewer errors", fewer)
+    say(
+        "",
+        "paired gain",
+        gain.mean(),
+        "±",
+        margin,
+        "calibration error",
+        sizes @ np.abs(stated - actual) / len(y),
+    )
+    say(
+        "",
+        "balanced: ours, usual",
+        *(balanced_accuracy_score(y, answers) for answers in (ours, theirs)),
+    )
+    return fewer
 
 
-def trashnet():
-    strangers, X = features("grocery")[::5], features("trashnet")
-    areas, declined = [], []
-    for model, (_, test) in zip(pooled("trashnet"), outer_folds("trashnet"), strict=True):
-        rows = model.transform(np.vstack([X[test], strangers]))
-        distances = model.training_index.landmarks.nearest(rows, 1).distances[:, 0]
-        is_stranger = np.arange(len(rows)) >= len(test)
-        beyond = distances > model.training_index.unknown_beyond
-        areas.append(roc_auc_score(is_stranger, distances))
-        declined.append([beyond[~is_stranger].mean(), beyond[is_stranger].mean()])
-    say("unknown: AUROC", np.mean(areas))
-    say("", "declined of known, of grocery", *np.mean(declined, axis=0))
+def on_every_set(**flags):
+    fewer = [compared(name, **flags) for name in SETS]
+    say("fewer errors: mean", np.mean(fewer), "least", min(fewer), "most", max(fewer))
 
 
-def tiles():
-    pooled("tiles")
-    pooled("tiles", class_weight="balanced")
-    claims = [firstsight.train(DATA / "tiles", seed=seed).test.accuracy for seed in range(5)]
-    say("plain folder, reported for five seeds", *claims, "mean", np.mean(claims))
+def standard():
+    on_every_set()
 
 
-def flipped():
-    data, random = dataset("trashnet"), np.random.default_rng(0)
-    classes, codes = np.unique(data.labels.values, return_inverse=True)
-    flips = random.choice(len(data), len(data) // 20, replace=False)
-    codes[flips] = (codes[flips] + random.integers(1, len(classes), len(flips))) % len(classes)
-    result = train_on("trashnet", np.arange(len(data)), classes[codes], test_size=None)
-    top = [suspect["path"] for suspect in result.record["suspects"][: len(flips)]]
-    say(len(flips), "flips; share among as many suspects", np.isin(data.names[flips], top).mean())
+def best():
+    on_every_set(effort="best")
 
 
-def few_shot():
-    for name in ("trashnet", "tiles", "grocery"):
-        data = dataset(name)
-        given = [tuple(np.flatnonzero(data.labels.splits == split) for split in ("train", "test"))]
-        splits = given if name == "grocery" else outer_folds(name)
-        for shots in (5, 20):
-            results = []
-            for draw in range(10):
-                pool, test = splits[draw % len(splits)]
-                pool = np.random.default_rng(draw).permutation(pool)
-                rows = np.concatenate(
-                    [
-                        pool[data.labels.values[pool] == c][:shots]
-                        for c in np.unique(data.labels.values)
-                    ]
-                )
-                ours = train_on(name, rows).model.predict(features(name)[test])
-                results.append(
-                    [
-                        np.mean(a == data.labels.values[test])
-                        for a in (ours, usual(name, rows, test))
-                    ]
-                )
-            say(name, shots, "ours, usual", *np.mean(results, axis=0))
+def quick():
+    on_every_set(effort="quick")
 
 
-def grocery(**flags):
-    data, result = dataset("grocery"), firstsight.train(DATA / "grocery", **flags)
-    train, test = (np.flatnonzero(data.labels.splits == split) for split in ("train", "test"))
-    theirs = np.mean(usual("grocery", train, test) == data.labels.values[test])
-    say(flags, "ours", result.test.accuracy, *result.test.interval, "usual", theirs)
-    say("", "validation", result.record["best"]["accuracy"], result.model)
+def weighted():
+    compared("tiles", class_weight="balanced")
 
 
-def grocery_in_detail():
-    grocery(size=308)
-    grocery(features="dinov2-base")
+def few_shot(shots=5):
+    for name in SETS:
+        y, splits, results = dataset(name).labels.values, outer_folds(name), []
+        for draw in range(10):
+            pool, test = splits[draw % len(splits)]
+            pool = np.random.default_rng(draw).permutation(pool)
+            rows = np.concatenate([pool[y[pool] == c][:shots] for c in np.unique(y)])
+            ours = train_on(name, rows).model.predict(features(name)[test])
+            results.append(
+                [np.mean(answers == y[test]) for answers in (ours, usual(name, rows, test))]
+            )
+        margin = 1.96 * np.diff(results).std(ddof=1) / np.sqrt(len(results))
+        say(name, shots, "ours, usual", *np.mean(results, axis=0), "±", margin)
+
+
+def heat_maps():
+    """How often the hottest patch of a held-out defect touches its mask, and how often any does."""
+    data, (train, test) = dataset("tiles"), outer_folds("tiles")[0]
+    defects = [row for row in test if data.labels.values[row] != "MT_Free"]
+    for flags in ({}, {"classifier": "knn"}):
+        model, results = train_on("tiles", train, **flags).model, []
+        answers = model.predict(features("tiles")[defects])
+        for row, grid, answer in zip(
+            defects, model.heatmaps([data.items[r] for r in defects]), answers, strict=True
+        ):
+            mask = Image.open(DATA / "tiles-masks" / Path(data.names[row]).with_suffix(".png"))
+            marked = Image.fromarray((np.asarray(mask.convert("L")) > 127).astype(np.float32))
+            touches = np.asarray(marked.resize(grid.shape[::-1], Image.Resampling.BOX)) > 0
+            results.append([touches.flat[grid.argmax()], touches.mean(), answer != "MT_Free"])
+        results = np.array(results)
+        for which, part in (
+            ("all defects", results),
+            ("those called defects", results[results[:, 2] > 0]),
+        ):
+            hits, chance, _ = part.mean(axis=0)
+            say(
+                model.head.classifier,
+                which,
+                len(part),
+                "hits",
+                hits,
+                "chance",
+                chance,
+                f"{hits / chance:.1f}x",
+            )
 
 
 def precision():
     """What 8 bits cost, as a guide to what another CPU's rounding could change."""
     train, test = outer_folds("trashnet")[0]
-    model, data = train_on("trashnet", train).model, dataset("trashnet")
-    exact = choose_extractor("dinov2-small:float32", None, data.items)
-    precise = open_dataset(data.take(np.isin(np.arange(len(data)), test)))[0].features(exact)
+    model, y = train_on("trashnet", train).model, dataset("trashnet").labels.values[test]
+    precise = (
+        images("trashnet").take(test).features(choose_extractor("dinov2-small:float32", None, []))
+    )
     chances = [model.predict_proba(X) for X in (features("trashnet")[test], precise)]
     apart = np.abs(chances[0] - chances[1]).max(axis=1)
-    right = [
-        np.mean(np.array(model.classes)[p.argmax(axis=1)] == data.labels.values[test])
-        for p in chances
-    ]
+    right = [np.mean(np.array(model.classes)[p.argmax(axis=1)] == y) for p in chances]
     say("accuracy in int8, float32", *right, "probabilities apart: mean", apart.mean())
     say("", "95th percentile", np.quantile(apart, 0.95), "most", apart.max())
 
@@ -192,4 +195,4 @@ def bfloat16():
 
 
 if __name__ == "__main__":
-    run(trashnet, tiles, flipped, few_shot, grocery, grocery_in_detail, precision, speed, bfloat16)
+    run(standard, quick, best, weighted, few_shot, heat_maps, precision, speed, bfloat16)

@@ -87,7 +87,8 @@ def command(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def backbone():
     try:
-        return Dinov2.named("dinov2-small", 224, "int8")
+        (extractor := Dinov2.named("dinov2-small", 224, "int8")).prepare()
+        return extractor
     except firstsight.FirstsightError as error:
         lacking(str(error))
 

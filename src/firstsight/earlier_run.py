@@ -57,6 +57,9 @@ class EarlierRun:
         """Those given now, and the earlier ones that still apply."""
         given = {name: value for name, value in flags.items() if value is not None}
         outdated = ["size"] * ("features" in given) + [*TABLE_FLAGS] * (not sources.has_table)
+        outdated += ["features", "size"] * (
+            given.get("effort", self.settings["effort"]) != self.settings["effort"]
+        )
         return self.settings | dict.fromkeys(outdated) | given
 
     def kept_splits(

@@ -2,7 +2,6 @@
 
 import os
 import platform
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,23 +22,28 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "pillow", "onnxr
 
 def run_record(run: "Run") -> dict[str, Any]:
     images, labels, fit, extractor = run.images, run.labels, run.fit, run.model.extractor
-    settings = run.settings.flat() | ({} if are_vectors(images.items) else extractor.settings())
+    settings = run.settings.flat() | (
+        {} if are_vectors(images.items) or len(fit.compared) > 1 else extractor.settings()
+    )
     columns = images.names, images.hashes, labels.values, labels.splits
     return {
         "format_version": FORMAT_VERSION,
         "classes": run.model.classes,
         "counts": {split: len(labels.rows_in(split)) for split in (TRAIN, VAL, TEST)},
-        "best": (_trial(fit.winner) if fit.winner else asdict(fit.spec)) | fit.figures,
+        "best": (_trial(fit.winner) if fit.winner else fit.spec.record()) | fit.figures,
         "test": run.tested and dict(vars(run.tested.scores)),
         "validation": run.validated and dict(vars(run.validated.scores)),
         "unfamiliar": run.unfamiliar,
         "trials": list(map(_trial, fit.trials)),
+        "compared": [{"features": e.sized_name} | _trial(trial) for e, trial in fit.compared],
+        "sampled": run.sampled,
         "dropped": [_trial(trial) | {"rows": rows} for trial, rows in fit.dropped],
         **findings_record(run.findings, images.skipped),
         "suspects": [suspect.record() for suspect in run.suspects],
         **run.audit.record(images.names),
         "changes": run.earlier and run.earlier.changes(images, labels, settings),
-        "features": extractor.spec() | {"width": run.model.width, "computed": images.computed},
+        "features": extractor.spec()
+        | {"name": extractor.name, "width": run.model.width, "computed": images.computed},
         "seconds": {step: round(seconds, 3) for step, seconds in run.seconds.items()},
         "sources": {name: _place(data) for name, data in run.sources.named.items()},
         "settings": settings,
@@ -62,4 +66,4 @@ def _place(data: object) -> str | None:
 
 def _trial(trial: Trial) -> dict[str, Any]:
     figures = "accuracy", "standard_error", "fold_accuracies", "log_loss"
-    return asdict(trial.spec) | {name: getattr(trial, name) for name in figures}
+    return trial.spec.record() | {name: getattr(trial, name) for name in figures}

@@ -29,6 +29,7 @@ class Settings:
 
     features: str | None = None
     size: int | None = None
+    effort: str | None = None
     test_size: float | None = None
     folds: int | None = None
     scale: tuple[str, ...] | None = None
@@ -127,6 +128,7 @@ def _class_weight(flag: str, value: Any) -> str | dict[str, float]:
 _PARSERS: dict[str, Parse] = {
     "features": _text,
     "size": _number(int, lambda n: n >= 1, "a number of pixels"),
+    "effort": _choice(("quick", "standard", "best")),
     "test_size": _number(float, lambda x: 0 <= x < 1, "a share from 0 to below 1"),
     "folds": _number(int, lambda n: n >= 2, "a whole number from 2 up"),
     "scale": _listed(_choice(SCALES)),

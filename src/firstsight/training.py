@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from firstsight import effort
 from firstsight.cluster import use_cluster
 from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, read_sources
@@ -12,7 +13,6 @@ from firstsight.errors import FirstsightError
 from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment, assess
 from firstsight.evaluation.audit import audit, find_suspects
-from firstsight.features.choose import choose_extractor, on_device
 from firstsight.findings import collect_findings
 from firstsight.images.image_set import open_dataset
 from firstsight.run import PathLike, Run, check_output
@@ -75,10 +75,7 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
     with collect_findings() as findings:
         dataset = read_sources(sources, settings.layout)
         plan.check_before_work(dataset.labels, settings)
-        extractor = choose_extractor(
-            settings.features, settings.size, dataset.items, dataset.made_by
-        )
-        extractor = on_device(extractor, device)
+        extractors = effort.candidates(dataset, settings, device)
         images, labels = open_dataset(dataset, settings.strict, settings.related)
         plan.check_before_work(labels, settings)  # skipped files may have emptied a class
         clock.lap("read")
@@ -93,20 +90,28 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
         related = audit(images, labels, groups)
         clock.lap("split")
 
-        X = images.features(extractor)
-        task = Task.of(X, labels, groups, images.relations.copies, extractor, settings)
+        sampled: list[dict] = []
+        if effort.is_left_to_validation(dataset, settings):
+            extractors[0], sampled = effort.pick_on_a_sample(
+                extractors[0], images, labels, groups, settings
+            )
+        effort.say_cost("Features", extractors, images, settings)
+        copies = images.relations.copies
+        tasks = [
+            Task.of(images.features(e), labels, groups, copies, e, settings) for e in extractors
+        ]
         clock.lap("features")
 
-        fit = tune(task, train_rows, val_rows, settings)
+        fit = tune(tasks, train_rows, val_rows, settings)
         fit.check()
-        model = to_model(fit, images, images.group_keys(labels.groups), extractor)
-        judged = partial(Assessment.of, labels=labels, classes=task.classes, groups=groups)
+        model = to_model(fit, images, images.group_keys(labels.groups))
+        judged = partial(Assessment.of, labels=labels, classes=model.classes, groups=groups)
         validation = judged(fit.winner.answers, method=fit.method) if fit.winner else None
         clock.lap("select")
 
-        test = assess(model, X, test_rows, labels, groups) if len(test_rows) else None
+        test = assess(model, fit.task.X, test_rows, labels, groups) if len(test_rows) else None
         needs_more = not is_test_given and plan.needs_nested_estimate(labels, settings)
-        if needs_more and (nested := nested_answers(task, train_rows, val_rows, settings)):
+        if needs_more and (nested := nested_answers(tasks, train_rows, val_rows, settings)):
             answers = Answers.joined([nested, test.answers] if test else [nested])
             test = judged(answers, method="nested cross-validation")
         unfamiliar = unfamiliar_accuracy(fit, model.training_index.sketch)
@@ -119,10 +124,10 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
         # Test images are never suspects: correcting only the disputed ones would inflate the score.
         validated = [validation.answers] if validation else []
         validated += label_check_answers(fit, train_rows) if len(val_rows) else []
-        suspects = find_suspects(validated, images.names, labels, task.classes)
+        suspects = find_suspects(validated, images.names, labels, model.classes)
         held_out = [test.answers, *validated] if test else validated
         clock.lap("audit")
     return Run(
         sources, settings, earlier, images, labels, related, fit, model, validation, test,
-        unfamiliar, held_out, suspects, findings, clock.seconds,
+        unfamiliar, sampled, held_out, suspects, findings, clock.seconds,
     )  # fmt: skip

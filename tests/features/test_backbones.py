@@ -73,8 +73,8 @@ def test_missing_weights_name_the_alternative(photos, monkeypatch):
 
 
 def test_a_folder_of_weights_works_offline_and_is_checked(backbone, photos, tmp_path, monkeypatch):
-    shutil.copytree(from_hub(backbone.repository), tmp_path / "project/weights")
-    monkeypatch.setattr("firstsight.features.dinov2.from_hub", None)
+    shutil.copytree(from_hub(backbone.repository, backbone.revision), tmp_path / "project/weights")
+    monkeypatch.setattr("firstsight.features.weights.from_hub", None)
     flags = {
         "features": tmp_path / "project/weights",
         "size": 28,

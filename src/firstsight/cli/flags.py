@@ -34,8 +34,9 @@ Cluster = Annotated[str | None, flag("ADDRESS", "A Dask scheduler to spread work
 # Groups of settings: for each, its type, its value's name in the help, and the help.
 Group = dict[str, tuple[Any, str, str]]
 FEATURES: Group = {
-    "features": (str, "NAME", "dinov2-small (default), dinov2-base, pixels, hog, edges, "
-                 "timm:NAME, an .onnx file or a folder of weights."),
+    "features": (str, "NAME", "dinov2-small (default), dinov2-base, siglip-base, pixels, hog, "
+                 "edges, timm:NAME, an .onnx file or a folder of weights. A+B combines two. In "
+                 "train, A,B compares them."),
     "size": (int, "PIXELS", "Larger sees more of an image, and is slower. DINOv2's is 224."),
 }  # fmt: skip
 READING: Group = {
@@ -49,6 +50,7 @@ READING: Group = {
     "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
     "related": (str, "all|copies|none", "Which like images stay together (default: all)."),
 }
+EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
 SPLITTING: Group = {
     "val": (Path, "DATA", "A validation set, in place of folds."),
     "test": (Path, "DATA", "A test set, in place of a split."),

@@ -31,6 +31,9 @@ def predict(
     copy_to: Annotated[
         Path | None, flag("DIR", "Copy each image into a folder for its class.")
     ] = None,
+    heatmaps: Annotated[
+        Path | None, flag("DIR", "Draw where the evidence for each answer lies.")
+    ] = None,
     exclude: flags.Exclude = None,
     as_csv: Annotated[bool, switch("--csv", "Print CSV.")] = False,
     as_json: Annotated[bool, switch("--json", "Print a line of JSON for each image.")] = False,
@@ -45,19 +48,21 @@ def predict(
     \b
     Examples:
       firstsight predict run/ photo.jpg --top 3 --explain
+      firstsight predict run/ photo.jpg --heatmaps maps/
       firstsight predict run/ inbox/ --unknown --csv > labels.csv
       firstsight predict run/ inbox/ --min-confidence 0.9 --copy-to sorted/
     """
     from firstsight.cli.rows import CsvRows, print_json, print_text
     from firstsight.cli.terminal import working
     from firstsight.cluster import use_cluster
+    from firstsight.export.heatmap_files import with_heatmaps
     from firstsight.export.sorting import Sorter
     from firstsight.model.predictions import PredictOptions, predict_paths
     from firstsight.model.storage import load
 
     _check_format(as_csv, as_json)
-    if copy_to and any(path.suffix.lower() == ".npz" for path in paths):
-        raise FirstsightError("--copy-to needs image files, not an .npz.")
+    if (copy_to or heatmaps) and any(path.suffix.lower() == ".npz" for path in paths):
+        raise FirstsightError("--copy-to and --heatmaps need image files, not an .npz.")
     loaded = load(model, device=device)
     top = top if top is not None else 3 if as_json else 1
     options = PredictOptions(top, unknown, min_confidence, explain)
@@ -67,7 +72,9 @@ def predict(
     labelled = 0
     # On a terminal the rows are the progress.
     with working(threads, quiet or sys.stdout.isatty()), use_cluster(cluster):
-        for answer in predict_paths(loaded, paths, options, tuple(exclude or ())):
+        outputs = [folder for folder in (copy_to, heatmaps) if folder]
+        answers = predict_paths(loaded, paths, options, tuple(exclude or ()), outputs)
+        for answer in with_heatmaps(answers, loaded, heatmaps) if heatmaps else answers:
             if "error" in answer and strict:
                 raise FirstsightError(f"{answer['path']}: {answer['error']}.")
             if sorter and "error" not in answer:

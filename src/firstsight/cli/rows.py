@@ -21,6 +21,8 @@ def print_text(answer: Answer) -> None:
         verdict = ", ".join(map("{label} {confidence:.1%}".format_map, answer["top"]))
         verdict = f"{answer['declined']} (closest: {verdict})" if "declined" in answer else verdict
     print(printable(f"{answer['path']}  {verdict}"), flush=True)
+    if "heatmap" in answer:
+        print(printable(f"    heat map {answer['heatmap']}"))
     for near in answer.get("nearest", []):
         print(printable("    near {path} ({label}, distance {distance:.4g})".format_map(near)))
 

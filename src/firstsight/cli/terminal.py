@@ -23,7 +23,7 @@ from firstsight.data import limits
 from firstsight.data.dataset import Skipped
 from firstsight.data.reading import causes
 from firstsight.utils.parallel import use_threads
-from firstsight.utils.progress import Watcher, watching
+from firstsight.utils.progress import NOTICE, Watcher, watching
 
 _SECONDS_BETWEEN_LINES = 10
 _stderr = Console(stderr=True, soft_wrap=True)
@@ -74,6 +74,8 @@ def _as_bars(bars: Progress) -> Watcher:
     tasks: dict[str, TaskID] = {}
 
     def watch(task: str, done: int, total: int) -> None:
+        if total == NOTICE:
+            return say(task)
         if done == 0:
             tasks[task] = bars.add_task(task, total=total)
         bars.update(tasks[task], completed=done)
@@ -88,7 +90,9 @@ def _as_lines() -> Watcher:
     def watch(task: str, done: int, total: int) -> None:
         nonlocal said
         now = time.monotonic()
-        if done == 0:
+        if total == NOTICE:
+            say(task)
+        elif done == 0:
             started[task] = now
         elif done < total and now - said > _SECONDS_BETWEEN_LINES:
             said, left = now, round((now - started[task]) * (total - done) / done)

@@ -12,7 +12,7 @@ from firstsight.cli.flags import flag
 _OUTPUT = "-o", "--output"
 
 
-@flags.taking(flags.FEATURES, flags.READING, flags.SPLITTING, flags.SEARCH)
+@flags.taking(flags.EFFORT, flags.FEATURES, flags.READING, flags.SPLITTING, flags.SEARCH)
 def train(
     data: Annotated[Path | None, typer.Argument(metavar="DATA", help=flags.DATA_HELP)] = None,
     output: Annotated[Path, flag("DIR", "Where to save (default: run).", *_OUTPUT)] = Path("run"),

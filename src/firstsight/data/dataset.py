@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +98,9 @@ def join(parts: Sequence[Dataset]) -> Dataset:
 
 def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
     """Two extractors' vectors may be as wide, and mean something else. Precision does no harm."""
+    if "parts" in one and "parts" in other:
+        pairs = zip_longest(one["parts"], other["parts"], fillvalue={"kind": ""})
+        return "parts" if any(differing_key(*pair) for pair in pairs) else None
     keys = [key for key in one if key not in ("precision", "path", "repository", "revision")]
     # Older files lack some keys.
     return next(

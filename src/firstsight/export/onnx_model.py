@@ -17,8 +17,15 @@ _LARGEST_ROWS_BYTES = 1_600_000_000  # an ONNX file holds 2 GB in all
 
 
 def exported(model: Model) -> bytes:
-    graph, features, shape, rule = model.extractor.onnx()
-    resize = {"draft": model.extractor.decode_side, "resample": "bicubic", "mode": "RGB"} | rule
+    """Each part of combined features resizes in its own way, and has an input of its own."""
+    graph, shapes, rules, parts = Graph(), {}, {}, []
+    for number, part in enumerate(model.extractor.parts, start=1):
+        found, ending = part.onnx(), f"_{number}" * (number > 1)
+        parts.append(graph.include(found.graph, found.output, f"image{ending}"))
+        shapes[f"image{ending}"] = found.image_shape
+        rule = {"draft": part.decode_side, "resample": "bicubic", "mode": "RGB"} | found.resize
+        rules[f"resize{ending}"] = json.dumps(rule)
+    features = graph.op("Concat", *parts, axis=1)
     op, transform, head = graph.op, model.transform, model.head
     for kind, operand in zip(("Sub", "Mul", "MatMul"), vars(transform).values(), strict=True):
         features = features if operand is None else op(kind, features, operand)
@@ -29,10 +36,10 @@ def exported(model: Model) -> bytes:
     logits = op(
         "Add", op("Mul", scores, model.calibration.inverse_temperature), model.calibration.offsets
     )
+    outputs: Any = {"probabilities": (op("Softmax", logits), [1, len(model.classes)])}
     return graph.serialised(
-        shape, op("Softmax", logits), "probabilities", len(model.classes),
-        classes=json.dumps(model.classes), resize=json.dumps(resize), firstsight=__version__,
-    )  # fmt: skip
+        shapes, outputs, classes=json.dumps(model.classes), **rules, firstsight=__version__
+    )
 
 
 def _vote(graph: Graph, query: str, head: NeighborHead) -> str:

@@ -63,6 +63,12 @@ class Cache:
                     return value
         return None
 
+    def __contains__(self, key: str) -> bool:
+        with self._lock, self._surviving():
+            query = "SELECT 1 FROM entries WHERE key = ?"
+            return bool(self._connection and self._connection.execute(query, [key]).fetchone())
+        return False
+
     def put(self, key: str, value: bytes) -> None:
         with self._lock:
             self._new.append((key, self._hour, _checksum(key, value), value))

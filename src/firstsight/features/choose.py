@@ -1,5 +1,7 @@
 """From --features and --size, or from a model file, to an extractor."""
 
+import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,60 +11,95 @@ import numpy as np
 
 from firstsight.data.dataset import Items, are_vectors
 from firstsight.data.decode import size_of
-from firstsight.errors import FirstsightError, check_choice
+from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.classic import Edges, Hog, Pixels
-from firstsight.features.dinov2 import REPOSITORIES, ClassToken, Dinov2
-from firstsight.features.extractor import Extractor, Vectors
+from firstsight.features.combined import Combined
+from firstsight.features.dinov2 import ClassToken, Dinov2
+from firstsight.features.extractor import USUAL_SIZE, Extractor, Vectors
 from firstsight.features.own_onnx import OwnOnnx
+from firstsight.features.siglip import Siglip
 from firstsight.features.timm_model import PREFIX, Timm
+from firstsight.features.weights import CONFIG, PUBLISHED
 from firstsight.utils.arrays import fixed_sample
 
 DEFAULT = "dinov2-small"
 _KINDS: dict[str, type[Extractor]] = {
-    kind.kind: kind for kind in (Pixels, Hog, Edges, Dinov2, ClassToken, OwnOnnx, Timm, Vectors)
+    kind.kind: kind
+    for kind in (Pixels, Hog, Edges, Dinov2, ClassToken, Siglip, OwnOnnx, Timm, Vectors)
 }
 _SMALL_SIDE = 96  # images of one size up to this are used as they are
+_OPTIONS = re.compile(r"(:class|:int8|:float32)+$")
 
 
 def choose_extractor(
-    name: str | None, size: int | None, items: Items, made_by: dict[str, Any] | None = None
+    name: str | None,
+    size: int | None,
+    items: Items,
+    made_by: dict[str, Any] | None = None,
+    dinov2_size: int | None = None,
 ) -> Extractor:
     """`made_by` is the extractor's spec, if the items are vectors that `embed` wrote."""
     if are_vectors(items):
         extractor = _maker(made_by)
-        if name not in (None, "pixels", extractor.name) or size not in (
-            None,
-            extractor.settings().get("size"),
-        ):
+        own_size = extractor.settings().get("size")
+        if name not in (None, "pixels", extractor.name) or size not in (None, own_size):
             raise FirstsightError(
                 "DATA holds vectors, so --features and --size do not apply. If they are images, "
                 "give them the shape (N, H, W) or (N, H, W, C)."
             )
         return extractor
-    name = name or DEFAULT
+    parts = []
+    for part in split_names(name or DEFAULT, "+"):
+        sized = None if _is_on_disk(part) else re.fullmatch(r"(.+)@([0-9]+)", part)
+        one, side = (sized[1], int(sized[2])) if sized else (part, size)
+        parts.append(_one_extractor(one, side, items, dinov2_size or USUAL_SIZE))
+    return Combined.of(parts)
+
+
+def split_names(names: str, separator: str) -> list[str]:
+    if _is_on_disk(names):  # a file's own name may hold the separator
+        return [names]
+    return list(dict.fromkeys(name.strip() for name in names.split(separator)))
+
+
+def _is_on_disk(name: str) -> bool:
+    return os.path.exists(os.path.expanduser(_OPTIONS.sub("", name)))  # noqa: PTH110, PTH111, which never raise
+
+
+def _one_extractor(name: str, size: int | None, items: Items, dinov2_size: int) -> Extractor:
     if name in ("pixels", "hog", "edges"):
         native = _common_small_size(items) if size is None else (size, size)
         if name == "pixels":
-            return Pixels(
-                *native or (32, 32), isinstance(items, np.ndarray) and items.shape[3] == 1
-            )
-        return _KINDS[name](
-            size if size is not None else 32 if native and max(native) <= 32 else 64
-        )
+            is_grey = isinstance(items, np.ndarray) and items.shape[3] == 1
+            return Pixels(*native or (32, 32), is_grey)
+        return _KINDS[name](size or (32 if native and max(native) <= 32 else 64))
     if name.startswith(PREFIX):
         return Timm.named(name, size)
-    base, options = re.fullmatch(r"(.*?)((?::class|:int8|:float32)*)", name, re.DOTALL).groups()  # type: ignore[union-attr]
-    if base in REPOSITORIES or Path(base).expanduser().is_dir():
-        kind = ClassToken if ":class" in options else Dinov2
-        return kind.named(
-            base, 224 if size is None else size, "float32" if "float32" in options else "int8"
-        )
+    base = _OPTIONS.sub("", name)
+    if base in PUBLISHED or Path(base).expanduser().is_dir():
+        options = name.removeprefix(base)
+        precision = "float32" if ":float32" in options else "int8"
+        if not _is_siglip(base):
+            kind = ClassToken if ":class" in options else Dinov2
+            return kind.named(base, size or dinov2_size, precision)
+        if ":class" in options:
+            raise FirstsightError(
+                "SigLIP has no class token. Its pooled output is its last 768 columns."
+            )
+        return Siglip.named(base, size or USUAL_SIZE, precision)
     if name.lower().endswith(".onnx"):
         return OwnOnnx.at(Path(name).expanduser(), size)
     raise FirstsightError(
-        f"--features must be {', '.join(REPOSITORIES)}, pixels, hog, edges, timm:NAME, an .onnx "
+        f"--features must be {', '.join(PUBLISHED)}, pixels, hog, edges, timm:NAME, an .onnx "
         f"file or a folder of weights, not {name!r}."
     )
+
+
+def _is_siglip(name: str) -> bool:
+    if name in PUBLISHED:
+        return name.startswith("siglip")
+    with damage_in(path := Path(name).expanduser() / CONFIG, "a backbone's settings"):
+        return json.loads(path.read_bytes())["model_type"] in ("siglip", "siglip_vision_model")
 
 
 def on_device(extractor: Extractor, device: str) -> Extractor:
@@ -71,6 +108,8 @@ def on_device(extractor: Extractor, device: str) -> Extractor:
 
 
 def extractor_from(spec: dict[str, Any]) -> Extractor:
+    if spec["kind"] == Combined.kind:
+        return Combined.of([extractor_from(part) for part in spec["parts"]])
     fields = {**spec, "device": "cpu"}
     check_choice("The kind of features", kind := fields.pop("kind"), _KINDS)
     if (version := fields.pop("version", 1)) != _KINDS[kind].version:

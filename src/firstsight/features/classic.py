@@ -35,6 +35,9 @@ class Pixels(Extractor):
     def settings(self) -> dict[str, Any]:
         return {"features": self.name}  # a size that came from the images need not be square
 
+    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return ((self(image) - mean) * direction).reshape(self.pixel_shape).sum(axis=2)
+
     def onnx(self) -> OnnxFeatures:
         graph = Graph()
         features = graph.op("Reshape", graph.op("Cast", "image", to=1), [1, -1])
@@ -55,6 +58,11 @@ class Hog(Extractor):
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 2 * _CELLS)
+
+    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """For each block of 2×2 cells. The hues have no place."""
+        added = ((self(image) - mean) * direction)[:-_HUES]
+        return added.reshape(_CELLS - 1, _CELLS - 1, -1).sum(axis=2)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         from skimage.feature import hog
@@ -77,6 +85,9 @@ class Edges(Extractor):
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 2 * _CELLS)
+
+    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return ((self(image) - mean) * direction).reshape(2, _CELLS, _CELLS).sum(axis=0)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         from skimage.feature import canny, corner_harris

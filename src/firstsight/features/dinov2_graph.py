@@ -11,7 +11,7 @@ import numpy as np
 
 from firstsight.features.folding import Block, Weights
 from firstsight.features.graph import Graph
-from firstsight.features.vit import Transformer
+from firstsight.features.vit import Pool, Transformer, centre_profile
 
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225])
@@ -31,30 +31,28 @@ POOLS = (
     (12, "mean", 1.25),
     (12, "centre", 1.25),
 )
-CENTRE_SPREAD = 0.2  # of the image's side
 
 
 def build_graph(
-    tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], int8: bool, is_plain: bool
-) -> tuple[Graph, str]:
-    """The graph, and the name of the features in it. Plain ones are the last class token."""
+    tensors: Any, config: Mapping[str, Any], int8: bool, pools: tuple[Pool, ...]
+) -> tuple[Graph, str, dict[str, str]]:
+    """The graph, and the names in it of the features and of what heat maps need.
+
+    With no pools, the features are the last class token, after the publisher's last layer norm.
+    """
     width, heads, depth = (
         config[key] for key in ("hidden_size", "num_attention_heads", "num_hidden_layers")
     )
     network = Transformer(width, heads, config["layer_norm_eps"], int8, "Gelu")
-    op, weights = network.graph.op, Weights(tensors, width)
+    op, weights = network.graph.op, Weights(tensors, width, "dinov2.")
     tokens, poolings = _embed(network, weights)
     normed = network.encode(tokens, (_block(weights, f"encoder.layer.{n}") for n in range(depth)))
-    if is_plain:
+    if not pools:
         token = op("MatMul", op("MatMul", poolings["class"], normed[-1]), weights.rotation.T)
         token = op("Add", op("Mul", token, weights["layernorm.weight"]), weights["layernorm.bias"])
-        return network.graph, op("Reshape", token, [1, -1])
-    pooled = [
-        op("MatMul", op("Mul", poolings[pooling], gain), normed[-(-twelfths * depth // 12)])
-        for twelfths, pooling, gain in POOLS
-    ]
-    upright = op("MatMul", op("Concat", *pooled, axis=1), weights.rotation.T)
-    return network.graph, op("Reshape", upright, [1, -1])
+        return network.graph, op("Reshape", token, [1, -1]), {}
+    pooled, for_maps = network.pool(normed, pools, poolings)
+    return network.graph, network.features(pooled, weights.rotation), for_maps
 
 
 def _block(weights: Weights, layer: str) -> Block:
@@ -97,6 +95,5 @@ def _embed(network: Transformer, weights: Weights) -> tuple[str, dict[str, str]]
         return op("Concat", [[0.0]], shares, axis=1)
 
     mean = pooling(np.ones(side))
-    bell = np.exp(-((((np.arange(side) + 0.5) / side - 0.5) / CENTRE_SPREAD) ** 2) / 2)
     class_token = op("Sub", 1.0, op("Sign", mean))
-    return tokens, {"class": class_token, "mean": mean, "centre": pooling(bell)}
+    return tokens, {"class": class_token, "mean": mean, "centre": pooling(centre_profile(side))}

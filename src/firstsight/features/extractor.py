@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 from PIL import Image
@@ -12,7 +12,16 @@ from firstsight.data.dataset import Items
 from firstsight.errors import FirstsightError
 from firstsight.features.graph import OnnxFeatures
 
-LARGEST_SIZE = 2048
+USUAL_SIZE, LARGEST_SIZE = 224, 2048
+
+
+class View(NamedTuple):
+    """Some columns of the features, and a way to scale them, that selection should try."""
+
+    pools: str
+    start: int
+    stop: int
+    scale: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,39 @@ class Extractor(ABC):
     @property
     def name(self) -> str:
         return self.kind
+
+    @property
+    def sized_name(self) -> str:
+        """As a part of --features A+B."""
+        size = self.settings().get("size")
+        return self.name if size in (None, USUAL_SIZE) else f"{self.name}@{size}"
+
+    @property
+    def parts(self) -> tuple["Extractor", ...]:
+        return (self,)
+
+    @property
+    def width(self) -> int:
+        return len(self(Image.new("RGB", (64, 64))))
+
+    @property
+    def work(self) -> float:
+        """For one image, relative to the default features. 0 if it is small or not known."""
+        return 0
+
+    def download_bytes(self) -> int:
+        return 0
+
+    def views(self, width: int) -> list[View]:
+        scales = ["whiten", "center"] if self.is_backbone else [self.default_scale]
+        return [View("all", 0, width, scale) for scale in scales]
+
+    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """(features - mean) . direction, split over a grid of the places that it comes from."""
+        raise FirstsightError(
+            f"{self.name} does not say where in an image its features come from, so it gives no "
+            "heat maps. DINOv2, SigLIP, HOG, edges and pixels do."
+        )
 
     @property
     def decode_side(self) -> int:
@@ -67,7 +109,7 @@ class Extractor(ABC):
 
     def onnx(self) -> OnnxFeatures:
         raise FirstsightError(
-            f"A model on {self.kind} cannot be exported. Models on DINOv2 and on pixels can."
+            f"A model on {self.kind} cannot be exported. Models on DINOv2, SigLIP and pixels can."
         )
 
     def spec(self) -> dict[str, Any]:

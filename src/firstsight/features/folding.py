@@ -4,8 +4,8 @@ Layer norms' gains and layer scales go into the neighbouring matrices. And the r
 rotated, which spreads its few huge channels over all of them, so that 8 bits lose less.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,14 @@ class Block(NamedTuple):
 
 
 class Weights:
-    def __init__(self, tensors: Mapping[str, np.ndarray], width: int) -> None:
-        self._tensors, self.rotation = tensors, rotation(width)
+    """Tensors are read as they are needed. Their names may have the `prefix` or not."""
+
+    def __init__(self, file: Any, width: int, prefix: str) -> None:
+        self._file, self.rotation = file, rotation(width)
+        self._names = {name.removeprefix(prefix): name for name in file.keys()}  # noqa: SIM118
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self._tensors[name].astype(float)
+        return self._file.get_tensor(self._names[name]).astype(float)
 
     def dense(self, name: str) -> Dense:
         return Dense(self[f"{name}.weight"].T, self[f"{name}.bias"])
@@ -49,6 +52,7 @@ class Weights:
         return Dense(dense.matrix @ onto_stream, dense.bias @ onto_stream)
 
 
+@cache
 def rotation(width: int) -> np.ndarray:
     """Dense and orthogonal. It leaves (1, ..., 1) in place, and so commutes with a layer norm."""
     cosines = np.cos(np.outer(np.arange(width), np.arange(width) + 0.5) * np.pi / width)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firstsight.errors import FirstsightError
+
+Shape = list[int | str]
 
 RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's fused operators
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
@@ -46,22 +49,42 @@ class Graph:
         self.constants.append(from_array(array, f"constant_{len(self.constants)}"))
         return str(self.constants[-1].name)
 
+    def include(self, other: "Graph", output: str, image: str) -> str:
+        """Takes in another graph's nodes, with its input renamed. Returns its output's new name."""
+
+        def renamed(name: str) -> str:
+            return image if name == "image" else name and f"{image}/{name}"
+
+        for node in other.nodes:
+            node.input[:], node.output[:] = (
+                map(renamed, [*node.input]),
+                map(renamed, [*node.output]),
+            )
+        for constant in other.constants:
+            constant.name = renamed(constant.name)
+        self.nodes += other.nodes
+        self.constants += other.constants
+        return renamed(output)
+
     def serialised(
         self,
-        image_shape: list[int | str],
-        result: str,
-        name: str,
-        width: int | str,
+        images: Mapping[str, Shape],
+        outputs: Mapping[str, tuple[str, Shape | None]],
         **metadata: str,
     ) -> bytes:
-        """A model from the bytes `image` to the `width` floats of `result`, renamed `name`."""
+        """A model from inputs of bytes to outputs of floats, each a tensor here and its shape."""
         from onnx import TensorProto, helper
 
+        info = helper.make_tensor_value_info
         graph = helper.make_graph(
-            [*self.nodes, helper.make_node("Identity", [result], [name])],
+            self.nodes
+            + [
+                helper.make_node("Identity", [tensor], [name])
+                for name, (tensor, _) in outputs.items()
+            ],
             "firstsight",
-            [helper.make_tensor_value_info("image", TensorProto.UINT8, image_shape)],
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, width])],
+            [info(name, TensorProto.UINT8, shape) for name, shape in images.items()],
+            [info(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
             self.constants,
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(RUNTIME_OPS, 1)]
@@ -75,8 +98,9 @@ class OnnxFeatures(NamedTuple):
 
     graph: Graph
     output: str
-    image_shape: list[int | str]
+    image_shape: Shape
     resize: dict[str, Any]
+    for_maps: Mapping[str, str] = {}
 
 
 @cache

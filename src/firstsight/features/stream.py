@@ -23,6 +23,7 @@ from firstsight.utils.scratch import allocate
 from firstsight.utils.workers import current_workers, distributed_map
 
 _LARGER_ON_WORKERS = 8  # a task there costs milliseconds to schedule
+_LOOKED_UP_AT_ONCE = 8
 _preparing = threading.Lock()
 
 
@@ -46,9 +47,13 @@ def extract_each(
 
     An image whose hash is given is read only if the cache lacks it.
     """
-    if not (is_remote := current_workers() is not None):
-        extractor.prepare()
-    prefix = cache_prefix(extractor)
+    if len(parts := extractor.parts) > 1:
+        streams = map(
+            extract_each, tee(sources, len(parts)), parts, repeat(cache), tee(hashes, len(parts))
+        )
+        yield from starmap(_side_by_side, zip(*streams, strict=True))
+        return
+    is_remote, prefix = current_workers() is not None, cache_prefix(extractor)
 
     def look_up(source: ImageSource, digest: str | None) -> Extracted | UnreadableImage | _Wanted:
         try:
@@ -60,8 +65,9 @@ def extract_each(
         return Extracted(digest, np.frombuffer(stored, extractor.dtype), True)
 
     size = extractor.images_in_task * (_LARGER_ON_WORKERS if is_remote else 1)
-    tasks = batched(zip(sources, chain(hashes, repeat(None)), strict=False), size)
-    looked_up, to_sift = tee(parallel_map(lambda task: list(starmap(look_up, task)), tasks))
+    batches = batched(zip(sources, chain(hashes, repeat(None)), strict=False), _LOOKED_UP_AT_ONCE)
+    entries = chain.from_iterable(parallel_map(lambda some: list(starmap(look_up, some)), batches))
+    looked_up, to_sift = tee(batched(entries, size))
     wanted = ([entry for entry in task if isinstance(entry, _Wanted)] for task in to_sift)
     computed = distributed_map(partial(_compute, extractor, is_remote), wanted, parallel_map)
     with serial_blas():
@@ -114,9 +120,19 @@ def content_hash(source: ImageSource) -> str:
     return sha256(content).hexdigest()[:32]
 
 
+def _side_by_side(*parts: Extracted | UnreadableImage) -> Extracted | UnreadableImage:
+    found = [part for part in parts if isinstance(part, Extracted)]
+    if len(found) < len(parts):
+        return next(part for part in parts if isinstance(part, UnreadableImage))
+    vector = np.concatenate([part.vector for part in found], dtype=np.float32)
+    return Extracted(found[0].hash, vector, all(part.was_cached for part in found))
+
+
 def _compute(
     extractor: Extractor, is_remote: bool, task: list[_Wanted]
 ) -> list[Extracted | UnreadableImage]:
+    if not task:  # so that cached features need no weights
+        return []
     with _preparing:
         extractor.prepare()
     decoded: list[str | UnreadableImage] = []

@@ -1,7 +1,8 @@
 """Writing a vision transformer's layers as ONNX, in 8 bits or in float32."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from firstsight.features.graph import RUNTIME_OPS, Graph
 # A few of dinov2-base's hidden units reach 100, and would take the whole of an 8-bit scale that
 # they share with the rest. Units whose gain is this many times the median stay in float32.
 LOUD_GAIN = 4
+CENTRE_SPREAD = 0.2  # of the image's side
+
+Pool = tuple[int, str, float]  # the layer, in twelfths of the depth; the pooling; a gain
+
+
+def centre_profile(side: int) -> np.ndarray:
+    """A bell over a row of patches, which favours where a subject usually is."""
+    return np.exp(-((((np.arange(side) + 0.5) / side - 0.5) / CENTRE_SPREAD) ** 2) / 2)
 
 
 @dataclass(frozen=True)
@@ -37,24 +46,49 @@ class Transformer:
         for block in blocks:
             parts = [self.dense(normed[-1], part, self.int8) for part in block[:3]]
             tokens = op("Add", tokens, self.dense(self.attention(*parts), block.output, self.int8))
-            tokens = op("Add", tokens, self.mlp(self.norm(tokens), block.expand, block.contract))
+            tokens = op(
+                "Add", tokens, self.mlp(self.norm(tokens), block.expand, block.contract, self.int8)
+            )
             normed.append(self.norm(tokens))
         return normed
+
+    def pool(
+        self, normed: list[str], pools: Iterable[Pool], shares: Mapping[str, Any]
+    ) -> tuple[list[str], dict[str, str]]:
+        """Each pooled token; and for heat maps, the patch pools' tokens and shares."""
+        op, depth = self.graph.op, len(normed) - 1
+        parts = [
+            (normed[-(-twelfths * depth // 12)], pooling, gain) for twelfths, pooling, gain in pools
+        ]
+        pooled = [
+            op("MatMul", op("Mul", shares[pooling], gain), tokens)
+            for tokens, pooling, gain in parts
+        ]
+        tokens, poolings = zip(*((t, shares[p]) for t, p, _ in parts if p != "class"), strict=True)
+        return pooled, {
+            "tokens": op("Concat", *tokens, axis=0),
+            "shares": op("Concat", *poolings, axis=0),
+        }
+
+    def features(self, pooled: list[str], R: np.ndarray) -> str:
+        """The pooled tokens, rotated back, in one row."""
+        op = self.graph.op
+        return op("Reshape", op("MatMul", op("Concat", *pooled, axis=1), R.T), [1, -1])
 
     def attention(self, query: str | np.ndarray, key: str, value: str) -> str:
         return self.graph.op(
             "MultiHeadAttention", query, key, value, num_heads=self.heads, domain=RUNTIME_OPS
         )
 
-    def mlp(self, normed: str, expand: Dense, contract: Dense) -> str:
+    def mlp(self, normed: str, expand: Dense, contract: Dense, int8: bool) -> str:
         def through(units: np.ndarray, bias: np.ndarray, int8: bool) -> str:
             hidden = self.dense(normed, Dense(expand.matrix[:, units], expand.bias[units]), int8)
             hidden = self.graph.op("FastGelu" if int8 else self.gelu, hidden, domain=RUNTIME_OPS)
             return self.dense(hidden, Dense(contract.matrix[units], bias), int8)
 
         gains = np.linalg.norm(expand.matrix, axis=0)
-        loud = self.int8 & (gains > LOUD_GAIN * np.median(gains))
-        quiet_part = through(~loud, contract.bias, self.int8)
+        loud = int8 & (gains > LOUD_GAIN * np.median(gains))
+        quiet_part = through(~loud, contract.bias, int8)
         if not loud.any():
             return quiet_part
         return self.graph.op("Add", quiet_part, through(loud, 0 * contract.bias, int8=False))

@@ -3,17 +3,63 @@
 import hashlib
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from firstsight.errors import FirstsightError, damage_in
 
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 
 
-def from_hub(repository: str, revision: str | None = None) -> Path:
+class Published(NamedTuple):
+    repository: str
+    revision: str
+    sha256: str
+    size: int  # of the download, in bytes
+    width: int
+    work: float  # for one patch, where an image through dinov2-small at 224 pixels is 1
+
+
+PUBLISHED = {
+    "dinov2-small": Published(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        88_249_960,
+        384,
+        1 / 256,
+    ),
+    "dinov2-base": Published(
+        "facebook/dinov2-base",
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+        346_345_912,
+        768,
+        3.2 / 256,
+    ),
+    "siglip-base": Published(
+        "google/siglip-base-patch16-224",
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        812_672_320,
+        768,
+        2.4 / 196,
+    ),
+}
+
+
+def is_downloaded(repository: str, revision: str | None) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    return isinstance(try_to_load_from_cache(repository, WEIGHTS, revision=revision), str)
+
+
+def from_hub(
+    repository: str, revision: str | None = None, names: tuple[str, ...] = (CONFIG, WEIGHTS)
+) -> Path:
     """The folder of a snapshot. The network is used only for files not yet downloaded."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    for name in (CONFIG, WEIGHTS):
+    for name in names:
         path = try_to_load_from_cache(repository, name, revision=revision)
         try:
             if not isinstance(path, str):

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors
+from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, items_at
 from firstsight.data.labels import Labels
 from firstsight.data.reading import causes
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
-from firstsight.features.stream import content_hash, extract_each, stack_features
+from firstsight.features.stream import cache_prefix, content_hash, extract_each, stack_features
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import Relations, find_relations, united
 from firstsight.utils.progress import tracked
@@ -50,6 +50,19 @@ class ImageSet:
             names[group] = min(mine, names.get(group, mine))
         keys = {group: group_key(name) for group, (_, name) in names.items()}
         return np.array([keys[group] for group in groups.tolist()], np.int64)
+
+    def take(self, rows: np.ndarray) -> "ImageSet":
+        miniatures = None if self.miniatures is None else taken(self.miniatures, rows)
+        columns = items_at(self.items, rows), self.names[rows], self.hashes[rows], miniatures
+        return ImageSet(*columns, self.skipped, self.related)
+
+    def uncached(self, extractor: Extractor) -> int:
+        """How many rows `features` would have to compute."""
+        if are_vectors(self.items):
+            return 0
+        with Cache() as cache:
+            prefix = cache_prefix(extractor)
+            return sum(prefix + digest not in cache for digest in set(self.hashes))
 
     def features(self, extractor: Extractor) -> np.ndarray:
         if (ready := extractor.ready_made(self.items)) is not None:

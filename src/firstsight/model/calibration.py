@@ -22,8 +22,11 @@ class Calibration:
     inverse_temperature: float
     offsets: np.ndarray
 
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.inverse_temperature * scores + self.offsets
+
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        logits = self.inverse_temperature * scores + self.offsets  # SciPy would slow `predict`
+        logits = self.logits(scores)  # SciPy would slow `predict`
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 

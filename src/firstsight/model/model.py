@@ -1,12 +1,13 @@
 """A trained model: features, transform, classifier and calibration."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Items, differing_key
+from firstsight.data.dataset import Items, are_vectors, differing_key
 from firstsight.data.in_memory import ONE_IMAGE, as_images, as_items
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
@@ -14,16 +15,18 @@ from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.stream import features_of
 from firstsight.model.calibration import Calibration
 from firstsight.model.heads import Head, NeighborHead
+from firstsight.model.heatmaps import heatmap
 from firstsight.model.predictions import PredictOptions, predict_items
 from firstsight.model.training_index import TrainingIndex
 from firstsight.neighbors.packed import Neighbors
 from firstsight.transforms.affine import Affine
+from firstsight.utils.parallel import parallel_map
 from firstsight.utils.scratch import filled
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """`classes`, `predict`, `predict_proba` and `predict_details` are public.
+    """`classes`, `predict`, `predict_proba`, `predict_details` and `heatmaps` are public.
 
     They take a folder, or one image or many as paths, PIL images or arrays, and answer with a row
     for each. They take vectors of features too.
@@ -68,6 +71,13 @@ class Model:
         answers = predict_items(self, items, options, Cache(enabled=False))
         paths = [str(item) if isinstance(item, Path) else None for item in items]
         return [{"path": path, **answer} for path, answer in zip(paths, answers, strict=True)]
+
+    def heatmaps(self, images: Any) -> list[np.ndarray]:
+        """For each image, a grid over it of the evidence for the answer. Negative is against."""
+        if are_vectors(items := self._as_batch(images)):
+            raise FirstsightError("Heat maps need images, and not their features.")
+        self.extractor.prepare()
+        return list(parallel_map(partial(heatmap, self), items))
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores(X)

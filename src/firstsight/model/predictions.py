@@ -44,16 +44,29 @@ class PredictOptions:
 
 
 def predict_paths(
-    model: "Model", paths: list[Path], options: PredictOptions, exclude: tuple[str, ...] = ()
+    model: "Model",
+    paths: list[Path],
+    options: PredictOptions,
+    exclude: tuple[str, ...],
+    outputs: list[Path],
 ) -> Iterator[Answer]:
-    """An answer, with its `path`, for each image file, in each folder, and in each .npz."""
+    """An answer, with its `path`, for each image file, in each folder, and in each .npz.
+
+    The `outputs` are folders that the command writes in, which may lie inside those that it reads.
+    """
     files: list[Path] = []
     archives: list[Path] = []
     unusable = []
     for path in paths:
         if path.is_dir():
             listing = list_images(path, exclude)
-            files += [path / name for name in listing.images]
+            root = path.resolve()
+            inside = [o.resolve().relative_to(root) for o in outputs if root in o.resolve().parents]
+            files += [
+                path / name
+                for name in listing.images
+                if not any(map(Path(name).is_relative_to, inside))
+            ]
             unusable += [{"path": str(path / s.path), "error": s.reason} for s in listing.skipped]
         elif not os.path.lexists(path):
             raise FirstsightError(f"{path} does not exist.")

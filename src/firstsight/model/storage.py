@@ -11,6 +11,7 @@ import numpy as np
 from firstsight.data import limits
 from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.choose import extractor_from, on_device
+from firstsight.features.combined import Combined
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.images import fingerprint
 from firstsight.model import container
@@ -31,8 +32,9 @@ _ROWS = ("uint8", *_FLOATS)
 def write_model(model: Model, path: Path) -> None:
     head, index, folder = model.head, model.training_index, path.parent.resolve()
     features = model.extractor.spec()
-    if features.get("path"):  # a user's own backbone
-        features["path"] = Path(os.path.relpath(features["path"], folder)).as_posix()
+    for part in features.get("parts", [features]):
+        if part.get("path"):  # a user's own backbone
+            part["path"] = Path(os.path.relpath(part["path"], folder)).as_posix()
     header = {
         "classes": model.classes,
         "features": features if "size" in features else None,
@@ -146,6 +148,8 @@ def _model(header: dict[str, Any], arrays: _Arrays, folder: Path) -> Model:
 def _extractor(spec: dict[str, Any] | None, folder: Path) -> Extractor:
     if spec is None:
         return Vectors()
+    if "parts" in spec:
+        return Combined.of([_extractor(part, folder) for part in spec["parts"]])
     if spec.get("path") is not None:  # where it was, seen from the model, or else beside the model
         places = folder / spec["path"], folder / Path(spec["path"]).name
         spec = {**spec, "path": str(next((p for p in places if p.exists()), places[0]).resolve())}

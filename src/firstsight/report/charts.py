@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from firstsight.evaluation.metrics import reliability
-from firstsight.report.formatting import NAMES, Record
+from firstsight.report.formatting import Record, kind_of
 from firstsight.report.pictures import data_uri
 
 INK, ACCENT, WRONG = "#1d2433", "#2563a8", "#c2410c"
@@ -32,8 +32,8 @@ def validation_curves(record: Record) -> dict[str, str]:
     low, high = np.quantile(accuracies, 0.05), max(accuracies)
     margin = max(0.005, 0.08 * (high - low))
     charts = {}
-    for classifier in NAMES:
-        if trials := [trial for trial in record["trials"] if trial["classifier"] == classifier]:
+    for classifier in ("knn", "svm", "softmax"):
+        if trials := [trial for trial in record["trials"] if kind_of(trial) == classifier]:
             with rc_context(_STYLE):
                 figure = Figure(figsize=(3.4, 2.6), layout="constrained")
                 _draw_curves(axes := figure.subplots(), trials, record["best"])
@@ -98,7 +98,7 @@ def _draw_curves(axes: Any, trials: list[Record], chosen: Record) -> None:
         folds = np.array([trial["fold_accuracies"] for trial in curve])
         axes.fill_between(x, folds.min(axis=1), folds.max(axis=1), color=colour, alpha=0.12, lw=0)
         axes.plot(x, [t["accuracy"] for t in curve], "o-", color=colour, ms=3.5, label=label)
-    if chosen["classifier"] == trials[0]["classifier"]:
+    if kind_of(chosen) == trials[0]["classifier"]:
         place = values.index(chosen[knob]), chosen["accuracy"]
         axes.scatter(*place, 130, "none", edgecolors=WRONG, linewidths=1.5, zorder=4)
     step = -(-len(values) // (10 if knob == "k" else 4))

@@ -5,13 +5,28 @@ from typing import Any
 from firstsight.evaluation.audit import MOST_SUSPECTS
 from firstsight.findings import CRITICAL
 
-NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax"}
+NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax", "average": "average"}
 SURE = 0.9  # the confidence from which a suspect label is worth a look
 
 Record = dict[str, Any]
 
 
+def kind_of(trial: Record) -> str:
+    return "average" if "members" in trial else trial["classifier"]
+
+
+def describe_member(member: Record) -> str:
+    backbone, _, pools = member["pools"].rpartition(" ")
+    scale = {"whiten": "whitened", "center": "centred"}.get(member["scale"], "standardised")
+    columns = f"{backbone} {'last layer' if pools == 'last' else 'all layers'}".strip()
+    return f"{member['classifier']}: {columns}, {scale}"
+
+
 def describe(trial: Record) -> str:
+    if "members" in trial:
+        return (
+            f"average, of {counted(len(trial['members']), 'linear model')} on views of the features"
+        )
     parts = [NAMES[trial["classifier"]]]
     if "k" in trial:
         parts += [f"k={trial['k']}", trial["metric"], f"{trial['vote']} vote"]
@@ -28,7 +43,7 @@ def describe(trial: Record) -> str:
 def best_of_each(record: Record) -> list[Record]:
     """Each classifier's most accurate trial, with the winner standing for its own."""
     ranked = sorted(record["trials"], key=lambda trial: (trial["accuracy"], -trial["log_loss"]))
-    best = {trial["classifier"]: trial for trial in [*ranked, record["best"]]}
+    best = {kind_of(trial): trial for trial in [*ranked, record["best"]]}
     return [best[name] for name in NAMES if name in best]
 
 

@@ -1,24 +1,32 @@
 """Gathering what the report shows. Every list is cut short, which bounds the page's size."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from firstsight import __version__
+from firstsight.data.dataset import are_vectors
+from firstsight.data.decode import decode
 from firstsight.data.labels import Labels
 from firstsight.data.reading import causes
+from firstsight.errors import FirstsightError
 from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment
 from firstsight.evaluation.audit import Suspect, find_suspects
 from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
+from firstsight.model.heatmaps import heatmap, overlaid
 from firstsight.report import charts, formatting
 from firstsight.report.confusion import Confusion
-from firstsight.report.pictures import Thumbnails, as_uri, class_templates
+from firstsight.report.pictures import THUMBNAIL_SIDE, Thumbnails, as_uri, class_templates
 from firstsight.utils.arrays import fixed_sample
+from firstsight.utils.parallel import parallel_map
 
 if TYPE_CHECKING:
     from firstsight.evaluating import Evaluation
@@ -107,14 +115,18 @@ def _answers(
     worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
     found = model.nearest(X[rows[worst]], _NEIGHBOURS + 1)
     mistakes = []
-    for place, nearest in zip(worst, found.rows, strict=True):
+    if len(worst) and not are_vectors(result.images.items):
+        with suppress(FirstsightError):
+            model.extractor.prepare()  # before threads race to
+    heats = parallel_map(partial(_heat_picture, result), rows[worst])
+    for place, nearest, heat in zip(worst, found.rows, heats, strict=True):
         picture, near = (
             thumbnails.of_example(rows[place]),
             map(thumbnails.of_training_image, nearest),
         )
         # After cross-validation the final model has trained on the mistake itself.
         others = [other for other in near if other.name != picture.name][:_NEIGHBOURS]
-        mistakes.append((picture, classes[guesses[place]], confidence[place], others))
+        mistakes.append((picture, classes[guesses[place]], confidence[place], others, heat))
 
     shown = fixed_sample(len(rows), _MAP_POINTS)
     vectors = model.transform(X[rows[shown]])
@@ -126,6 +138,16 @@ def _answers(
         "map": charts.data_map(vectors, [colours[label] for label in truth[shown]], right[shown]),
         "legend": list(zip(classes, colours, strict=True)) if len(classes) <= 20 else [],
     }
+
+
+def _heat_picture(result: "Run | Evaluation", row: int) -> Image.Image | None:
+    """None for vectors, for features that have no places, and for a file that is gone."""
+    model, items = result.model, result.images.items
+    with suppress(FirstsightError):
+        if not are_vectors(items):
+            grid = heatmap(model, items[row], result.images.features(model.extractor)[row])
+            return overlaid(decode(items[row], THUMBNAIL_SIDE), grid, THUMBNAIL_SIDE)
+    return None
 
 
 def _varied(rows: list[int], labels: Labels) -> list[int]:

@@ -18,7 +18,7 @@ from firstsight.images.image_set import ImageSet
 from firstsight.model.heads import LinearHead
 from firstsight.model.model import Model
 
-_SIDE = 176
+THUMBNAIL_SIDE = 176
 _MOST_TEMPLATES = 40
 
 
@@ -54,7 +54,7 @@ class Thumbnails:
         try:
             if (source := self._source(digest, name)) is None:
                 return None
-            uri = as_uri(decode(source, _SIDE))
+            uri = as_uri(decode(source, THUMBNAIL_SIDE))
         except UnreadableImage:
             return None
         self._cache.put(key, uri.encode())
@@ -72,11 +72,11 @@ def as_uri(image: Image.Image) -> str:
     """Tiny images stay lossless, and are enlarged in whole pixels."""
     buffer, is_tiny = io.BytesIO(), max(image.size) <= 48
     if is_tiny:
-        times = _SIDE // max(image.size)
+        times = THUMBNAIL_SIDE // max(image.size)
         image = image.resize((image.width * times, image.height * times), Image.Resampling.NEAREST)
     else:
         image = image.copy()
-        image.thumbnail((_SIDE, _SIDE))
+        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     image.info.clear()
     image.save(buffer, kind := "png" if is_tiny else "jpeg", quality=78)
     return data_uri(buffer.getvalue(), kind)
@@ -91,9 +91,7 @@ def class_templates(model: Model) -> list[Picture]:
     head, shape, transform = model.head, model.extractor.pixel_shape, model.transform
     if not isinstance(head, LinearHead) or not shape:
         return []
-    weights = head.coef[:_MOST_TEMPLATES]
-    weights = weights if transform.matrix is None else weights @ transform.matrix.T
-    weights = weights if transform.gains is None else weights * transform.gains
+    weights = transform.pulled_back(head.coef[:_MOST_TEMPLATES])
     reach = np.quantile(np.abs(weights), 0.995, axis=1, keepdims=True) + 1e-300
     images = (127.5 + 127.5 * np.clip(weights / reach, -1, 1)).astype(np.uint8).reshape(-1, *shape)
     return [

@@ -26,7 +26,18 @@ def run_summary(record: Record) -> Lines:
         yield "Related", f"{sum(map(len, related)):,} {things} in {groups}, kept together"
     if changes := record["changes"]:
         yield "Changes", _changes(changes)
-    name, new = record["settings"]["features"], counted(features["computed"], "image")
+    if sampled := record["sampled"]:
+        shares = ", ".join(map("{features} {weight:.0%}".format_map, sampled))
+        yield "Sampled", f"on {sampled[0]['rows']:,} images, the weights were {shares}"
+    for place, one in enumerate(record["compared"] if len(record["compared"]) > 1 else []):
+        yield (
+            "" if place else "Backbones",
+            "{accuracy:6.1%} ± {standard_error:.1%}  {features}".format_map(one),
+        )
+    name, new = (
+        features["name"] if things == "images" else None,
+        counted(features["computed"], "image"),
+    )
     computed = f", {new} newly computed" * (features["kind"] not in ("pixels", "vectors"))
     yield "Features", f"{name or 'as given'} ({features['width']:,} numbers{computed})"
     contenders = formatting.best_of_each(record) if record["trials"] else []

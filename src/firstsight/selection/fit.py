@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from firstsight.evaluation.answers import Answers
+from firstsight.features.extractor import Extractor
 from firstsight.findings import warn
 from firstsight.model.calibration import Calibration, calibrate
 from firstsight.model.heads import Head
 from firstsight.selection import plan
 from firstsight.selection.search import list_families, search
-from firstsight.selection.splits import Fold, cross_folds
+from firstsight.selection.splits import Fold, cross_folds, map_folds
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.selection.trials import Judge, Spec, Trial
 from firstsight.settings import Settings
@@ -34,10 +35,11 @@ class Fit:
     method: str = ""
     trials: list[Trial] = field(default_factory=list)
     dropped: list[tuple[Trial, int]] = field(default_factory=list)
+    compared: list[tuple[Extractor, Trial]] = field(default_factory=list)  # each one's winner
 
     @classmethod
     def of(cls, task: Task, rows: np.ndarray, spec: Spec, calibration: Calibration) -> "Fit":
-        fold = TransformedFold.fit(task, Fold(rows, rows[:0]), spec.scale, spec.reduce)
+        fold = TransformedFold.fit(task, Fold(rows, rows[:0]), *spec.space)
         return cls(task, fold.train_rows, spec, fold.transform, *spec.fit(fold), calibration)
 
     @property
@@ -56,6 +58,10 @@ class Fit:
             rows, self.scores(rows), self.task.labels[rows], self.calibration
         )
 
+    def cross_answers(self, folds: list[Fold], activity: str) -> list[Answers]:
+        answers = map_folds(lambda fold: self.refit(fold.train).answers(fold.held_out), folds)
+        return list(tracked(answers, activity, len(folds)))
+
     def check(self) -> None:
         if not self.trials:
             message = "No class has two unrelated images, so nothing could be validated."
@@ -67,27 +73,38 @@ class Fit:
             warn("not-converged", message.format(**self.figures), advice)
 
 
-def tune(task: Task, train: np.ndarray, val: np.ndarray, settings: Settings) -> Fit:
-    """Validates the candidates, chooses one, and fits it on all of `train`."""
+def tune(tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settings) -> Fit:
+    """Validates the candidates, chooses one, and fits it on all of `train`.
+
+    The tasks differ only in their features, which are compared on the same folds.
+    """
+    task = tasks[0]
     folds, method = plan.validation_folds(train, val, task.labels, task.groups, settings)
     if not folds:
         calibration = calibrate(np.empty((0, len(task.classes))), val, task.class_weights)[0]
         return Fit.of(task, train, list_families(task, settings)[-1], calibration)
-    trials, dropped = search(task, folds, settings)
-    winners = tracked([Judge(task, folds).winner(trials)], "Refitting the winner", 1)
-    (fit,) = [Fit.of(task, train, winner.spec, winner.calibration) for winner in winners]
-    return replace(fit, folds=folds, method=method, trials=trials, dropped=dropped)
+    judge, searches = Judge(task, folds), [search(task, folds, settings) for task in tasks]
+    winners = [judge.winner(trials) for trials, _ in searches]
+    place = max(range(len(tasks)), key=lambda n: (winners[n].accuracy, -winners[n].log_loss))
+    chosen = tracked([winners[place]], "Refitting the winner", 1)
+    (fit,) = [Fit.of(tasks[place], train, winner.spec, winner.calibration) for winner in chosen]
+    compared = [(task.extractor, winner) for task, winner in zip(tasks, winners, strict=True)]
+    trials, dropped = searches[place]
+    return replace(
+        fit, folds=folds, method=method, trials=trials, dropped=dropped, compared=compared
+    )
 
 
 def nested_answers(
-    task: Task, train: np.ndarray, val: np.ndarray, settings: Settings
+    tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settings
 ) -> Answers | None:
     """Each row's answer from a whole selection and refit that never saw it."""
+    task = tasks[0]
     folds = cross_folds(train, task.labels, task.groups, settings.folds or plan.FOLDS, task.seed)
     answers = []
     for fold in tracked(folds, "Nested cross-validation", len(folds)):
         with watching(None):
-            answers.append(tune(task, fold.train, val, settings).answers(fold.held_out))
+            answers.append(tune(tasks, fold.train, val, settings).answers(fold.held_out))
     return Answers.joined(answers) if answers else None
 
 
@@ -97,8 +114,7 @@ def label_check_answers(fit: Fit, rows: np.ndarray) -> list[Answers]:
     folds = (
         cross_folds(rows, task.labels, task.groups, 3, task.seed) if len(rows) <= plan.LARGE else []
     )
-    folds_in_turn = tracked(folds, "Checking labels", len(folds))
-    return [fit.refit(fold.train).answers(fold.held_out) for fold in folds_in_turn]
+    return fit.cross_answers(folds, "Checking labels")
 
 
 def out_of_fold_probabilities(fit: Fit, train: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from firstsight.linear.spectrum import Spectrum
 from firstsight.model.heads import LinearHead
 from firstsight.selection.plan import LARGE
 from firstsight.selection.task import Task, TransformedFold
-from firstsight.selection.trials import Judge, Spec, Trial
+from firstsight.selection.trials import Family, Judge, Trial
 from firstsight.settings import Settings
 from firstsight.utils.scratch import stacked
 from firstsight.utils.workers import distributed_map
@@ -25,17 +25,17 @@ _LOOSER = 10  # candidates need only be ranked, and the winner is refitted at th
 
 
 @dataclass(frozen=True)
-class LinearSpec(Spec):
+class LinearSpec(Family):
     keeps_rows: ClassVar = False
 
     reg: float | None  # None for a value that suits the data's scale
     l1_ratio: float
 
     @classmethod
-    def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Spec]:
+    def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Family]:
         return [
             cls(classifier, scale, reduce, settings.reg[0] if settings.reg else None, ratio)
-            for scale in settings.scale or [task.default_scale]
+            for scale in settings.scale or [task.extractor.default_scale]
             for ratio in settings.l1_ratio
         ]
 
@@ -73,15 +73,19 @@ def _walk_path(
     held_out: list[np.ndarray],
     path: tuple[LinearSpec, list[Solver]],
 ) -> list[Trial]:
-    (family, solvers), trials = path, []
+    (family, solvers), trials = path, list[Trial]()
 
     def try_reg(reg: float) -> float:
         solutions = solve_folds(solvers, reg, _LOOSER * solvers[0].loss.default_tol)
         heads = map(family.head, solvers, solutions)
         scores = stacked([head.scores(rows) for head, rows in zip(heads, held_out, strict=True)])
-        trials.append(judge.trial(replace(family, reg=reg), scores))
+        trials.append(judge.trial(replace(family, reg=reg), scores, keep_scores=True))
+        best = min(trials, key=lambda trial: trial.log_loss)  # the one that may join an average
+        trials[:] = [trial if trial is best else replace(trial, scores=None) for trial in trials]
         return trials[-1].accuracy
 
+    if family.pools != "all":  # only ever a member of an average, for which a coarse grid will do
+        regs = tuple(float(f"{solvers[0].strongest_useful_reg / n:.0e}") for n in (3, 30, 300))
     for reg in sorted(regs or [], reverse=True):
         try_reg(reg)
     if not regs:

@@ -12,7 +12,7 @@ from firstsight.neighbors.packed import Neighbors
 from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES, vote_weights
 from firstsight.selection.task import Task, TransformedFold
-from firstsight.selection.trials import Judge, Spec, Trial
+from firstsight.selection.trials import Family, Judge, Trial
 from firstsight.settings import Settings
 from firstsight.utils.scratch import taken
 from firstsight.utils.workers import distributed_map, worker_slots
@@ -22,7 +22,7 @@ _Search = tuple[Neighbors, np.ndarray, np.ndarray, np.ndarray]  # found, queries
 
 
 @dataclass(frozen=True)
-class NeighborSpec(Spec):
+class NeighborSpec(Family):
     keeps_rows: ClassVar = True
 
     k: int
@@ -31,12 +31,12 @@ class NeighborSpec(Spec):
     search: str
 
     @classmethod
-    def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Spec]:
+    def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Family]:
         are_bytes = task.X.dtype == np.uint8
         k, vote = min(settings.k or KS), (settings.vote or ["uniform"])[0]
         return [
             cls(classifier, scale, reduce, k, metric, vote, settings.search)
-            for scale in settings.scale or ["none" if are_bytes else task.default_scale]
+            for scale in settings.scale or ["none" if are_bytes else task.extractor.default_scale]
             for metric in settings.metric or ["l1"] * are_bytes + ["l2", "cosine"]
         ]
 

@@ -1,16 +1,19 @@
 """Trying every family of candidates on every fold. On large data, a screening round comes first."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import groupby, product
 
 import numpy as np
 
 from firstsight.errors import FirstsightError
+from firstsight.selection.averaging import average, member_families
 from firstsight.selection.linear_spec import LinearSpec
 from firstsight.selection.neighbor_spec import KS, NeighborSpec
-from firstsight.selection.splits import Fold
+from firstsight.selection.splits import Fold, map_folds
 from firstsight.selection.task import Task, TransformedFold
-from firstsight.selection.trials import Judge, Spec, Trial
+from firstsight.selection.trials import Family, Judge, Trial
 from firstsight.settings import Settings
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.progress import tracked
@@ -20,7 +23,7 @@ _SCREENING_ROWS, _SCREENING_HELD_OUT = 20_000, 10_000
 _OUT_OF_REACH = 0.05
 
 
-def list_families(task: Task, settings: Settings) -> list[Spec]:
+def list_families(task: Task, settings: Settings) -> list[Family]:
     """Those that share a transform come together."""
     families = []
     for classifier, reduce in product(settings.classifier, settings.reduce):
@@ -33,11 +36,19 @@ def search(
     task: Task, folds: list[Fold], settings: Settings
 ) -> tuple[list[Trial], list[tuple[Trial, int]]]:
     """The trials, and the best trial of each family that was screened out, with its rows."""
-    families, dropped = list_families(task, settings), list[tuple[Trial, int]]()
+    members, dropped = member_families(task, settings), list[tuple[Trial, int]]()
+    # Combined features are always averaged. One transform of them all would be slow, and worse.
+    families = [] if members and len(task.extractor.parts) > 1 else list_families(task, settings)
     if len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE and len(families) > 1:
         families, dropped = _screen(task, folds[0], families, settings)
-    each = tracked(_sweep(task, folds, families, settings), "Comparing classifiers", len(families))
-    if not (trials := [trial for of_family in each for trial in of_family]):
+    everyone = list(dict.fromkeys(families + members))
+    each = tracked(_sweep(task, folds, everyone, settings), "Comparing classifiers", len(everyone))
+    tried = dict(zip(everyone, each, strict=True))
+    trials = [replace(trial, scores=None) for family in families for trial in tried[family]]
+    if members:
+        best = [min(tried[member], key=lambda trial: trial.log_loss) for member in members]
+        trials.append(average(best, Judge(task, folds)))
+    if not trials:
         fewest = min(len(task.distinct(fold.train)) for fold in folds)
         raise FirstsightError(
             f"--k {min(settings.k or KS)} is more than the {fewest:,} different training images "
@@ -47,19 +58,23 @@ def search(
 
 
 def _sweep(
-    task: Task, folds: list[Fold], families: list[Spec], settings: Settings
+    task: Task, folds: list[Fold], families: list[Family], settings: Settings
 ) -> Iterator[list[Trial]]:
     judge, transformed = Judge(task, folds), list[TransformedFold]()
-    for space, sharing in groupby(families, lambda family: (family.scale, family.reduce)):
+    for space, sharing in groupby(families, lambda family: family.space):
         transformed.clear()  # before the next ones take their memory
-        transformed += [TransformedFold.fit(task, fold, *space) for fold in folds]
+        transformed += map_folds(partial(_transformed, task, space), folds)
         for alike in (list(of_kind) for _, of_kind in groupby(sharing, type)):
             yield from alike[0].sweep(alike, transformed, judge, settings)
 
 
+def _transformed(task: Task, space: tuple[str, str, str], fold: Fold) -> TransformedFold:
+    return TransformedFold.fit(task, fold, *space)
+
+
 def _screen(
-    task: Task, fold: Fold, families: list[Spec], settings: Settings
-) -> tuple[list[Spec], list[tuple[Trial, int]]]:
+    task: Task, fold: Fold, families: list[Family], settings: Settings
+) -> tuple[list[Family], list[tuple[Trial, int]]]:
     """Linear models gain alike from more rows, and so do k-NN's, so only the best of each goes on.
 
     One kind may yet overtake the other, and is dropped only if it is far behind.

@@ -1,12 +1,18 @@
 """Splitting rows into parts of whole groups, so that each class is shared in proportion."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
+from firstsight.utils.parallel import parallel_map
+
+Result = TypeVar("Result")
+
 FREE = -1
+_SMALL_FOLD = 5000  # rows
 
 
 @dataclass(frozen=True)
@@ -96,3 +102,9 @@ def one_fold(
         labels[rows], groups[rows], [1 - share, share], seed, first_part_has_all=True
     )
     return [Fold(rows[parts == 0], rows[parts == 1])] if parts.any() else []
+
+
+def map_folds(work: Callable[[Fold], Result], folds: list[Fold]) -> Iterator[Result]:
+    """Small folds go to the threads whole, which keeps more cores busy than sharing each does."""
+    is_small = all(len(fold.train) <= _SMALL_FOLD for fold in folds)
+    return parallel_map(work, folds) if is_small else map(work, folds)

@@ -1,6 +1,6 @@
 """All that a fit may see, and one fold of it as a classifier sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from firstsight.data.labels import TEST, TRAIN, Labels
 from firstsight.evaluation.metrics import encode
-from firstsight.features.extractor import Extractor
+from firstsight.features.extractor import Extractor, Vectors, View
 from firstsight.linear.spectrum import Spectrum
 from firstsight.linear.weights import class_weights
 from firstsight.selection.splits import Fold
@@ -24,8 +24,8 @@ class Task:
     groups: np.ndarray
     classes: list[Any]
     class_weights: np.ndarray
-    default_scale: str = "none"
     seed: int = 0
+    extractor: Extractor = field(default_factory=Vectors)
     is_repeat: np.ndarray | None = None  # a training row that copies an earlier one and its label
 
     @classmethod
@@ -48,9 +48,15 @@ class Task:
         weights = class_weights(
             np.bincount(codes[train]), list(map(str, classes)), flags.class_weight
         )
-        return cls(
-            X, codes, groups, classes, weights, extractor.default_scale, flags.seed, is_repeat
-        )
+        return cls(X, codes, groups, classes, weights, flags.seed, extractor, is_repeat)
+
+    @cached_property
+    def views(self) -> list[View]:
+        return self.extractor.views(self.X.shape[1])
+
+    def columns(self, pools: str) -> slice:
+        found = (slice(view.start, view.stop) for view in self.views if view.pools == pools)
+        return slice(None) if pools == "all" else next(found)
 
     def distinct(self, rows: np.ndarray) -> np.ndarray:
         """Copies count once in whatever is fitted."""
@@ -70,7 +76,8 @@ class TransformedFold:
     transform: Affine
 
     @classmethod
-    def fit(cls, task: Task, fold: Fold, scale: str, reduce: str) -> "TransformedFold":
+    def fit(cls, task: Task, fold: Fold, pools: str, scale: str, reduce: str) -> "TransformedFold":
+        task = task if pools == "all" else replace(task, X=task.X[:, task.columns(pools)])
         rows = task.distinct(fold.train)
         transform = fit_transform(scale, reduce, task.X, rows, task.labels[rows], task.seed)
         return cls(task, rows, fold.held_out, transform)

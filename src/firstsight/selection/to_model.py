@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 import numpy as np
 
-from firstsight.features.extractor import Extractor
 from firstsight.images.fingerprint import fingerprints
 from firstsight.images.image_set import ImageSet
 from firstsight.model.model import Model
@@ -19,8 +18,8 @@ DECLINED_SHARE = 0.05
 _SKETCH_WIDTH, _THRESHOLD_SAMPLE = 512, 4000
 
 
-def to_model(fit: Fit, images: ImageSet, group_keys: np.ndarray, extractor: Extractor) -> Model:
-    task, rows, sketch = fit.task, fit.train_rows, sketch_of(fit, extractor)
+def to_model(fit: Fit, images: ImageSet, group_keys: np.ndarray) -> Model:
+    task, rows, sketch = fit.task, fit.train_rows, _sketch(fit)
     index = TrainingIndex(
         sketch,
         _unknown_threshold(fit, sketch) if fit.folds else None,
@@ -31,12 +30,13 @@ def to_model(fit: Fit, images: ImageSet, group_keys: np.ndarray, extractor: Extr
         None if images.miniatures is None else taken(fingerprints(images.miniatures), rows),
     )
     parts = fit.transform, fit.head, fit.calibration, index
-    return Model(task.classes, task.class_weights, extractor, task.X.shape[1], *parts)
+    return Model(task.classes, task.class_weights, task.extractor, task.X.shape[1], *parts)
 
 
-def sketch_of(fit: Fit, extractor: Extractor) -> Sketch:
+def _sketch(fit: Fit) -> Sketch:
     """In float16. Many wide rows are projected at random, which keeps their distances."""
     X, rows, width = fit.task.X, fit.train_rows, fit.task.X.shape[1]
+    extractor = fit.task.extractor
     mean = None if extractor.is_backbone else column_means(X, rows)
     # Columns that the model standardises may be in different units.
     gains = np.ones(width, np.float32) if fit.transform.gains is None else fit.transform.gains

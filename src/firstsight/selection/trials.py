@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,16 +15,36 @@ from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.settings import Settings
 
+_FEW_GROUPS = 500
+
 
 @dataclass(frozen=True)
 class Spec(ABC):
-    """A candidate. One whose k, vote or reg is still open stands for a family of them."""
+    """A candidate, which knows how to fit itself."""
 
     keeps_rows: ClassVar[bool]  # whether its model must carry the training rows
+    is_preferred: ClassVar[bool] = False  # whether it wins a tie
 
     classifier: str
     scale: str
     reduce: str
+    pools: str = field(default="all", kw_only=True)  # names the columns that it sees
+
+    @property
+    def space(self) -> tuple[str, str, str]:
+        return self.pools, self.scale, self.reduce
+
+    @abstractmethod
+    def fit(self, fold: TransformedFold) -> tuple[Head, dict[str, Any]]:
+        """The classifier, and what run.json says of its fit."""
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Family(Spec):
+    """A candidate that also stands for those that differ from it only in k, vote or reg."""
 
     @classmethod
     @abstractmethod
@@ -32,10 +52,6 @@ class Spec(ABC):
         cls, families: list[Self], folds: list[TransformedFold], judge: "Judge", settings: Settings
     ) -> Iterator[list["Trial"]]:
         """The trials of each family's members."""
-
-    @abstractmethod
-    def fit(self, fold: TransformedFold) -> tuple[Head, dict[str, Any]]:
-        """The classifier, and what run.json says of its fit."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,12 @@ class Trial:
     log_loss: float
     calibration: Calibration
     answers: Answers
+    scores: np.ndarray | None = None  # they are large, and only an average needs them
+
+    @property
+    def kept_scores(self) -> np.ndarray:
+        assert self.scores is not None
+        return self.scores
 
 
 class Judge:
@@ -54,36 +76,43 @@ class Judge:
 
     def __init__(self, task: Task, folds: Sequence[Fold]) -> None:
         self.rows = np.concatenate([fold.held_out for fold in folds])
-        self._labels, self._class_weights = task.labels[self.rows], task.class_weights
-        self._weights, self._groups = task.weights(self.rows), task.groups[self.rows]
+        self.labels, self._class_weights = task.labels[self.rows], task.class_weights
+        self.weights, self.groups = task.weights(self.rows), task.groups[self.rows]
         self._fold_ends = np.cumsum([len(fold.held_out) for fold in folds])[:-1]
 
-    def trial(self, spec: Spec, scores: np.ndarray) -> Trial:
+    def trial(self, spec: Spec, scores: np.ndarray, keep_scores: bool = False) -> Trial:
         """`scores` has a row for each of `rows`."""
-        calibration, log_loss = calibrate(scores, self._labels, self._class_weights)
-        answers = Answers.from_scores(self.rows, scores, self._labels, calibration)
-        by_fold = (np.split(column, self._fold_ends) for column in (answers.right, self._weights))
+        calibration, log_loss = calibrate(scores, self.labels, self._class_weights)
+        answers = Answers.from_scores(self.rows, scores, self.labels, calibration)
+        by_fold = (np.split(column, self._fold_ends) for column in (answers.right, self.weights))
         return Trial(
             spec,
-            float(np.average(answers.right, weights=self._weights)),
-            standard_error(answers.right.astype(float), self._groups, self._weights),
+            float(np.average(answers.right, weights=self.weights)),
+            standard_error(answers.right.astype(float), self.groups, self.weights),
             [float(np.average(right, weights=w)) for right, w in zip(*by_fold, strict=True)],
             log_loss,
             calibration,
             answers,
+            scores if keep_scores else None,
         )
 
     def winner(self, trials: Sequence[Trial]) -> Trial:
         """The best accuracy wins, unless others are within one standard error of it.
 
-        The error is that of the paired difference, over groups. Among those that tie, a linear
-        model beats k-NN, which must carry its rows, and then the lowest calibrated log loss wins.
+        The error is that of the paired difference, over groups. Among those that tie, an average
+        comes first, then a linear model, as k-NN must carry its rows, then the lowest log loss.
+        With few groups the best of many is mostly luck, so an average ties within two errors.
         """
+        is_noisy = len(np.unique(self.groups)) < _FEW_GROUPS
         leader = max(trials, key=lambda trial: (trial.accuracy, -trial.log_loss))
 
         def ties(trial: Trial) -> bool:
             lead = leader.answers.right.astype(float) - trial.answers.right
-            error = standard_error(lead, self._groups, self._weights)
+            error = standard_error(lead, self.groups, self.weights)
+            error *= 2 if is_noisy and trial.spec.is_preferred else 1
             return leader.accuracy - trial.accuracy <= error + 1e-12
 
-        return min(filter(ties, trials), key=lambda trial: (trial.spec.keeps_rows, trial.log_loss))
+        return min(
+            filter(ties, trials),
+            key=lambda t: (not t.spec.is_preferred, t.spec.keeps_rows, t.log_loss),
+        )

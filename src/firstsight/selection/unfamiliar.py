@@ -18,9 +18,9 @@ from firstsight.selection import plan
 from firstsight.selection.fit import Fit
 from firstsight.selection.splits import cross_folds, one_fold
 from firstsight.utils.arrays import fixed_sample, unit_rows
-from firstsight.utils.progress import tracked
 
 _CLUSTER_SIZE, _FEWEST_CLUSTERS, _MOST_CLUSTERS = 10, 3, 50  # for each class
+_FOLDS = 4
 _CLUSTERED_ROWS = 1000  # of a class; the others join their nearest
 
 
@@ -35,11 +35,10 @@ def unfamiliar_accuracy(fit: Fit, sketch: Sketch) -> dict | None:
     if len(rows) > plan.LARGE:
         folds = one_fold(rows, task.labels, groups, plan.validation_share(len(rows)), task.seed)
     else:
-        folds = cross_folds(rows, task.labels, groups, plan.FOLDS, task.seed)
+        folds = cross_folds(rows, task.labels, groups, _FOLDS, task.seed)
     if not folds:
         return None
-    in_turn = tracked(folds, "Holding out look-alikes", len(folds))
-    answers = Answers.joined([fit.refit(fold.train).answers(fold.held_out) for fold in in_turn])
+    answers = Answers.joined(fit.cross_answers(folds, "Holding out look-alikes"))
     right = answers.right
     return {"accuracy": float(right.mean()), "interval": interval(right, groups[answers.rows])}
 

@@ -35,6 +35,11 @@ class Affine:
         part = part if self.gains is None else part * self.gains
         return part if self.matrix is None else part.astype(np.float32, copy=False) @ self.matrix
 
+    def pulled_back(self, weights: np.ndarray) -> np.ndarray:
+        """Weights on the transformed rows, as weights on x - mean."""
+        weights = weights if self.matrix is None else weights @ self.matrix.T
+        return weights if self.gains is None else weights * self.gains
+
     def then(self, matrix: np.ndarray) -> "Affine":
         combined = matrix if self.matrix is None else self.matrix @ matrix
         return Affine(self.mean, self.gains, np.ascontiguousarray(combined, np.float32))

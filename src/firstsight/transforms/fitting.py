@@ -70,4 +70,11 @@ def _reduction(
         return NCA(size, random_state=seed).fit(scaled(X, rows), labels).components_
     sample = scaled(X, rows[fixed_sample(len(rows), max(size, _PCA_VALUES // X.shape[1]))])
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if nothing varies
-        return PCA(min(size, len(sample)), copy=False, random_state=seed).fit(sample).components_
+        # Many axes are found well enough by one power iteration.
+        pca = PCA(
+            min(size, len(sample)),
+            copy=False,
+            iterated_power=1 if size >= 256 else "auto",
+            random_state=seed,
+        )
+        return pca.fit(sample).components_

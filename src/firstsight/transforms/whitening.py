@@ -11,6 +11,7 @@ every later fit is ten times smaller.
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.utils.extmath import randomized_range_finder
 
 from firstsight.utils.arrays import fixed_sample, unit_rows
 
@@ -27,8 +28,7 @@ def whitening_matrix(
     picked = fixed_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * (labels.max() + 1)))
     residuals = (X[rows[picked]] - mean).astype(np.float32, copy=False)
     _, codes, counts = np.unique(labels[picked], return_inverse=True, return_counts=True)
-    members = sparse.csr_array((np.ones(len(codes), "f"), (codes, np.arange(len(codes)))))
-    means = (members @ residuals / counts[:, None]).astype(np.float32)
+    means = class_means(residuals, codes, len(counts)).astype(np.float32)
     for start in range(0, len(codes), 1024):
         residuals[start : start + 1024] -= means[codes[start : start + 1024]]
     freedom = max(1, len(codes) - len(counts))
@@ -47,12 +47,19 @@ def whitening_matrix(
     return basis @ (axes / np.sqrt(np.maximum(variances, 0) + shrinkage) @ axes.T)
 
 
+def class_means(X: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
+    places = np.ones(len(labels), X.dtype), (labels, np.arange(len(labels)))
+    counts = np.bincount(labels, minlength=class_count).clip(1)
+    return sparse.csr_array(places, (class_count, len(labels))) @ X / counts[:, None]
+
+
 def _solve(residuals: np.ndarray, shrinkage: float, targets: np.ndarray) -> np.ndarray:
     """(S + a*I)^-1 * targets, up to a factor. With fewer rows than features, in the N×N form."""
     is_wide = len(residuals) < residuals.shape[1]
-    gram = (residuals @ residuals.T if is_wide else residuals.T @ residuals).astype(float)
+    gram = residuals @ residuals.T if is_wide else residuals.T @ residuals
     gram[np.diag_indices_from(gram)] += shrinkage
-    factor = linalg.cho_factor(gram, overwrite_a=True)
+    # The shrinkage bounds the condition number, so float32 is enough.
+    factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
     if not is_wide:
         return linalg.cho_solve(factor, targets).astype(np.float32)
     return targets - residuals.T @ linalg.cho_solve(factor, residuals @ targets).astype(np.float32)
@@ -62,8 +69,7 @@ def _widest_axes(residuals: np.ndarray) -> np.ndarray:
     """Columns that span them, roughly, by a randomised range finder."""
     if len(residuals) <= _AXES:
         return residuals.T
-    mixes = np.random.default_rng(0).standard_normal((residuals.shape[1], _AXES), dtype=np.float32)
-    return residuals.T @ linalg.qr(residuals @ mixes, mode="economic")[0]
+    return residuals.T @ randomized_range_finder(residuals, size=_AXES, n_iter=0, random_state=0)
 
 
 def _span(columns: np.ndarray) -> np.ndarray:

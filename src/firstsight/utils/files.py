@@ -21,7 +21,7 @@ _ABANDONED_AFTER_SECONDS = 3600
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to. It becomes `path`, whole and on disk, or not at all."""
-    draft = path.with_name(f".firstsight.{secrets.token_hex(4)}.partial")
+    draft = _draft_in(path.parent)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _sweep_drafts(path.parent)
@@ -47,12 +47,30 @@ def write_together(folder: Path, contents: Contents) -> None:
             _flush(draft)
 
 
+def write_new(path: Path, content: bytes) -> bool:
+    """False if the name is taken. A kill leaves no part of the file under that name."""
+    if os.path.lexists(path):
+        return False
+    draft = _draft_in(path.parent)
+    try:
+        draft.write_bytes(content)
+        try:
+            os.link(draft, path)  # unlike a rename, it fails if the name has just been taken
+        except FileExistsError:
+            return False
+        except OSError:  # the disk has no links
+            draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return True
+
+
 def check_writable(folder: Path) -> None:
     """Refuses a folder that could not be made or written in, and leaves no trace of the check."""
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if any(len(os.fsencode(part)) > 255 for part in folder.parts):
         raise FirstsightError(f"Cannot write in {folder}: the name is too long.")
-    probe = existing / f".firstsight.{secrets.token_hex(4)}.partial"
+    probe = _draft_in(existing)
     try:
         probe.write_bytes(b"probe")
     except OSError as error:
@@ -91,6 +109,10 @@ def derived(name: str, build: Callable[[], bytes]) -> bytes:
             file.writelines([sha256(content).digest(), content])
         _drop_least_recent(path.parent)
     return content
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".firstsight.{secrets.token_hex(4)}.partial"
 
 
 def _flush(path: Path) -> None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Watcher = Callable[[str, int, int], None]  # the task, steps done, steps in all
+NOTICE = -1  # in place of the steps in all, for a line that is only to be said
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
@@ -19,6 +20,11 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def announce(notice: str) -> None:
+    if watcher := _watcher.get():
+        watcher(notice, 0, NOTICE)
 
 
 def tracked(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:

@@ -1,0 +1,86 @@
+"""Several kinds of features, side by side."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from PIL import Image
+
+from firstsight.features.extractor import Extractor, View
+
+_MAP_SIDE = 112  # a multiple of the usual grids' sides
+
+
+@dataclass(frozen=True)
+class Combined(Extractor):
+    """Each part is computed and cached by itself. `size` is the first one's."""
+
+    kind: ClassVar = "combined"
+
+    members: tuple[Extractor, ...]
+
+    @classmethod
+    def of(cls, parts: list[Extractor]) -> Extractor:
+        distinct = list({repr(part): part for part in parts}.values())
+        return distinct[0] if len(distinct) == 1 else cls(distinct[0].size, tuple(distinct))
+
+    @property
+    def parts(self) -> tuple[Extractor, ...]:
+        return self.members
+
+    @property
+    def name(self) -> str:
+        return "+".join(part.sized_name for part in self.parts)
+
+    @property
+    def is_backbone(self) -> bool:  # type: ignore[override]
+        return all(part.is_backbone for part in self.parts)
+
+    @property
+    def default_scale(self) -> str:  # type: ignore[override]
+        return "whiten" if self.is_backbone else "standard"
+
+    @property
+    def decode_side(self) -> int:
+        return max(part.decode_side for part in self.parts)
+
+    def spec(self) -> dict[str, Any]:
+        parts = [part.spec() for part in self.parts]
+        return {"kind": self.kind, "version": self.version, "size": self.size, "parts": parts}
+
+    def settings(self) -> dict[str, Any]:
+        return {"features": self.name, "size": None}
+
+    def views(self, width: int) -> list[View]:
+        return [
+            View(
+                f"{part.sized_name} {view.pools}", start + view.start, start + view.stop, view.scale
+            )
+            for part, start, stop in self._columns
+            for view in part.views(stop - start)
+        ]
+
+    def on_gpu(self) -> Self:
+        return replace(self, members=tuple(part.on_gpu() for part in self.parts))
+
+    def prepare(self) -> None:
+        for part in self.parts:
+            part.prepare()
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        return np.concatenate([part(image) for part in self.parts], dtype=np.float32)
+
+    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """The sum of the parts' maps, on one finer grid."""
+        total = np.zeros((_MAP_SIDE, _MAP_SIDE))
+        for part, start, stop in self._columns:
+            grid = part.evidence(image, direction[start:stop], mean[start:stop]).astype(np.float32)
+            finer = Image.fromarray(grid).resize(total.shape, Image.Resampling.BILINEAR)
+            total += np.asarray(finer) * grid.size / total.size
+        return total
+
+    @cached_property
+    def _columns(self) -> list[tuple[Extractor, int, int]]:
+        ends = np.cumsum([part.width for part in self.parts]).tolist()
+        return list(zip(self.parts, [0, *ends], ends, strict=False))
