@@ -27,6 +27,7 @@ from sklearn.metrics import balanced_accuracy_score
 import firstsight
 from firstsight.evaluation.metrics import reliability, standard_error
 from firstsight.features.choose import choose_extractor
+from firstsight.model.heatmaps import heatmap
 
 SETS = ("trashnet", "tiles", "grocery", "clothing", "fashion-2000")
 SCRIPT = [sys.executable, Path(__file__).with_name("usual_recipe.py")]
@@ -121,34 +122,26 @@ def few_shot(shots=5):
 
 def heat_maps():
     """How often the hottest patch of a held-out defect touches its mask, and how often any does."""
-    data, (train, test) = dataset("tiles"), outer_folds("tiles")[0]
-    defects = [row for row in test if data.labels.values[row] != "MT_Free"]
+    data, y = dataset("tiles"), dataset("tiles").labels.values
     for flags in ({}, {"classifier": "knn"}):
-        model, results = train_on("tiles", train, **flags).model, []
-        answers = model.predict(features("tiles")[defects])
-        for row, grid, answer in zip(
-            defects, model.heatmaps([data.items[r] for r in defects]), answers, strict=True
-        ):
-            mask = Image.open(DATA / "tiles-masks" / Path(data.names[row]).with_suffix(".png"))
-            marked = Image.fromarray((np.asarray(mask.convert("L")) > 127).astype(np.float32))
-            touches = np.asarray(marked.resize(grid.shape[::-1], Image.Resampling.BOX)) > 0
-            results.append([touches.flat[grid.argmax()], touches.mean(), answer != "MT_Free"])
+        results = []
+        for train, test in outer_folds("tiles"):
+            model, defects = train_on("tiles", train, **flags).model, test[y[test] != "MT_Free"]
+            for row, answer in zip(defects, model.predict(features("tiles")[defects]), strict=True):
+                grid = heatmap(
+                    model, data.items[row], features("tiles")[row], model.classes.index(y[row])
+                )
+                mask = Image.open(DATA / "tiles-masks" / Path(data.names[row]).with_suffix(".png"))
+                marked = Image.fromarray((np.asarray(mask.convert("L")) > 127).astype(np.float32))
+                touches = np.asarray(marked.resize(grid.shape[::-1], Image.Resampling.BOX)) > 0
+                results.append([touches.flat[grid.argmax()], touches.mean(), answer == y[row]])
         results = np.array(results)
         for which, part in (
-            ("all defects", results),
-            ("those called defects", results[results[:, 2] > 0]),
+            ("all, for the true class", results),
+            ("answered rightly", results[results[:, 2] > 0]),
         ):
             hits, chance, _ = part.mean(axis=0)
-            say(
-                model.head.classifier,
-                which,
-                len(part),
-                "hits",
-                hits,
-                "chance",
-                chance,
-                f"{hits / chance:.1f}x",
-            )
+            say(flags, which, len(part), "hits", hits, "chance", chance, f"{hits / chance:.1f}x")
 
 
 def precision():

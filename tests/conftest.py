@@ -29,7 +29,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
+    """Backbones' graphs take seconds to build, so all tests share those."""
+    folder, graphs = tmp_path_factory.mktemp("cache"), tmp_path_factory.getbasetemp() / "graphs"
+
+    def shared_graph(name, build):
+        if not (graphs / name).exists():
+            graphs.mkdir(exist_ok=True)
+            (graphs / name).write_bytes(build())
+        return (graphs / name).read_bytes()
+
+    monkeypatch.setattr("firstsight.features.backbone.derived", shared_graph)
     monkeypatch.setenv("FIRSTSIGHT_CACHE", str(folder))
     return folder
 

@@ -61,6 +61,14 @@ def test_backbone_models(command, tmp_path, photos, backbone, classifier):
     assert_export_matches(command, tmp_path, photos, size=56, classifier=classifier, reg=1, k=12)
 
 
+@pytest.mark.parametrize(
+    "features", ["siglip-base", "dinov2-small:class@56", "dinov2-small@56+pixels@4"]
+)
+def test_other_backbones_and_combined_features(command, tmp_path, backbone, features):
+    photos = class_folders(tmp_path / "photos", 2)
+    assert_export_matches(command, tmp_path, photos, features=features)
+
+
 def test_what_cannot_be_exported_is_refused_by_name(command, tmp_path, photos):
     for name, data, flags in (("hog", photos, {"features": "hog"}), ("vectors", blobs(), {})):
         firstsight.train(data, output=tmp_path / name, classifier="knn", test_size=0, **flags)

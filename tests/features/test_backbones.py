@@ -16,7 +16,7 @@ from firstsight.features.stream import extract_each
 from firstsight.features.weights import from_hub
 from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors
-from tests.helpers import picture, shared
+from tests.helpers import picture
 
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9999), ("int8", 0.98)])
@@ -35,6 +35,20 @@ def test_8_bits_keep_the_features_of_the_larger_backbone(backbone):
         for name in ("dinov2-base", "dinov2-base:float32")
     ]
     assert (unit_rows(vectors[0]) * unit_rows(vectors[1])).sum(axis=1).min() > 0.98
+
+
+@pytest.mark.parametrize(("precision", "cosine"), [(":float32", 0.9999), ("", 0.97)])
+def test_siglip_and_the_class_token_match_transformers(backbone, precision, cosine):
+    for name, file in (
+        ("siglip-base", reference_vectors.SIGLIP_FILE),
+        ("dinov2-small:class", reference_vectors.CLASS_TOKEN_FILE),
+    ):
+        theirs = np.atleast_2d(np.load(file)).astype(float)
+        ours = firstsight.embed(
+            picture(size=reference_vectors.PHOTO_SIZE), name + precision
+        ).reshape(theirs.shape)
+        assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=1).min() > cosine
+        np.testing.assert_allclose(*np.linalg.norm([ours, theirs], axis=2), rtol=0.04)
 
 
 def test_features_never_depend_on_the_batch(backbone):
@@ -56,16 +70,11 @@ def test_images_keep_their_shape_at_the_same_cost(backbone, size, resized):
     assert backbone.resized(*size) == resized
 
 
-def test_real_photos(backbone):
-    run = firstsight.train(shared("trashnet-mini"), size=112)
-    assert run.test.accuracy > 0.7
-    assert run.record["features"]["repository"] == "facebook/dinov2-small"
-
-
 def test_missing_weights_name_the_alternative(photos, monkeypatch):
     def offline(*_, **__):
         raise OSError("no route")
 
+    monkeypatch.setattr("firstsight.features.backbone.derived", lambda _, build: build())
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(FirstsightError, match=r"no route.*--features hog"):

@@ -17,6 +17,7 @@ def test_a_messy_run_in_a_browser(page, tmp_path):
     photos = class_folders(tmp_path / "photos/train", 20).parent
     class_folders(photos / "test", 12, first=50)
     save(photos / f"test/red/{NASTY}.png", picture("blue", 3))
+    save(photos / "train/red/mislabelled.png", picture("blue", 99))
     (photos / "train/red/empty.jpg").touch()
     for split in ("train", "test"):
         (photos / split / "green").rename(photos / split / NASTY)
@@ -31,7 +32,7 @@ def test_a_messy_run_in_a_browser(page, tmp_path):
     assert "Keep related images out" in verdict
     assert "new images may do worse" in verdict
     assert page.locator("#classifiers .chart").count() == 3
-    assert page.locator("#mistakes img").count() == 4
+    assert page.locator("#mistakes img:not(.heat)").count() == 4
     assert page.locator("#suspects img").count() == 1
     assert page.locator("#templates img").count() == 3
     assert page.locator("#calibration img, #map img").count() == 2
@@ -50,7 +51,7 @@ def test_an_evaluation_shows_its_simulations_and_the_training_images(
     page.goto((photos / "r.html").as_uri())
     assert "simulations" in page.inner_text("#robustness")
     assert page.locator("#robustness img").count() == 21
-    assert page.locator("#mistakes img").count() == 4
+    assert page.locator("#mistakes img:not(.heat)").count() == 4
     assert_fits_a_phone_and_draws(page)
 
 

@@ -15,7 +15,7 @@ from safetensors import safe_open
 
 from firstsight.errors import check_choice, damage_in
 from firstsight.features import weights
-from firstsight.features.extractor import Extractor, View
+from firstsight.features.extractor import USUAL_SIZE, Extractor, View
 from firstsight.features.folding import rotation
 from firstsight.features.graph import OnnxFeatures, open_session
 from firstsight.features.vit import Pool
@@ -23,7 +23,7 @@ from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, check_hash, 
 from firstsight.utils.files import derived
 
 PRECISIONS = ("int8", "float32")
-_GRAPH_VERSION = 2  # raised when the graph changes, even if its features do not
+_GRAPH_VERSION = 3  # raised when the graph changes, even if its features do not
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class Backbone(Extractor):
     def name(self) -> str:
         base = self.path or self._published_name
         return base if self.precision == "int8" else f"{base}:{self.precision}"
+
+    @property
+    def sized_name(self) -> str:
+        return self.name if self.size == USUAL_SIZE else super().sized_name
 
     @property
     def decode_side(self) -> int:
@@ -104,22 +108,18 @@ class Backbone(Extractor):
         return self._session.run(["features"], {"image": pixels})[0][0]
 
     def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """A pool is sum_p share_p * token_p, so patch p adds share_p * (token_p - mean) . direction
+        """The last layer's mean pool is mean_p(token_p), so patch p adds (token_p - mean) . w / P.
 
-        Class tokens and attention pools mix the patches beyond recovery, and are left out.
+        That is a class activation map. The other pools are left out: class tokens cannot be split
+        by patch, and early layers' patches add large amounts that mostly cancel.
         """
         fitted = self._fitted(image)
-        tokens, shares = self._session.run(
-            ["tokens", "shares"], {"image": np.asarray(fitted)[None]}
-        )
-        direction, mean = (
-            v.reshape(len(self.pools), -1)[self._patch_pools] for v in (direction, mean)
-        )
-        gains = np.array([gain for _, _, gain in self.pools])[self._patch_pools, None]
-        scores = gains * np.einsum("ktd,kd->kt", tokens, direction @ rotation(tokens.shape[2]))
-        added = (shares * (scores - (direction * mean).sum(axis=1, keepdims=True))).sum(axis=0)
         columns, rows = (side // self.patch for side in fitted.size)
-        return added[-rows * columns :].reshape(rows, columns)
+        tokens = self._session.run(["tokens"], {"image": np.asarray(fitted)[None]})[0][0]
+        place = [pool[:2] for pool in self.pools].index((12, "mean"))
+        w, mean = (vector.reshape(len(self.pools), -1)[place] for vector in (direction, mean))
+        added = self.pools[place][2] * tokens[-rows * columns :] @ (w @ rotation(len(w))) - mean @ w
+        return added.reshape(rows, columns) / added.size
 
     def onnx(self) -> OnnxFeatures:
         with damage_in(self._folder, f"a folder of {self.kind} weights"):
@@ -132,10 +132,6 @@ class Backbone(Extractor):
 
     @abstractmethod
     def _fitted(self, image: Image.Image) -> Image.Image: ...
-
-    @property
-    def _patch_pools(self) -> list[int]:
-        return [n for n, (_, pooling, _) in enumerate(self.pools) if pooling in ("mean", "centre")]
 
     @property
     def _published_name(self) -> str:
@@ -155,10 +151,8 @@ class Backbone(Extractor):
     def _session(self) -> Any:
         def build() -> bytes:
             found = self.onnx()
-            for_maps = {name: (tensor, None) for name, tensor in found.for_maps.items()}
-            return found.graph.serialised(
-                {"image": found.image_shape}, {"features": (found.output, None), **for_maps}
-            )
+            outputs = {"features": (found.output, None), "tokens": (found.tokens, None)}
+            return found.graph.serialised({"image": found.image_shape}, outputs)
 
         config = file_hash(self._folder / CONFIG) if self.path else self.revision
         inputs = _GRAPH_VERSION, self.version, self.sha256, config, self.precision

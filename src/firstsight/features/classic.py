@@ -32,6 +32,10 @@ class Pixels(Extractor):
     def pixel_shape(self) -> tuple[int, int, int]:
         return self.height, self.size, 1 if self.grey else 3
 
+    @property
+    def sized_name(self) -> str:
+        return super().sized_name if self.size == self.height else self.name
+
     def settings(self) -> dict[str, Any]:
         return {"features": self.name}  # a size that came from the images need not be square
 

@@ -34,6 +34,10 @@ class Combined(Extractor):
         return "+".join(part.sized_name for part in self.parts)
 
     @property
+    def sized_name(self) -> str:
+        return self.name
+
+    @property
     def is_backbone(self) -> bool:  # type: ignore[override]
         return all(part.is_backbone for part in self.parts)
 

@@ -40,8 +40,8 @@ class Dinov2(Backbone):
                 f"{self.name} does not hold DINOv2 small, base or large, or SigLIP. Export other "
                 "backbones to ONNX, and give the .onnx file as --features."
             )
-        graph, output, for_maps = build_graph(tensors, config, self.precision == "int8", self.pools)
-        return OnnxFeatures(graph, output, [1, "height", "width", 3], self._resize_rule, for_maps)
+        graph, output, tokens = build_graph(tensors, config, self.precision == "int8", self.pools)
+        return OnnxFeatures(graph, output, [1, "height", "width", 3], self._resize_rule, tokens)
 
     @property
     def _resize_rule(self) -> dict[str, int]:
@@ -71,13 +71,17 @@ class ClassToken(Dinov2):
 
     def _fitted(self, image: Image.Image) -> Image.Image:
         shortest, crop = self._resize_rule.values()
+        # So that a long strip is not enlarged whole.
+        image = _centre(image, *(min(side, 8 * min(image.size)) for side in image.size))
         width, height = (side * shortest // min(image.size) for side in image.size)
-        left, top = (width - crop) // 2, (height - crop) // 2
-        scales = [image.width / width, image.height / height] * 2
-        box = np.multiply([left, top, left + crop, top + crop], scales).clip(0, image.size * 2)
-        return image.resize((crop, crop), Image.Resampling.BICUBIC, tuple(box))
+        return _centre(squashed(image, width, height), crop, crop)
 
     @property
     def _resize_rule(self) -> dict[str, int]:
         crop = round(self.size / PATCH) * PATCH
         return {"shortest_side": round(crop * 256 / 224), "crop": crop}
+
+
+def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    return image.crop((left, top, left + width, top + height))

@@ -35,8 +35,8 @@ POOLS = (
 
 def build_graph(
     tensors: Any, config: Mapping[str, Any], int8: bool, pools: tuple[Pool, ...]
-) -> tuple[Graph, str, dict[str, str]]:
-    """The graph, and the names in it of the features and of what heat maps need.
+) -> tuple[Graph, str, str]:
+    """The graph, and the names in it of the features and of the last layer's tokens.
 
     With no pools, the features are the last class token, after the publisher's last layer norm.
     """
@@ -50,9 +50,9 @@ def build_graph(
     if not pools:
         token = op("MatMul", op("MatMul", poolings["class"], normed[-1]), weights.rotation.T)
         token = op("Add", op("Mul", token, weights["layernorm.weight"]), weights["layernorm.bias"])
-        return network.graph, op("Reshape", token, [1, -1]), {}
-    pooled, for_maps = network.pool(normed, pools, poolings)
-    return network.graph, network.features(pooled, weights.rotation), for_maps
+        return network.graph, op("Reshape", token, [1, -1]), normed[-1]
+    pooled = network.pool(normed, pools, poolings)
+    return network.graph, network.features(pooled, weights.rotation), normed[-1]
 
 
 def _block(weights: Weights, layer: str) -> Block:

@@ -51,8 +51,7 @@ class Extractor(ABC):
     @property
     def sized_name(self) -> str:
         """As a part of --features A+B."""
-        size = self.settings().get("size")
-        return self.name if size in (None, USUAL_SIZE) else f"{self.name}@{size}"
+        return f"{self.name}@{self.size}"
 
     @property
     def parts(self) -> tuple["Extractor", ...]:
@@ -153,6 +152,10 @@ class Vectors(Extractor):
     default_scale: ClassVar = "none"
 
     size: int = 1
+
+    @property
+    def sized_name(self) -> str:
+        return self.name
 
     def spec(self) -> dict[str, Any]:
         return {"kind": self.kind}

@@ -100,7 +100,7 @@ class OnnxFeatures(NamedTuple):
     output: str
     image_shape: Shape
     resize: dict[str, Any]
-    for_maps: Mapping[str, str] = {}
+    tokens: str = ""  # the last layer's, for heat maps
 
 
 @cache

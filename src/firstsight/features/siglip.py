@@ -64,11 +64,11 @@ class Siglip(Backbone):
 
         bell = np.outer(centre_profile(side), centre_profile(side)).reshape(1, -1)
         shares = {"mean": np.full_like(bell, 1 / bell.size), "centre": bell / bell.sum()}
-        pooled, for_maps = network.pool(normed, POOLS[:-1], shares)
+        pooled = network.pool(normed, POOLS[:-1], shares)
         pooled.append(_attention_pool(network, weights, normed[-1]))
         output = network.features(pooled, R)
         return OnnxFeatures(
-            network.graph, output, [1, SIDE, SIDE, 3], {"size": [SIDE, SIDE]}, for_maps
+            network.graph, output, [1, SIDE, SIDE, 3], {"size": [SIDE, SIDE]}, normed[-1]
         )
 
 

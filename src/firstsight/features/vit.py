@@ -54,21 +54,13 @@ class Transformer:
 
     def pool(
         self, normed: list[str], pools: Iterable[Pool], shares: Mapping[str, Any]
-    ) -> tuple[list[str], dict[str, str]]:
-        """Each pooled token; and for heat maps, the patch pools' tokens and shares."""
+    ) -> list[str]:
+        """gain * shares @ tokens, where each pooling has a row of shares over the tokens."""
         op, depth = self.graph.op, len(normed) - 1
-        parts = [
-            (normed[-(-twelfths * depth // 12)], pooling, gain) for twelfths, pooling, gain in pools
+        return [
+            op("MatMul", op("Mul", shares[pooling], gain), normed[-(-twelfths * depth // 12)])
+            for twelfths, pooling, gain in pools
         ]
-        pooled = [
-            op("MatMul", op("Mul", shares[pooling], gain), tokens)
-            for tokens, pooling, gain in parts
-        ]
-        tokens, poolings = zip(*((t, shares[p]) for t, p, _ in parts if p != "class"), strict=True)
-        return pooled, {
-            "tokens": op("Concat", *tokens, axis=0),
-            "shares": op("Concat", *poolings, axis=0),
-        }
 
     def features(self, pooled: list[str], R: np.ndarray) -> str:
         """The pooled tokens, rotated back, in one row."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from firstsight.data.dataset import Items, are_vectors, differing_key
 from firstsight.data.in_memory import ONE_IMAGE, as_images, as_items
-from firstsight.errors import FirstsightError
+from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.stream import features_of
@@ -72,12 +72,15 @@ class Model:
         paths = [str(item) if isinstance(item, Path) else None for item in items]
         return [{"path": path, **answer} for path, answer in zip(paths, answers, strict=True)]
 
-    def heatmaps(self, images: Any) -> list[np.ndarray]:
-        """For each image, a grid over it of the evidence for the answer. Negative is against."""
+    def heatmaps(self, images: Any, *, label: Any = None) -> list[np.ndarray]:
+        """For each image, a grid over it of the evidence for the answer, or for `label`."""
         if are_vectors(items := self._as_batch(images)):
             raise FirstsightError("Heat maps need images, and not their features.")
+        if label is not None:
+            check_choice("label", str(label), names := list(map(str, self.classes)))
+        place = None if label is None else names.index(str(label))
         self.extractor.prepare()
-        return list(parallel_map(partial(heatmap, self), items))
+        return list(parallel_map(partial(heatmap, self, place=place), items))
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores(X)

@@ -1,0 +1,124 @@
+"""Views of the features, their average, several backbones, and --effort."""
+
+import json
+
+import numpy as np
+import pytest
+
+import firstsight
+from firstsight import FirstsightError, effort
+from firstsight.data.reading import read
+from firstsight.features import weights
+from firstsight.features.choose import choose_extractor
+from firstsight.report.summary import run_summary
+from firstsight.selection.splits import Fold
+from firstsight.selection.task import TransformedFold
+from firstsight.settings import Settings
+from tests.helpers import class_folders, picture, shared
+
+
+@pytest.fixture
+def loud_early_layers(backbone, tmp_path):
+    """Features in the default's form, where only the last layer tells the classes apart."""
+    random, y = np.random.default_rng(0), np.arange(150) % 3
+    X = random.normal(size=(150, 1000)) * np.repeat([4, 1], [700, 300])
+    X[:, 700:] += 0.25 * random.normal(size=(3, 300))[y]
+    np.savez(
+        tmp_path / "x.npz", X=X.astype("f"), y=y, firstsight_extractor=json.dumps(backbone.spec())
+    )
+    return tmp_path / "x.npz"
+
+
+def test_held_out_rows_weigh_the_views_and_the_average_is_one_linear_model(loud_early_layers):
+    run = firstsight.train(loud_early_layers)
+    best, fit = run.record["best"], run.fit
+    assert sum(member["weight"] for member in best["members"] if member["pools"] == "last") > 0.7
+    assert best["accuracy"] > max(t["accuracy"] for t in run.record["trials"][:-1]) + 0.1
+    X, rows, expected = fit.task.X, Fold(fit.train_rows, np.arange(150)), 0
+    for spec, weight, inverse_temperature in fit.spec.members:
+        fold = TransformedFold.fit(fit.task, rows, *spec.space)
+        expected += weight * inverse_temperature * spec.fit(fold)[0].scores(fold.held_out)
+    np.testing.assert_allclose(run.model.scores(X), expected, atol=1e-3)
+    assert run.model.head.coef.shape == (3, 1000)
+
+
+@pytest.mark.parametrize("flags", [{"scale": "whiten"}, {"reg": 1}, {"classifier": "svm"}])
+def test_a_fixed_setting_keeps_its_meaning(loud_early_layers, flags):
+    trials = firstsight.train(loud_early_layers, **flags).record["trials"]
+    assert {(t["pools"], t["scale"], "members" in t) for t in trials} == {("all", "whiten", False)}
+
+
+def test_features_are_compared_on_the_same_folds(photos, tmp_path):
+    flags = {"classifier": "knn", "test_size": 0}
+    run = firstsight.train(photos, features="edges,pixels@4", output=tmp_path / "run", **flags)
+    edges, pixels = run.record["compared"]
+    alone = firstsight.train(photos, features="edges", **flags).record["best"]
+    assert edges["fold_accuracies"] == alone["fold_accuracies"]
+    assert pixels["accuracy"] > edges["accuracy"]
+    assert firstsight.load(tmp_path / "run").extractor.kind == "pixels"
+    assert "Backbones" in dict(run_summary(run.record))
+    assert firstsight.train(from_run=tmp_path / "run").record["compared"] == run.record["compared"]
+
+
+def test_combined_features_lean_on_the_better_and_survive_saving(tmp_path, command):
+    photos = class_folders(tmp_path / "photos", 40)
+    firstsight.train(photos, features="edges", classifier="knn")
+    run = firstsight.train(photos, features="edges+pixels@4", output=tmp_path / "run")
+    shares = {
+        member["pools"].split("@")[0].split()[0]: member["weight"]
+        for member in run.record["best"]["members"]
+    }
+    assert shares["pixels"] > shares.get("edges", 0)
+    loaded, image = firstsight.load(tmp_path / "run"), picture("green", 99)
+    np.testing.assert_array_equal(loaded.predict_proba(image), run.model.predict_proba(image))
+    assert firstsight.train(from_run=tmp_path / "run").record["features"]["computed"] == 0
+    command("embed", photos, "--features", "edges+pixels@4", "-o", tmp_path / "x.npz")
+    assert firstsight.train(tmp_path / "x.npz").model.predict(image) == ["green"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({"effort": "quick"}, "dinov2-small@154"),
+        ({"effort": "quick", "size": 56}, "dinov2-small@56"),
+        ({"effort": "quick", "features": "hog"}, "hog@64"),
+        ({"effort": "best", "features": "siglip-base"}, "siglip-base"),
+        ({"effort": "best"}, "dinov2-small+siglip-base+dinov2-base"),
+        ({"effort": "best", "size": 112}, "dinov2-small@112+siglip-base+dinov2-base@112"),
+    ],
+)
+def test_explicit_flags_win_over_the_effort(photos, flags, expected):
+    settings = Settings.parse(flags)
+    dataset = read(photos, settings.layout)
+    assert [one.sized_name for one in effort.candidates(dataset, settings, "cpu")] == [expected]
+
+
+def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_path, monkeypatch):
+    photos = class_folders(tmp_path / "photos", 60)
+    options = choose_extractor("edges+pixels@4", None, [])
+    monkeypatch.setattr(effort, "candidates", lambda *_: [options])
+    monkeypatch.setattr(effort, "_SAMPLE_IMAGES", 90)
+    monkeypatch.setattr(effort, "_LEAST_SHARE", 0.45)
+    run = firstsight.train(photos, effort="best")
+    assert [one["rows"] for one in run.record["sampled"]] == [90, 90]
+    assert run.model.extractor.kind == "pixels"
+    assert run.images.uncached(options.parts[0]) == 180 - 90
+
+
+def test_it_says_what_it_will_download_before_it_does(photos, command, monkeypatch):
+    def offline(*_):
+        raise FirstsightError("offline")
+
+    monkeypatch.setattr(weights, "is_downloaded", lambda *_: False)
+    monkeypatch.setattr("firstsight.features.backbone.Backbone.prepare", offline)
+    errors = command("train", photos, "--effort", "best", "-o", photos / "run")[2]
+    assert "siglip-base (813 MB)" in errors
+    assert errors.index("should take about") < errors.index("error: offline")
+
+
+def test_the_default_on_real_photos_tries_the_average(backbone):
+    record = firstsight.train(shared("trashnet-mini"), size=112).record
+    assert record["trials"][-1]["accuracy"] > 0.7
+    assert len(record["trials"][-1]["members"]) > 1
+    assert record["test"]["accuracy"] > 0.7
+    assert record["features"]["repository"] == "facebook/dinov2-small"
