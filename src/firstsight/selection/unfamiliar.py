@@ -19,7 +19,7 @@ from firstsight.selection.fit import Fit
 from firstsight.selection.splits import cross_folds, one_fold
 from firstsight.utils.arrays import fixed_sample, unit_rows
 
-_CLUSTER_SIZE, _FEWEST_CLUSTERS, _MOST_CLUSTERS = 10, 3, 50  # for each class
+_CLUSTER_SIZE, _FEWEST_CLUSTERS, _MOST_CLUSTERS = 6, 3, 80  # for each class
 _FOLDS = 4
 _CLUSTERED_ROWS = 1000  # of a class; the others join their nearest
 
