@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 
-.PHONY: demo test lint test-sanitizers test-arm test-avx512 test-timm
+.PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm
 
 demo: .venv/installed
 	$(BIN)/firstsight demo --force
@@ -50,5 +50,5 @@ test-arm:
 	$(call check_kernels,-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 		-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_EXE_LINKER_FLAGS=-static,qemu-aarch64)
 
-test-avx512:
-	$(call check_kernels,-DEMULATE_AVX512=ON -DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1)
+test-x86:
+	$(call check_kernels,-DEMULATE_X86=ON -DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1)

@@ -1,4 +1,4 @@
-// Zeroed memory that starts on a cache line.
+// Memory that starts on a cache line.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,11 @@ namespace firstsight {
 
 class Aligned {
 public:
+    enum Start { zeroed, unset };
+
     // calloc leaves large blocks to the kernel's zero pages, so nothing is written twice.
-    explicit Aligned(std::size_t bytes) : block_(std::calloc(bytes + line, 1), &std::free) {
+    explicit Aligned(std::size_t bytes, Start start = zeroed)
+        : block_(start == zeroed ? std::calloc(bytes + line, 1) : std::malloc(bytes + line), &std::free) {
         if (!block_) throw std::bad_alloc();
     }
     void* data() const {

@@ -1,31 +1,79 @@
 #include "instruction_set.h"
 
-#if defined(FIRSTSIGHT_ARM) && defined(__linux__)
+#if defined(FIRSTSIGHT_X86)
+#include <cpuid.h>
+#elif defined(FIRSTSIGHT_ARM) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(FIRSTSIGHT_ARM) && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 namespace firstsight {
+namespace {
 
-std::vector<const InstructionSet*> available_instruction_sets() {
-    std::vector<const InstructionSet*> sets;
+struct Option {
+    const InstructionSet& set;
+    bool is_available;
+};
+
 #if defined(FIRSTSIGHT_X86)
-#if defined(FIRSTSIGHT_EMULATE_AVX512)
-    sets.push_back(&avx512_vnni);
+
+// By CPUID itself, since __builtin_cpu_supports needs a runtime library that clang-cl does not link.
+std::vector<Option> options() {
+    unsigned a = 0, b = 0, c = 0, d = 0, saved = 0;
+    const auto bit = [](unsigned bits, int place) { return (bits >> place & 1) != 0; };
+    __get_cpuid(1, &a, &b, &c, &d);
+    const bool has_fma = bit(c, 12);
+    if (bit(c, 27)) asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // the registers that the system saves
+    a = b = c = 0;
+    __get_cpuid_count(7, 0, &a, &b, &c, &d);
+    const bool has_avx2 = has_fma && bit(b, 5) && (saved & 0x6) == 0x6;
+    const bool has_avx512 = has_avx2 && bit(b, 16) && bit(b, 17) && bit(b, 30) && bit(b, 31) && (saved & 0xe0) == 0xe0;
+    const bool has_avx512_vnni = has_avx512 && bit(c, 11);
+    const bool has_avx_vnni = has_avx2 && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && bit(a, 4);
+#if defined(FIRSTSIGHT_EMULATE)
+    constexpr bool is_emulated = true;
 #else
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni"))
-        sets.push_back(&avx512_vnni);
+    constexpr bool is_emulated = false;
 #endif
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back(&avx2);
+    return {{avx512_vnni, is_emulated || has_avx512_vnni}, {avx512, is_emulated || has_avx512},
+            {avx_vnni, is_emulated || has_avx_vnni}, {avx2, is_emulated || has_avx2}};
+}
+
+#elif defined(FIRSTSIGHT_ARM) && defined(__linux__)
+
+std::vector<Option> options() {
+    constexpr unsigned long dot_bit = 1 << 20, i8mm_bit = 1 << 13;  // old C libraries lack their names
+    const bool has_dot = getauxval(AT_HWCAP) & dot_bit;
+    return {{neon_i8mm, has_dot && (getauxval(AT_HWCAP2) & i8mm_bit)}, {neon_dot, has_dot}, {neon, true}};
+}
+
+#elif defined(FIRSTSIGHT_ARM) && defined(__APPLE__)
+
+std::vector<Option> options() {
+    int has_i8mm = 0;
+    size_t size = sizeof has_i8mm;
+    sysctlbyname("hw.optional.arm.FEAT_I8MM", &has_i8mm, &size, nullptr, 0);
+    return {{neon_i8mm, has_i8mm != 0}, {neon_dot, true}, {neon, true}};
+}
+
 #elif defined(FIRSTSIGHT_ARM)
-#if defined(__APPLE__)
-    sets.push_back(&neon_dot);
-#elif defined(__linux__)
-    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) sets.push_back(&neon_dot);
+std::vector<Option> options() { return {{neon, true}}; }
+#else
+std::vector<Option> options() { return {}; }
 #endif
-    sets.push_back(&neon);
-#endif
-    sets.push_back(&portable);
-    return sets;
+
+}  // namespace
+
+const std::vector<const InstructionSet*>& available_instruction_sets() {
+    static const auto available = [] {  // once, since CPUID is slow in a virtual machine
+        std::vector<const InstructionSet*> sets;
+        for (const Option& option : options())
+            if (option.is_available) sets.push_back(&option.set);
+        sets.push_back(&portable);
+        return sets;
+    }();
+    return available;
 }
 
 }  // namespace firstsight

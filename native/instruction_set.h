@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "backbone/layer.h"
 #include "linear/pass.h"
 #include "neighbors/search.h"
 
@@ -12,11 +13,12 @@ struct InstructionSet {
     const char* name;
     Kernel byte_l1, byte_l2, word_l1, word_l2;
     PassKernel single_pass, double_pass;
+    LayerKernel layer;
 };
 
-extern const InstructionSet avx512_vnni, avx2, neon_dot, neon, portable;
+extern const InstructionSet avx512_vnni, avx512, avx_vnni, avx2, neon_i8mm, neon_dot, neon, portable;
 
 // Those that this processor can run, fastest first. The last is always `portable`.
-std::vector<const InstructionSet*> available_instruction_sets();
+const std::vector<const InstructionSet*>& available_instruction_sets();
 
 }  // namespace firstsight

@@ -1,36 +1,20 @@
 // The Python module firstsight._native. Every shape and index is checked here, before any loop
 // sees it, and every loop runs without the GIL. Threads and block sizes are Python's business.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
+#include "binding.h"
 #include "images/align.h"
-#include "instruction_set.h"
 #include "neighbors/best.h"
 
-namespace nb = nanobind;
 using namespace nb::literals;
 using namespace firstsight;
 
 namespace {
 
-template <class Number, size_t rank>
-using Array = nb::ndarray<Number, nb::ndim<rank>, nb::c_contig, nb::device::cpu>;
 using Rows = nb::ndarray<nb::ro, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-
-void require(bool holds, const char* complaint) {
-    if (!holds) throw nb::value_error(complaint);
-}
-
-template <class Table>
-bool has_shape(const Table& table, size_t rows, size_t columns) {
-    return table.shape(0) == rows && table.shape(1) == columns;
-}
 
 template <class List>
 bool all_below(const List& list, size_t limit) {
@@ -43,12 +27,6 @@ Matrix as_matrix(const Rows& rows) {
     require(byte || single || rows.dtype() == nb::dtype<double>(), "rows must be uint8, float32 or float64");
     const auto type = byte ? Matrix::Type::byte : single ? Matrix::Type::single : Matrix::Type::double_;
     return {rows.data(), type, rows.shape(0), rows.shape(1)};
-}
-
-const InstructionSet& instruction_set(const std::string& name) {
-    for (const auto* set : available_instruction_sets())
-        if (name == set->name) return *set;
-    throw nb::value_error("this processor lacks that instruction set");
 }
 
 // Packed rows, and for floats the grid and the originals that settle the order.
@@ -197,6 +175,7 @@ NB_MODULE(_native, module) {
         .def("store", &Index::store, "first_row"_a, "block"_a)
         .def("scan", &Index::scan, "queries"_a, "first_row"_a, "last_row"_a, "distances"_a.noconvert(),
              "nearest"_a.noconvert(), "row_groups"_a.none(), "query_groups"_a.none());
+    bind_backbone(module);
     module.def("align", &align_pairs, "fixed"_a, "moving"_a, "steps"_a, "warps"_a.noconvert(),
                "correlations"_a.noconvert());
     module.def("resample", &resample_each, "pictures"_a, "warps"_a, "results"_a.noconvert());

@@ -23,6 +23,6 @@ struct ByteL2 : Shape<Sums::products, uint8_t, 2, 4, 5, 4> {
 
 const InstructionSet neon = {
     "neon", kernel<ByteL1>(), kernel<ByteL2>(), kernel<WordL1>(), kernel<WordL2>(),
-    pass_kernel<float, 16, 6>(), pass_kernel<double, 16, 6>()};
+    pass_kernel<float, 16, 6>(), pass_kernel<double, 16, 6>(), layer_kernel<PlainProducts>()};
 
 }  // namespace firstsight

@@ -1,11 +1,9 @@
-// What both Arm files share. 32 registers: tiles of 5 queries x 4 vectors.
+// What the Arm files share. 32 registers: tiles of 5 queries x 4 vectors.
 #pragma once
 
 #include <arm_neon.h>
 
-#include "instruction_set.h"
-#include "linear/fused.h"
-#include "neighbors/tiles.h"
+#include "isa/kernels.h"
 
 namespace firstsight {
 namespace {
@@ -34,6 +32,22 @@ struct WordL2 : Shape<Sums::products, int16_t, 1, 4, 5, 4> {
     static int16x4_t broadcast(const int16_t* query) { return vld1_dup_s16(query); }
     static void add(Sum& sum, int16x4_t x, int16x4_t q) { sum = vmlal_s16(sum, x, q); }
 };
+
+#if defined(__ARM_FEATURE_DOTPROD)
+
+struct DotL1 : FourBytes<Sums::differences> {
+    static void add(Sum& sum, uint8x16_t x, uint8x16_t q) {
+        sum = vdotq_u32(sum, vabdq_u8(x, q), vdupq_n_u8(1));
+    }
+};
+
+// sdot multiplies signed bytes, so activations are shifted down by 128.
+struct DotProducts : ProductShape<16, 6, 4, false> {
+    static constexpr int shift = 128;
+    static void add(Whole& sum, Whole x, Whole w) { sum = Whole(vdotq_s32(int32x4_t(sum), int8x16_t(x), int8x16_t(w))); }
+};
+
+#endif
 
 }  // namespace
 }  // namespace firstsight

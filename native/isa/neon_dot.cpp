@@ -4,12 +4,6 @@
 namespace firstsight {
 namespace {
 
-struct ByteL1 : FourBytes<Sums::differences> {
-    static void add(Sum& sum, uint8x16_t x, uint8x16_t q) {
-        sum = vdotq_u32(sum, vabdq_u8(x, q), vdupq_n_u8(1));
-    }
-};
-
 struct ByteL2 : FourBytes<Sums::products> {
     static void add(Sum& sum, uint8x16_t x, uint8x16_t q) { sum = vdotq_u32(sum, x, q); }
 };
@@ -17,7 +11,7 @@ struct ByteL2 : FourBytes<Sums::products> {
 }  // namespace
 
 const InstructionSet neon_dot = {
-    "neon-dot", kernel<ByteL1>(), kernel<ByteL2>(), kernel<WordL1>(), kernel<WordL2>(),
-    pass_kernel<float, 16, 6>(), pass_kernel<double, 16, 6>()};
+    "neon-dot", kernel<DotL1>(), kernel<ByteL2>(), kernel<WordL1>(), kernel<WordL2>(),
+    pass_kernel<float, 16, 6>(), pass_kernel<double, 16, 6>(), layer_kernel<DotProducts>()};
 
 }  // namespace firstsight

@@ -1,7 +1,5 @@
 // No intrinsics: short loops of a fixed length, which compilers vectorise as they can.
-#include "instruction_set.h"
-#include "linear/fused.h"
-#include "neighbors/tiles.h"
+#include "isa/kernels.h"
 
 namespace firstsight {
 namespace {
@@ -26,6 +24,6 @@ const InstructionSet portable = {
     "portable",
     kernel<Plain<Sums::differences, uint8_t>>(), kernel<Plain<Sums::products, uint8_t>>(),
     kernel<Plain<Sums::minima, int16_t>>(), kernel<Plain<Sums::products, int16_t>>(),
-    pass_kernel<float, 16, 3>(), pass_kernel<double, 16, 3>()};
+    pass_kernel<float, 16, 3>(), pass_kernel<double, 16, 3>(), layer_kernel<PlainProducts>()};
 
 }  // namespace firstsight

@@ -25,6 +25,7 @@ struct Shape {
     static constexpr size_t group = group_, lanes = lanes_, queries = queries_, vectors = vectors_;
     static constexpr size_t panel_rows = lanes * vectors;
     static constexpr int query_shift = 0;  // subtracted from queries, to make bytes signed
+    static constexpr size_t queries_in_step = 1;
 };
 
 constexpr size_t dimensions_in_31_bits = 32768;  // 32768 * 255^2 < 2^31
@@ -65,20 +66,32 @@ void pack(const void* source, size_t row, size_t dimensions, void* panels, doubl
 template <class Step, size_t queries>
 [[gnu::noinline]] void sum_tile(const typename Step::Code* panel, const typename Step::Query* query,
                                 size_t stride, size_t dimensions, typename Step::Lane* out) {
-    typename Step::Sum sums[queries * Step::vectors] = {};
+    constexpr size_t vectors = Step::vectors;
+    typename Step::Sum sums[round_up(queries, Step::queries_in_step) * vectors] = {};
     for (size_t i = 0; i < dimensions; i += Step::group) {
         decltype(Step::load(panel)) rows[Step::vectors];
 #pragma GCC unroll 8
         for (size_t v = 0; v < Step::vectors; ++v)
             rows[v] = Step::load(panel + i * Step::panel_rows + v * Step::lanes * Step::group);
 #pragma GCC unroll 8
-        for (size_t q = 0; q < queries; ++q) {
-            const auto spread = Step::broadcast(query + q * stride + i);
+        for (size_t q = 0; q < queries; q += Step::queries_in_step) {
+            const auto* own = query + q * stride + i;
+            if constexpr (Step::queries_in_step == 1) {
+                const auto spread = Step::broadcast(own);
 #pragma GCC unroll 8
-            for (size_t v = 0; v < Step::vectors; ++v)
-                Step::add(sums[q * Step::vectors + v], rows[v], spread);
+                for (size_t v = 0; v < vectors; ++v) Step::add(sums[q * vectors + v], rows[v], spread);
+            } else {
+                const auto pair = Step::broadcast(own, q + 1 < queries ? own + stride : own);
+#pragma GCC unroll 8
+                for (size_t v = 0; v < vectors; ++v)
+                    Step::add(sums[q * vectors + v], sums[(q + 1) * vectors + v], rows[v], pair);
+            }
         }
     }
+    if constexpr (Step::queries_in_step == 2)
+#pragma GCC unroll 32
+        for (size_t s = 0; s < queries * vectors; ++s)
+            if (s / vectors % 2 == 0) Step::untangle(sums[s], sums[s + vectors]);
 #pragma GCC unroll 32
     for (size_t s = 0; s < queries * Step::vectors; ++s) {
         const auto sum = sums[s];

@@ -4,6 +4,9 @@ from numpy import ndarray
 
 ROW_ALIGNMENT: int
 GRID_REACH: float
+TOKEN_ALIGNMENT: int
+WEIGHT_REACH: int
+WEIGHT_NORM: int
 
 class Metric(Enum):
     l1 = 0
@@ -29,6 +32,19 @@ class Index:
         nearest: ndarray,
         row_groups: ndarray | None,
         query_groups: ndarray | None,
+    ) -> None: ...
+
+class Attention:
+    padded: int
+    def __init__(self, count: int, width: int) -> None: ...
+
+class Layer:
+    def __init__(self, *matrices_and_epsilon: object) -> None: ...
+    def project(
+        self, instruction_set: str, attention: Attention, tokens: ndarray, first: int, last: int
+    ) -> None: ...
+    def update(
+        self, instruction_set: str, attention: Attention, tokens: ndarray, first: int, last: int
     ) -> None: ...
 
 def instruction_sets() -> list[str]: ...

@@ -11,7 +11,7 @@ import firstsight
 from firstsight import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
-from firstsight.features.dinov2_graph import POOLS
+from firstsight.features.dinov2 import POOLS
 from firstsight.features.stream import extract_each
 from firstsight.features.weights import from_hub
 from firstsight.utils.arrays import unit_rows

@@ -101,7 +101,8 @@ def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
     if "parts" in one and "parts" in other:
         pairs = zip_longest(one["parts"], other["parts"], fillvalue={"kind": ""})
         return "parts" if any(differing_key(*pair) for pair in pairs) else None
-    keys = [key for key in one if key not in ("precision", "path", "repository", "revision")]
+    harmless = "precision", "kernels", "path", "repository", "revision"
+    keys = [key for key in one if key not in harmless]
     # Older files lack some keys.
     return next(
         (key for key in keys if None not in (a := one[key], b := other.get(key)) and a != b), None

@@ -13,6 +13,8 @@ from firstsight.errors import FirstsightError
 from firstsight.features.graph import OnnxFeatures
 
 USUAL_SIZE, LARGEST_SIZE = 224, 2048
+IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
+IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225])
 
 
 class View(NamedTuple):

@@ -27,6 +27,10 @@ class Block(NamedTuple):
     expand: Dense
     contract: Dense
 
+    @property
+    def qkv(self) -> Dense:
+        return Dense(*map(np.hstack, zip(self.query, self.key, self.value, strict=True)))
+
 
 class Weights:
     """Tensors are read as they are needed. Their names may have the `prefix` or not."""
@@ -50,6 +54,9 @@ class Weights:
         """(h W + b) * scale R = h (W * scale R) + b * scale R, which is added to the stream."""
         onto_stream = self[scale][:, None] * self.rotation if scale else self.rotation
         return Dense(dense.matrix @ onto_stream, dense.bias @ onto_stream)
+
+    def unrotating(self) -> Dense:
+        return Dense(self.rotation.T, np.zeros(len(self.rotation)))
 
 
 @cache

@@ -17,8 +17,8 @@ Shape = list[int | str]
 RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's fused operators
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _NO_GPU = (
-    "--device cuda needs an NVIDIA GPU, and ONNX Runtime finds none. If there is one, install "
-    "onnxruntime-gpu in place of onnxruntime."
+    "--device cuda needs an NVIDIA GPU, and none was found. If there is one, install the 'torch' "
+    "extra with CUDA, or for an .onnx backbone onnxruntime-gpu in place of onnxruntime."
 )
 
 
@@ -100,7 +100,6 @@ class OnnxFeatures(NamedTuple):
     output: str
     image_shape: Shape
     resize: dict[str, Any]
-    tokens: str = ""  # the last layer's, for heat maps
 
 
 @cache

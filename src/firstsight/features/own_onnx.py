@@ -12,8 +12,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.features.dinov2_graph import IMAGENET_MEAN, IMAGENET_STD
-from firstsight.features.extractor import Extractor, squashed
+from firstsight.features.extractor import IMAGENET_MEAN, IMAGENET_STD, Extractor, squashed
 from firstsight.features.graph import open_session
 from firstsight.features.weights import check_hash, file_hash
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,19 +12,26 @@ from firstsight.errors import FirstsightError
 from firstsight.features.backbone import Backbone
 from firstsight.features.extractor import squashed
 from firstsight.features.folding import Block, Dense, Weights
-from firstsight.features.graph import OnnxFeatures
-from firstsight.features.vit import Transformer, centre_profile
+from firstsight.features.network import (
+    Ends,
+    Network,
+    Pool,
+    Shape,
+    patch_embedding,
+    shape_of,
+    with_bias_last,
+)
 
 SIDE, PATCH = 224, 16
 # "attention" is the publisher's own pooled output, which shares a space with its text.
 POOLS = (
-    (3, "mean", 1.0),
-    (6, "mean", 1.0),
-    (9, "mean", 1.0),
-    (9, "centre", 1.0),
-    (12, "mean", 1.0),
-    (12, "centre", 1.0),
-    (12, "attention", 1.0),
+    Pool(3, "mean", 1.0),
+    Pool(6, "mean", 1.0),
+    Pool(9, "mean", 1.0),
+    Pool(9, "centre", 1.0),
+    Pool(12, "mean", 1.0),
+    Pool(12, "centre", 1.0),
+    Pool(12, "attention", 1.0),
 )
 _DEFAULTS = {
     "hidden_size": 768,
@@ -41,6 +49,7 @@ class Siglip(Backbone):
     kind: ClassVar = "siglip"
     patch: ClassVar = PATCH
     pools: ClassVar = POOLS
+    image_shape: ClassVar = [1, SIDE, SIDE, 3]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,33 +62,28 @@ class Siglip(Backbone):
     def _fitted(self, image: Image.Image) -> Image.Image:
         return squashed(image, SIDE, SIDE)
 
-    def _build(self, tensors: Any, config: Mapping[str, Any]) -> OnnxFeatures:
-        network, weights, depth = tower(tensors, config, "vision", self.precision == "int8")
-        op, R, side = network.graph.op, weights.rotation, SIDE // PATCH
+    @property
+    def _resize_rule(self) -> dict[str, Any]:
+        return {"size": [SIDE, SIDE]}
+
+    def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
+        shape, weights = tower(tensors, config, "vision")
         kernel, bias = (weights[f"embeddings.patch_embedding.{n}"] for n in ("weight", "bias"))
-        patches = op("Transpose", network.patches(_HALF, _HALF, kernel, bias, R), perm=[0, 2, 3, 1])
-        positions = weights["embeddings.position_embedding.weight"].reshape(side**2, -1) @ R
-        tokens = op("Add", op("Reshape", patches, [1, -1, network.width]), positions)
-        normed = network.encode(tokens, (block(weights, n) for n in range(depth)))
-
-        bell = np.outer(centre_profile(side), centre_profile(side)).reshape(1, -1)
-        shares = {"mean": np.full_like(bell, 1 / bell.size), "centre": bell / bell.sum()}
-        pooled = network.pool(normed, POOLS[:-1], shares)
-        pooled.append(_attention_pool(network, weights, normed[-1]))
-        output = network.features(pooled, R)
-        return OnnxFeatures(
-            network.graph, output, [1, SIDE, SIDE, 3], {"size": [SIDE, SIDE]}, normed[-1]
+        patches = weights.writing(patch_embedding(kernel, bias, _HALF, _HALF))
+        positions = weights["embeddings.position_embedding.weight"] @ weights.rotation
+        ends = Ends(
+            patches.matrix,
+            positions.reshape(SIDE // PATCH, SIDE // PATCH, shape.width) + patches.bias,
+            with_bias_last(weights.unrotating()),
+            **_attention_pool(weights, shape),
         )
+        return Network(shape, ends, partial(block, weights))
 
 
-def tower(
-    tensors: Any, config: Mapping[str, Any], which: str, int8: bool
-) -> tuple[Transformer, Weights, int]:
-    """An empty network, the weights and the depth, of the "vision" or the "text" half."""
-    settings = _DEFAULTS | config.get(f"{which}_config", config)
-    width, heads, depth, epsilon = (settings[key] for key in _DEFAULTS)
-    network = Transformer(width, heads, epsilon, int8, "FastGelu")
-    return network, Weights(tensors, width, f"{which}_model."), depth
+def tower(tensors: Any, config: Mapping[str, Any], which: str) -> tuple[Shape, Weights]:
+    """The "vision" or the "text" half."""
+    shape = shape_of(_DEFAULTS | config.get(f"{which}_config", config), has_exact_gelu=False)
+    return shape, Weights(tensors, shape.width, f"{which}_model.")
 
 
 def block(weights: Weights, number: int) -> Block:
@@ -97,15 +101,19 @@ def _mlp(weights: Weights, layer: str, norm: str) -> tuple[Dense, Dense]:
     return expand, weights.writing(weights.dense(f"{layer}.mlp.fc2"))
 
 
-def _attention_pool(network: Transformer, weights: Weights, normed: str) -> str:
-    """A learned probe attends to the patches, and goes through one more MLP. It is one token."""
+def _attention_pool(weights: Weights, shape: Shape) -> dict[str, np.ndarray]:
+    """The probe is fixed, so it folds into the keys. Their bias adds the same to every logit."""
     matrices = np.split(weights["head.attention.in_proj_weight"].T, 3, axis=1)
     query, *parts = map(Dense, matrices, np.split(weights["head.attention.in_proj_bias"], 3))
-    key, value = (
-        network.dense(normed, weights.reading("post_layernorm", p), network.int8) for p in parts
-    )
-    mixed = network.attention(weights["head.probe"] @ query.matrix + query.bias, key, value)
-    token = network.dense(mixed, weights.writing(weights.dense("head.attention.out_proj")), False)
-    return network.graph.op(
-        "Add", token, network.mlp(network.norm(token), *_mlp(weights, "head", "layernorm"), False)
-    )
+    key, value = (weights.reading("post_layernorm", part) for part in parts)
+    probe = weights["head.probe"].ravel() @ query.matrix + query.bias
+    by_head = shape.width, shape.heads, shape.width // shape.heads
+    output = weights.writing(weights.dense("head.attention.out_proj"))
+    expand, contract = map(with_bias_last, _mlp(weights, "head", "layernorm"))
+    return {
+        "probes": (key.matrix * probe).reshape(by_head).sum(axis=2) / np.sqrt(by_head[2]),
+        "values": value.matrix.reshape(by_head).swapaxes(0, 1),
+        "output": np.vstack([output.matrix, output.bias + value.bias @ output.matrix]),
+        "expand": expand,
+        "contract": contract,
+    }

@@ -5,8 +5,8 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
+from zlib import crc32
 
 from platformdirs import user_cache_path
 
@@ -97,18 +97,22 @@ def cache_folder() -> Path:
 def derived(name: str, build: Callable[[], bytes]) -> bytes:
     """The bytes that `build` makes, kept under `name`. A damaged copy is built again."""
     path = cache_folder() / "derived" / name
-    with suppress(OSError), path.open("rb") as file:
-        digest, content = file.read(32), file.read()
-        if sha256(content).digest() == digest:
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        checksum, content = file.read(4), file.read()
+        if _checksum(content) == checksum:
             with suppress(OSError):
                 path.touch()
             return content
     content = build()
     with suppress(OSError, FirstsightError):  # without a usable cache, we only lose time
         with replacing(path) as draft, draft.open("wb") as file:
-            file.writelines([sha256(content).digest(), content])
+            file.writelines([_checksum(content), content])
         _drop_least_recent(path.parent)
     return content
+
+
+def _checksum(content: bytes) -> bytes:
+    return crc32(content, 1).to_bytes(4)  # not from 0, or a file of zeros would pass
 
 
 def _draft_in(folder: Path) -> Path:
