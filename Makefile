@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/firstsight demo --force
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # PyTorch takes gigabytes, so it gets an environment of its own.
 test-timm:

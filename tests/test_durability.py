@@ -67,9 +67,10 @@ def assert_cache_is_sound():
         ("firstsight.linear.solver:Solver:solve", 3, signal.SIGINT, 40),
         ("firstsight.training:assess", 1, signal.SIGTERM, 40),
         ("pathlib:Path:write_bytes", 8, signal.SIGKILL, 40),
-        ("os:fsync", 1, signal.SIGINT, 40),
-        ("os:fsync", 3, signal.SIGKILL, 40),
-        ("os:replace", 1, signal.SIGKILL, 40),
+        ("os:fsync", 1, signal.SIGINT, 0),  # the first file is the cached list of relatives
+        ("os:fsync", 2, signal.SIGINT, 40),
+        ("os:fsync", 4, signal.SIGKILL, 40),
+        ("os:replace", 2, signal.SIGKILL, 40),
     ],
 )
 def test_an_interrupted_run_loses_nothing(retrain, saved_run, function, call, number, least_kept):
@@ -87,7 +88,7 @@ def test_an_interrupted_run_loses_nothing(retrain, saved_run, function, call, nu
 
 
 def test_a_kill_between_the_renames_leaves_whole_files(retrain):
-    arguments = [sys.executable, "-c", INTERRUPTED, "os:replace", "2", "9", *retrain]
+    arguments = [sys.executable, "-c", INTERRUPTED, "os:replace", "3", "9", *retrain]
     assert subprocess.run(arguments, capture_output=True).returncode == -9
     assert firstsight.load(retrain[3]).predict(picture("red")) == ["red"]
     assert json.loads((retrain[3] / "run.json").read_text())["format_version"] == 1

@@ -54,7 +54,7 @@ def test_a_run_is_the_same_to_the_bit(tmp_path, shrink, classifier, save, own_ca
     )
     assert small == large
     model = firstsight.load(tmp_path / "large")
-    assert scratch.is_mapped(model.training_index.landmarks.rows)
+    assert scratch.is_mapped(model.training_index.sketch.rows)
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     assert not list((own_cache / "scratch").iterdir())
 

@@ -134,8 +134,11 @@ struct Fused {
             for (size_t r = 0; r < count; ++r) {
                 Real* staged = row_of(x, r);
                 pass.features.with_row(pass.rows[first + r], [&](const auto* source) {
+                    // Float64 rows may lie too far from the origin for a float32 centre.
+                    constexpr bool is_wide = sizeof *source > sizeof(Real);
 #pragma omp simd
-                    for (size_t d = 0; d < dimensions; ++d) staged[d] = static_cast<Real>(source[d] - centre[d]);
+                    for (size_t d = 0; d < dimensions; ++d)
+                        staged[d] = is_wide ? Real(source[d] - pass.centre[d]) : Real(source[d] - centre[d]);
                 });
                 staged[dimensions] = 1;
             }

@@ -56,7 +56,10 @@ class EarlierRun:
     def settings_for(self, sources: Sources, flags: dict[str, Any]) -> dict[str, Any]:
         """Those given now, and the earlier ones that still apply."""
         given = {name: value for name, value in flags.items() if value is not None}
-        outdated = ["size"] * ("features" in given) + [*TABLE_FLAGS] * (not sources.has_table)
+        is_other_data = not isinstance(sources.data, str) or sources.data != self.sources[0]
+        outdated = ["size"] * ("features" in given) + [*TABLE_FLAGS] * (
+            is_other_data and not sources.has_table
+        )
         outdated += ["features", "size"] * (
             given.get("effort", self.settings["effort"]) != self.settings["effort"]
         )

@@ -81,7 +81,7 @@ def evaluate(
         folder = training_folder(Path(model).expanduser())
         model = load(model, device=device)
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
-        dataset = read_sources(Sources(data, groups=groups), settings.layout)
+        dataset = read_sources(Sources(data, groups=groups), settings.layout, known=model.classes)
         model.check_made_by(dataset.made_by, data)
         splits = set(dataset.labels.splits)
         if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:

@@ -27,9 +27,12 @@ _collected: ContextVar[list[Finding] | None] = ContextVar("findings", default=No
 def warn(
     code: str, message: str, advice: str = "", severity: str = WARNING, images: Iterable[str] = ()
 ) -> None:
-    finding = Finding(code, severity, list(images), message, advice)
-    if (collected := _collected.get()) is not None and finding not in collected:
-        collected.append(finding)
+    pass_on([Finding(code, severity, list(images), message, advice)])
+
+
+def pass_on(findings: Iterable[Finding]) -> None:
+    if (collected := _collected.get()) is not None:
+        collected.extend(finding for finding in findings if finding not in collected)
 
 
 @contextmanager

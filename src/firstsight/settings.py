@@ -125,6 +125,16 @@ def _class_weight(flag: str, value: Any) -> str | dict[str, float]:
     return {composed(str(name)): weight(flag, w) for name, w in value.items()}
 
 
+def _merges(flag: str, value: Any) -> tuple[str, ...]:
+    """A,B=C, repeated, or a mapping from each new name to the old ones."""
+    if isinstance(value, Mapping):
+        value = [f"{','.join(map(str, np.atleast_1d(old)))}={new}" for new, old in value.items()]
+    merges = _listed(_text, None)(flag, value)
+    if strays := [merge for merge in merges if not re.fullmatch(r".+=\s*[^=\s][^=]*", merge)]:
+        raise FirstsightError(f"{flag} must be like A,B=C, not {strays[0]!r}.")
+    return tuple(merges)
+
+
 _PARSERS: dict[str, Parse] = {
     "features": _text,
     "size": _number(int, lambda n: n >= 1, "a number of pixels"),
@@ -152,4 +162,7 @@ _PARSERS: dict[str, Parse] = {
     "image_column": _text,
     "label_column": _text,
     "group_column": _text,
+    "split_column": _text,
+    "label_pattern": _text,
+    "merge": _merges,
 }

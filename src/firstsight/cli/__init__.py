@@ -1,7 +1,6 @@
 """Flags in; text and progress bars out. Commands import the library only once they run."""
 
 import os
-import signal
 import sys
 
 import typer
@@ -9,6 +8,8 @@ import typer
 from firstsight import __version__
 from firstsight.cli import predicting, shipping, training
 from firstsight.errors import FirstsightError
+
+_BROKEN_PIPE = 141  # as a shell reports SIGPIPE, which Windows lacks
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None,
@@ -41,12 +42,12 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
-            app()
+            app(windows_expand_args=False)  # or --exclude '*.png' would become a list of files
         finally:
             sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
+        sys.exit(_BROKEN_PIPE)
     except (FirstsightError, OSError, MemoryError) as error:
         from firstsight.cli.terminal import say
 

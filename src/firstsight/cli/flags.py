@@ -43,11 +43,22 @@ READING: Group = {
     "exclude": (list[str], "GLOB", "Leave out matching files and folders. Repeatable."),
     "classes": (str, "top|leaf", "Which of nested folders is the class (default: top)."),
     "ignore_label": (list[str], "NAME", "Leave out this label. Repeatable."),
+    "merge": (list[str], "A,B=C", "Make classes A and B one class, named C. Repeatable."),
     "group_pattern": (str, "REGEX", "Images whose paths give the same match stay together."),
     "images": (Path, "DIR", "Where a table's images are (default: beside it)."),
     "image_column": (str, "NAME", "A table's column of image names."),
     "label_column": (str, "NAME", "A table's column of labels."),
     "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
+    "split_column": (
+        str,
+        "NAME",
+        "A table's column of splits. NAME=VALUE tests on that value's rows, and none ignores any.",
+    ),
+    "label_pattern": (
+        str,
+        "REGEX",
+        "Take each label from the part of the file's name in brackets.",
+    ),
     "related": (str, "all|copies|none", "Which like images stay together (default: all)."),
 }
 EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}

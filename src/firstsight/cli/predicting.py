@@ -114,6 +114,7 @@ def evaluate(
       firstsight evaluate run/ new-photos/ --robustness -o report.html
     """
     from firstsight import evaluating
+    from firstsight.cli.rows import csv_output
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
     from firstsight.evaluation.assessment import PREDICTION_COLUMNS
@@ -135,7 +136,7 @@ def evaluate(
             write_together(output.parent, {output.name: page})
     show_warnings(record := result.record, quiet)
     if as_csv:
-        write_csv(sys.stdout, PREDICTION_COLUMNS, result.predictions)
+        write_csv(csv_output(), PREDICTION_COLUMNS, result.predictions)
     elif as_json:
         print(json.dumps(record | ({"robustness": trials.figures()} if trials else {})))
     else:

@@ -1,9 +1,10 @@
 """A prediction as text, JSON or CSV."""
 
 import csv
+import io
 import json
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from firstsight.cli.terminal import printable
 from firstsight.model.predictions import Answer, PredictOptions
@@ -34,7 +35,8 @@ class CsvRows:
         columns += [f"{what}_{rank}" for rank in ranks for what in ("label", "confidence")]
         columns += ["declined"] * (options.unknown or options.min_confidence > 0)
         columns += ["nearest"] * options.explain + ["error"]
-        self._writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore")
+        columns += ["closest"] * ("declined" in columns)  # the label that a declined row would have
+        self._writer = csv.DictWriter(csv_output(), columns, extrasaction="ignore")
         self._started = False
 
     def __call__(self, answer: Answer) -> None:
@@ -42,7 +44,15 @@ class CsvRows:
             self._writer.writeheader()
             self._started = True
         row = {**answer, "nearest": "; ".join(near["path"] for near in answer.get("nearest", []))}
+        row["closest"] = answer["top"][0]["label"] if "top" in answer else None
         for rank, guess in enumerate(answer.get("top", [])[1:], start=2):
             row |= {f"{what}_{rank}": value for what, value in guess.items()}
         self._writer.writerow({column: cell(value) for column, value in row.items()})
         sys.stdout.flush()
+
+
+def csv_output() -> TextIO:
+    """The csv module ends its own lines, and Windows would add a second carriage return."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(newline="", encoding="utf-8", errors="backslashreplace")
+    return sys.stdout

@@ -1,5 +1,6 @@
 """Progress and warnings on standard error. Users' text is never markup, nor an escape code."""
 
+import logging
 import os
 import time
 import warnings
@@ -52,6 +53,8 @@ def own_the_process() -> None:
     """Other libraries' settings, which a command may change and a library may not."""
     Image.MAX_IMAGE_PIXELS = limits.PIXELS
     warnings.filterwarnings("ignore", module=r"PIL\.")  # one for each photo with odd EXIF
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 

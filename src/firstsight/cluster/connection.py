@@ -92,7 +92,8 @@ def connected(address: str) -> Iterator[DaskWorkers]:
         folder = stack.enter_context(shared_folder())
         target = stack.enter_context(local_cluster()) if address == "local" else address
         try:
-            client = Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+            seconds = WORKERLESS_SECONDS if address == "local" else CONNECT_SECONDS
+            client = Client(target, timeout=seconds, set_as_default=False)
         except (OSError, ValueError) as error:
             raise FirstsightError(
                 f"Cannot reach a Dask scheduler at {address} ({error}). Start one with "

@@ -19,8 +19,8 @@ LABEL_HEADINGS = (
     "(label|class|category)name|target|species|breed|diagnosis|dx|choice|tag|y",
     "(label|class|category)id",
 )
-SPLIT_HEADINGS = ("split|set|subset|partition",)
-_ROWS_TO_SEARCH = 100
+OWN_HEADINGS = ("image", "label", "split", "source", "hash")  # of a table that `label` writes
+_ROWS_TO_SEARCH, _TEXT_TO_SEARCH = 100, 100_000
 
 Rows = list[tuple[int, list[str]]]  # line numbers and cells
 
@@ -32,12 +32,20 @@ class Table:
     rows: Rows  # with as many cells as there are headings
     image_column: int
 
+    @property
+    def is_own(self) -> bool:
+        return set(OWN_HEADINGS) <= set(map(plain, self.headings))
+
+    @property
+    def has_header(self) -> bool:
+        return self.headings != _numbers(len(self.headings))
+
     def cells(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.rows]
 
     def named(self, name: str, flag: str) -> int:
         """The column that a flag names, by heading or by number from 1."""
-        found = [i for i, heading in enumerate(self.headings) if _plain(heading) == _plain(name)]
+        found = [i for i, heading in enumerate(self.headings) if plain(heading) == plain(name)]
         if len(found) == 1:
             return found[0]
         if not found and name.isdecimal() and 1 <= int(name) <= len(self.headings):
@@ -51,24 +59,30 @@ class Table:
         return _matching(self.headings, patterns)
 
 
-def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> Table:
+def read_text(path: Path) -> str:
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FirstsightError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+
+
+def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> Table:
     # The right separator is the one that sets the images' names apart.
-    readings = {separator: _parse(path, text, separator) for separator in ",;\t"}
-    hits = {s: _hits(rows[:_ROWS_TO_SEARCH], is_image) for s, rows in readings.items()}
-    separator = max(hits, key=lambda s: (max(hits[s], default=0), len(hits[s])))
-    rows, image_hits = readings[separator], hits[separator]
-    if len(image_hits) < 2:
+    text, separators = read_text(path), ",;\t "
+
+    def fit(separator: str) -> tuple[int, int]:
+        hits = _hits(parse(path, text[:_TEXT_TO_SEARCH], separator)[:_ROWS_TO_SEARCH], is_image)
+        return max(hits, default=0), len(hits) * (separator != " ")  # spaces lose a tie
+
+    rows = parse(path, text, separator := max(separators, key=fit))
+    if max((len(cells) for _, cells in rows), default=0) < 2:
         raise FirstsightError(
             f"{path} needs a column of image names and one of labels, separated by commas, "
-            "semicolons or tabs, and saved as CSV UTF-8."
+            "semicolons, tabs or spaces, and saved as CSV UTF-8."
         )
 
     start = _header_end(rows, layout, is_image)
-    headings = rows[start - 1][1] if start else [str(i + 1) for i in range(len(rows[0][1]))]
+    headings = rows[start - 1][1] if start else _numbers(len(rows[0][1]))
     body = []
     for line, cells in rows[start:]:
         if any(cells[len(headings) :]):
@@ -91,20 +105,57 @@ def as_table(
     table = Table(path, headings, body, 0)
     if layout.image_column:
         return Table(path, headings, body, table.named(layout.image_column, "--image-column"))
-    image_hits = _hits(body, is_image) + [0] * len(headings)
-    plausible = [i for i in range(len(headings)) if image_hits[i] >= max(image_hits) / 2]
+    hits = _hits(body, is_image) + [0] * len(headings)
+    # A row number may happen to match a file, so any column that holds file names comes first.
+    columns = range(len(headings))
+    are_names = [
+        i
+        for i in columns
+        if _mostly(_has_image_suffix, table.cells(i))
+        or (
+            (hits[i] > len(body) / 2 or i in table.matching(IMAGE_HEADINGS[:1]))
+            and _mostly(lambda cell: bool(cell) and not cell.isdecimal(), table.cells(i))
+        )
+    ]
+    most = max(hits[i] for i in are_names or columns)
+    plausible = [i for i in are_names or columns if hits[i] >= most / 2]
     headed = [plausible[i] for i in _matching([headings[i] for i in plausible], IMAGE_HEADINGS)]
-    return Table(
-        path, headings, body, max(headed or plausible, key=lambda i: _rank(body, i, image_hits))
-    )
+
+    def rank(column: int) -> tuple[bool, bool, int]:
+        cells = table.cells(column)
+        is_count = cells in (_numbers(len(cells)), ["0", *_numbers(len(cells) - 1)])
+        return _mostly(_has_image_suffix, cells), not is_count, hits[column]
+
+    return Table(path, headings, body, max(headed or plausible, key=rank))
 
 
-def _rank(rows: Rows, column: int, hits: list[int]) -> tuple[int, int]:
-    """A name with a suffix is surer than a row number that happens to match a file."""
-    return sum(_has_image_suffix(cells[column]) for _, cells in rows), hits[column]
+def _mostly(holds: Callable[[str], bool], cells: list[str]) -> bool:
+    return sum(map(holds, cells)) > len(cells) / 2
 
 
-def _parse(path: Path, text: str, separator: str) -> Rows:
+def _numbers(count: int) -> list[str]:
+    return [str(number + 1) for number in range(count)]
+
+
+def _split_at_spaces(text: str) -> Rows:
+    """Where the lines differ in length, names or labels hold spaces, and the suffix parts them."""
+    lines = [(n, composed(line.strip())) for n, line in enumerate(text.splitlines(), start=1)]
+    lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
+    rows = [(n, line.split()) for n, line in lines]
+    has_spaced_names = any(_has_image_suffix(cell) for _, cells in rows for cell in cells[1:-1])
+    if has_spaced_names or len({len(cells) for _, cells in rows}) > 1:
+        matches = [re.fullmatch(r"(.+?\.\w{3,4})\s+(.+)", line) for _, line in lines]
+        if all(match and _has_image_suffix(match[1]) for match in matches[1:-1]):
+            rows = [
+                (n, list(m.groups()) if m else cells)
+                for (n, cells), m in zip(rows, matches, strict=True)
+            ]
+    return rows
+
+
+def parse(path: Path, text: str, separator: str) -> Rows:
+    if separator == " ":
+        return _split_at_spaces(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         rows = [
@@ -126,12 +177,12 @@ def _hits(rows: Rows, is_image: Callable[[str], bool]) -> list[int]:
 
 def _header_end(rows: Rows, layout: Layout, is_image: Callable[[str], bool]) -> int:
     """How many rows are titles and header. The header is the likeliest row above the images."""
-    flagged = {_plain(name) for name in (layout.image_column, layout.label_column) if name}
+    flagged = {plain(name) for name in (layout.image_column, layout.label_column) if name}
     end, best = 0, (0, 0)
     for place, (_, cells) in enumerate(rows[:_ROWS_TO_SEARCH]):
         if len(cells) > 1 and any(is_image(cell) or _has_image_suffix(cell) for cell in cells):
             break
-        known = len(flagged & set(map(_plain, cells))) + sum(
+        known = len(flagged & set(map(plain, cells))) + sum(
             bool(_matching(cells, patterns)) for patterns in (IMAGE_HEADINGS, LABEL_HEADINGS)
         )
         if (filled := sum(map(bool, cells))) > 1 and (known, filled) >= best:
@@ -140,15 +191,15 @@ def _header_end(rows: Rows, layout: Layout, is_image: Callable[[str], bool]) -> 
 
 
 def _has_image_suffix(cell: str) -> bool:
-    return splitext(cell)[1].lower() in IMAGE_SUFFIXES
+    return splitext(cell.partition("?")[0])[1].lower() in IMAGE_SUFFIXES
 
 
 def _matching(headings: list[str], patterns: tuple[str, ...]) -> list[int]:
     for pattern in patterns:
-        if found := [i for i, name in enumerate(headings) if re.fullmatch(pattern, _plain(name))]:
+        if found := [i for i, name in enumerate(headings) if re.fullmatch(pattern, plain(name))]:
             return found
     return []
 
 
-def _plain(heading: str) -> str:
+def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", composed(heading).casefold())

@@ -31,6 +31,13 @@ class Layout:
     image_column: str | None = None
     label_column: str | None = None
     group_column: str | None = None
+    split_column: str | None = None
+    label_pattern: str | None = None
+    merge: tuple[str, ...] = ()
+
+    @property
+    def names_columns(self) -> bool:
+        return any([self.image_column, self.label_column, self.group_column, self.split_column])
 
 
 @dataclass(frozen=True)

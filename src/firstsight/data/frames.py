@@ -1,9 +1,10 @@
-"""A DataFrame or a Parquet file as the rows of a label table. Neither library is required."""
+"""A DataFrame, a Parquet file or JSON lines as the rows of a label table."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from firstsight.data.columns import Rows
+from firstsight.data.columns import Rows, read_text
 from firstsight.data.dataset import composed, is_missing
 from firstsight.errors import damage_in, import_extra
 
@@ -32,12 +33,23 @@ def parquet_rows(path: Path) -> Rows:
         return frame_rows(parquet.read_table(path))
 
 
+def json_rows(path: Path) -> Rows:
+    """An object on each line, as in Hugging Face's metadata.jsonl."""
+    with damage_in(path, "JSON with an object on each line"):
+        lines = enumerate(read_text(path).split("\n"), start=1)
+        objects = [(number, json.loads(line)) for number, line in lines if line.strip()]
+        headings = list(dict.fromkeys(key for _, fields in objects for key in fields.keys()))  # noqa: SIM118
+    return [(0, headings)] + [(n, [_text(o.get(key)) for key in headings]) for n, o in objects]
+
+
 def _values(column: Any) -> list[Any]:
     return column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
 
 
 def _text(value: Any) -> str:
     """A column of whole numbers turns to floats once it has a gap."""
+    if isinstance(value, list) and len(value) <= 1:
+        value = next(iter(value), None)
     if is_missing(value):
         return ""
     value = int(value) if isinstance(value, float) and value.is_integer() else value

@@ -27,13 +27,17 @@ def read_idx_folder(folder: Path) -> Dataset | None:
             sets.add(match[1])
     if len(sets) > 1:
         raise FirstsightError(
-            f"{folder} holds the IDX files of several sets: {some_of(sorted(sets))}."
+            f"{folder} holds the IDX files of several sets: {some_of(sorted(sets))}. "
+            "Put one set's files in a folder of their own."
         )
     parts = []
     for split in (TRAIN, TEST):
         images, labels = files.get((split, "images")), files.get((split, "labels"))
         if images and labels:
-            parts.append(from_arrays(read_idx(images), read_idx(labels), split))
+            pixels = read_idx(images)
+            if images.name.lower().startswith("emnist") and pixels.ndim == 3:
+                pixels = pixels.swapaxes(1, 2)  # EMNIST stores each image column by column
+            parts.append(from_arrays(pixels, read_idx(labels), split))
         elif images or labels:
             raise FirstsightError(
                 f"{images or labels} has no {'labels' if images else 'images'} file beside it."

@@ -86,7 +86,12 @@ def as_labels(y: Any, compose: bool = True) -> list[Any]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind in "buif" and np.isin(labels, (0, 1)).all():
-        labels = labels.argmax(axis=1) if (labels.sum(axis=1) == 1).all() else labels
+        if (labels.sum(axis=1) != 1).any():
+            raise FirstsightError(
+                f"The labels have shape {labels.shape}, and rows with several labels or none. "
+                "firstsight learns one label for each row."
+            )
+        labels = labels.argmax(axis=1)
     if labels.ndim != 1:
         raise FirstsightError(f"Expected one label for each row, not shape {labels.shape}.")
     values = [_as_label(value, compose) for value in labels.tolist()]

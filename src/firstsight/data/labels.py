@@ -1,18 +1,35 @@
 """What is said of each image. It knows nothing of pixels or features."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 TRAIN, VAL, TEST, UNASSIGNED = "train", "val", "test", ""
 SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation"], VAL),
-    **dict.fromkeys(["test", "testing"], TEST),
+    **dict.fromkeys(["train", "training", "trainval"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "development"], VAL),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout", "eval", "evaluation"], TEST),
 }
-FOLDER, TABLE, ARRAY = "folder", "table", "array"
+FOLDER, TABLE, FILE_NAME, ARRAY = "folder", "table", "file name", "array"
+UNLISTED = "unlisted"  # there is a table, with no row for the image
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case. Digits, punctuation and a capital after a small letter part them."""
+    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_in(name: str) -> str:
+    """The one split that a name such as `seg_train`, `test1` or `PublicTest` tells of, if any."""
+    words = words_in(name)
+    words += map("".join, pairwise(words))  # "held out"
+    stems = (re.sub("(set|data|images|imgs)$", "", word) for word in words)
+    splits = {SPLIT_NAMES[stem] for stem in stems if stem in SPLIT_NAMES}
+    return TRAIN if splits == {TRAIN, VAL} else splits.pop() if len(splits) == 1 else UNASSIGNED
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from firstsight.errors import FirstsightError
 
 PIXELS = 256_000_000  # the largest phone cameras have 200 million
 IMAGE_FILE_BYTES = 2 << 30
+DECODING_BYTES = 1 << 30  # for all threads together; a larger picture is decoded alone
 CLASSES = 50_000
 MODEL_HEADER_BYTES = 64 << 20
 EXPANSION = 200  # real pixels and vectors compress 2 to 10 times

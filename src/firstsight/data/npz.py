@@ -19,6 +19,9 @@ from firstsight.utils.files import replacing
 from firstsight.utils.scratch import allocate, taken
 
 _EXTRACTOR = "firstsight_extractor"
+_SYNONYMS = dict.fromkeys(
+    ["images", "imgs", "data", "features", "embeddings"], "x"
+) | dict.fromkeys(["labels", "label", "targets", "target"], "y")
 
 
 def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -> Dataset:
@@ -26,15 +29,17 @@ def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -
         members = {m.filename.lower().removesuffix(".npy"): m for m in archive.infolist()}
         if len(members) < len(archive.infolist()):
             raise FirstsightError(f"{path} has arrays whose names differ only in letter case.")
+        members = {_usual_key(key): member for key, member in members.items()} | members
         endings = {
             f"_{name}": split for name, split in SPLIT_NAMES.items() if f"x_{name}" in members
         }
         if "x" in members and TRAIN not in endings.values():
             endings = {"": UNASSIGNED, **endings}
         if not endings or (needs_labels and any(f"y{end}" not in members for end in endings)):
+            held = some_of((member.filename[:-4] for member in archive.infolist()), 10)
             raise FirstsightError(
-                f"{path} holds {some_of(members, 10) or 'nothing'}. Expected X and y, or x_train, "
-                "y_train, x_test and y_test."
+                f"{path} holds {held or 'nothing'}. Expected X and y, or x_train, y_train, x_test "
+                "and y_test."
             )
 
         def array(name: str) -> np.ndarray | None:
@@ -48,7 +53,7 @@ def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -
         made_by = None if (text := array(_EXTRACTOR)) is None else dict(json.loads(text.item()))
     dataset = join([from_arrays(*part) for part in parts])
     if made_by and 0 in (groups := dataset.labels.groups):  # older files number theirs from 0
-        checksum = sum(member.CRC for member in members.values())
+        checksum = sum(member.CRC for member in archive.infolist())
         groups[:] = [f"{checksum} {group}" for group in groups]
     return replace(dataset, made_by=made_by)
 
@@ -67,6 +72,12 @@ def write_npz(path: Path, dataset: Dataset) -> None:
         arrays |= {name + ending: np.array(c[rows].tolist()) for name, c in columns.items()}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
+
+
+def _usual_key(key: str) -> str:
+    """MedMNIST's train_images is x_train, and its train_labels is y_train."""
+    words = [_SYNONYMS.get(word, word) for word in key.split("_")]
+    return "_".join(sorted(words, key=lambda word: word not in ("x", "y")))
 
 
 def _read(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

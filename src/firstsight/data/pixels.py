@@ -1,8 +1,11 @@
 """Arrays of pixels, in any usual range and order, as channels-last bytes."""
 
+from functools import partial
+
 import numpy as np
 
 from firstsight.errors import FirstsightError
+from firstsight.utils.arrays import blocks
 from firstsight.utils.scratch import converted, filled
 
 _CHANNELS = (1, 3, 4)
@@ -16,7 +19,7 @@ def as_image_array(image: np.ndarray) -> np.ndarray:
 
 
 def as_image_batch(images: np.ndarray) -> np.ndarray:
-    """(N, H, W, 1 or 3) in uint8. The whole batch decides the range."""
+    """(N, H, W, 1 or 3) in uint8. The batch decides whether floats run to 1 or to 255."""
     if images.ndim == 3:
         images = images[..., None]
     elif images.shape[1] == 3 and images.shape[3] in (3, 4):
@@ -31,7 +34,9 @@ def as_image_batch(images: np.ndarray) -> np.ndarray:
         images = images.transpose(0, 2, 3, 1)
     if not images.size:
         raise FirstsightError(f"An array of shape {images.shape} holds no pixels.")
-    if images.dtype != np.uint8:
+    if images.dtype.kind == "u" and images.dtype.itemsize == 2:
+        images = filled(images.shape, np.uint8, partial(_each_by_its_depth, images))
+    elif images.dtype != np.uint8:
         images = _scaled(images, 255 / _white_of_array(images))
     if images.shape[3] == 4:
         return filled((*images.shape[:3], 3), np.uint8, lambda block: _on_white(images[block]))
@@ -39,14 +44,25 @@ def as_image_batch(images: np.ndarray) -> np.ndarray:
 
 
 def deep_to_bytes(values: np.ndarray) -> np.ndarray:
-    """A grey file of more than 8 bits. docs/data.md states the rule."""
-    values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    if values.dtype.kind == "f" and low >= 0 and high <= 1:
-        return _scaled(values, 255)
-    if low >= 0 and high < 1 << 16 and (values.dtype.kind != "f" or not (values % 1).any()):
-        return _scaled(values, 255 / (high if 0 < high < 128 else _white_for(high)))
-    return _scaled(values.astype(float) - low, 255 / (high - low or 1))
+    """A picture of more than 8 bits, or of signed numbers. docs/data.md states the rule."""
+
+    def finite(block: slice) -> np.ndarray:
+        return np.nan_to_num(values[block].astype(float), copy=False, nan=0, posinf=0, neginf=0)
+
+    parts = map(finite, blocks(len(values), values[0].size))
+    lows, highs, fractions = zip(*((p.min(), p.max(), (p % 1).any()) for p in parts), strict=True)
+    black, white = min(lows), max(highs)
+    if values.dtype.kind == "f" and black >= 0 and white <= 1:
+        black, white = 0, 1
+    elif black >= 0 and white < 1 << 16 and not any(fractions):
+        black, white = 0, white if 0 < white < 128 else white_for(white)
+    factor = 255 / (white - black or 1)
+    return filled(values.shape, np.uint8, lambda block: np.rint((finite(block) - black) * factor))
+
+
+def _each_by_its_depth(images: np.ndarray, block: slice) -> np.ndarray:
+    whites = np.array([white_for(image.max()) for image in images[block]])
+    return np.rint(images[block] * (255 / whites)[:, None, None, None])
 
 
 def _white_of_array(images: np.ndarray) -> float:
@@ -57,8 +73,6 @@ def _white_of_array(images: np.ndarray) -> float:
         raise FirstsightError("The images contain NaN or infinity.")
     if images.dtype.kind in "bf" and low >= 0 and high <= 1 + 1e-5:
         return 1
-    if images.dtype.kind == "u" and images.dtype.itemsize == 2:
-        return _white_for(high)
     # Fractions that reach only a little past 1 are more likely standardised than nearly black.
     if low < 0 or high > 255.01 or (high < 16 and (images % 1).any()):
         raise FirstsightError(
@@ -68,8 +82,8 @@ def _white_of_array(images: np.ndarray) -> float:
     return 255
 
 
-def _white_for(highest: float) -> int:
-    return next((1 << bits) - 1 for bits in _DEPTHS if highest < 1 << bits)
+def white_for(highest: float) -> int:
+    return next(((1 << bits) - 1 for bits in _DEPTHS if int(highest) < 1 << bits), int(highest))
 
 
 def _scaled(values: np.ndarray, factor: float) -> np.ndarray:

@@ -1,25 +1,24 @@
 """DATA, in whichever form it comes, as a `Dataset`."""
 
 import os
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
-from firstsight.data.cifar import read_cifar_folder
 from firstsight.data.dataset import Dataset, Layout, Skipped, composed, join, some_of
-from firstsight.data.folders import EXPECTED, read_folders
+from firstsight.data.folder_reading import UNPACK, read_folder
+from firstsight.data.folders import EXPECTED
 from firstsight.data.frames import is_frame
-from firstsight.data.idx import read_idx_folder
 from firstsight.data.in_memory import from_arrays
-from firstsight.data.labels import ARRAY, FOLDER, TABLE, TEST, VAL
+from firstsight.data.label_names import check_label_names, compiled, labelled_by_name
+from firstsight.data.labels import ARRAY, FILE_NAME, FOLDER, TABLE, TEST, UNLISTED, VAL
 from firstsight.data.npz import read_npz
-from firstsight.data.tables import read_labels, table_root
-from firstsight.data.walk import list_images
+from firstsight.data.tables import NO_ROW, read_labels, table_root
+from firstsight.data.walk import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
 
@@ -28,14 +27,11 @@ PAIR_HINT = "Give arrays as one pair, in brackets of their own: firstsight.train
 _WHY_UNLABELLED = {
     FOLDER: "not in a class folder",
     TABLE: "has an empty label",
+    UNLISTED: NO_ROW,
+    FILE_NAME: "does not match --label-pattern",
     ARRAY: "has no label",
 }
-TABLE_FLAGS = ("images", "image_column", "label_column", "group_column")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
-_NOT_A_CLASS = re.compile(
-    r"not[ _-]?sure|unsure|uncertain|unclear|skip(ped)?|unlabell?ed|unsorted|todo|tbd|\?+|#n/a",
-    re.I,
-)
+TABLE_FLAGS = ("images", "image_column", "label_column", "group_column", "split_column")
 
 
 @dataclass(frozen=True)
@@ -54,26 +50,33 @@ class Sources:
         return any(map(_is_table, self.named.values()))
 
 
-def read_sources(sources: Sources, layout: Layout, needs_labels: bool = True) -> Dataset:
-    """--val and --test replace DATA's own splits of those names."""
+def read_sources(
+    sources: Sources, layout: Layout, needs_labels: bool = True, known: Collection[Any] = ()
+) -> Dataset:
+    """--val and --test replace DATA's own splits. `known` are a model's classes, if any."""
     if sources.groups is not None and not _is_pair(sources.data):
         raise FirstsightError(
             "groups= goes with a pair (X, y). For a table use group_column=, and for a folder "
             "group_pattern=."
         )
-    parts = [read(sources.data, layout, needs_labels, sources.groups)]
-    for flag in TABLE_FLAGS:
-        if getattr(layout, flag) and not sources.has_table:
-            raise FirstsightError(
-                f"--{flag.replace('_', '-')} applies only when DATA is a CSV or TSV table."
-            )
+    fewest_classes = (1 if known else 2) * needs_labels
+    parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
+    known = set(parts[0].labels.values)
     for split, data in ((VAL, sources.val), (TEST, sources.test)):
         if data is not None:
             if (replaced := parts[0].labels.splits == split).any():
                 warn("replaced-split", f"--{split} replaces the {split} split of DATA.")
                 parts[0] = parts[0].take(~replaced)
-            parts.append(_as_split(read(data, layout), split))
-    dataset = join(parts)
+            own = layout if _is_table(data) else replace(layout, **dict.fromkeys(TABLE_FLAGS))  # type: ignore[arg-type]
+            parts.append(_as_split(_read(data, own, 1, known), split))
+    dataset = _merged(join(parts), layout.merge)
+    for flag in TABLE_FLAGS:
+        is_used = sources.has_table or (flag != "images" and TABLE in dataset.labels.origins)
+        if getattr(layout, flag) and not is_used:
+            raise FirstsightError(
+                f"--{flag.replace('_', '-')} applies only when DATA is a label table."
+            )
+    check_label_names(dataset.labels)
     # Tables that share a folder of images each leave out the others' files.
     used = {item for item in dataset.items if isinstance(item, Path)} if len(parts) > 1 else set()
     tables = [table_root(data, layout) for data in sources.named.values() if _is_table(data)]
@@ -85,12 +88,25 @@ def read_sources(sources: Sources, layout: Layout, needs_labels: bool = True) ->
     return replace(dataset, skipped=skipped)
 
 
-def read(
-    data: Data | None, layout: Layout, needs_labels: bool = True, groups: Any = None
+def read(data: Data | None, layout: Layout, needs_labels: bool = True) -> Dataset:
+    """One source, which may have a single class."""
+    dataset = _merged(_read(data, layout, int(needs_labels), ()), layout.merge)
+    check_label_names(dataset.labels)
+    return dataset
+
+
+def _read(
+    data: Data | None,
+    layout: Layout,
+    fewest_classes: int,
+    known: Collection[Any],
+    groups: Any = None,
 ) -> Dataset:
     if isinstance(data, str | os.PathLike):
         try:
-            dataset = _read_path(Path(data).expanduser(), layout, needs_labels)
+            dataset = _read_path(
+                Path(data).expanduser(), layout, fewest_classes, set(map(str, known))
+            )
         except OSError as error:
             raise FirstsightError(
                 f"Cannot read {error.filename or data}: {error.strerror}."
@@ -104,14 +120,12 @@ def read(
         raise FirstsightError(
             f"DATA must be a path, a DataFrame or a pair, not {kind}. {PAIR_HINT}"
         )
-    dataset = _labelled(dataset, data) if needs_labels else dataset
+    dataset = labelled_by_name(dataset, layout.label_pattern) if layout.label_pattern else dataset
+    dataset = _labelled(dataset) if fewest_classes else dataset
     dataset = _without_labels(dataset, layout.ignore_label)
     if not len(dataset):
         raise FirstsightError("No labelled image is left to use.")
-    if layout.group_pattern:
-        dataset = _grouped_by(dataset, layout.group_pattern)
-    _check_label_names(dataset.labels.values[dataset.labels.is_given])
-    return dataset
+    return _grouped_by(dataset, layout.group_pattern) if layout.group_pattern else dataset
 
 
 def _as_split(dataset: Dataset, split: str) -> Dataset:
@@ -122,12 +136,20 @@ def _as_split(dataset: Dataset, split: str) -> Dataset:
     return replace(dataset, names=np.array(names, object), labels=dataset.labels.all_in(split))
 
 
-def _labelled(dataset: Dataset, data: Data) -> Dataset:
-    is_given, origins = dataset.labels.is_given, dataset.labels.origins
-    if not is_given.any() and FOLDER in origins:
-        raise FirstsightError(f"The images in {data} are not in class folders. {EXPECTED}")
+def _labelled(dataset: Dataset) -> Dataset:
+    is_given, origins, splits = (
+        dataset.labels.is_given,
+        dataset.labels.origins,
+        dataset.labels.splits,
+    )
+    for split in sorted(set(splits) - set(splits[is_given]) - {""}):
+        names = dataset.names[splits == split]
+        warn("left-out", f"The {split} split has no labels, and is left out: {some_of(names, 2)}.")
+    named = {skip.path for skip in dataset.skipped}
     lacking = [
-        Skipped(dataset.names[i], _WHY_UNLABELLED[origins[i]]) for i in np.flatnonzero(~is_given)
+        Skipped(dataset.names[i], _WHY_UNLABELLED[origins[i]])
+        for i in np.flatnonzero(~is_given)
+        if dataset.names[i] not in named
     ]
     return replace(dataset.take(is_given), skipped=dataset.skipped + lacking)
 
@@ -139,7 +161,7 @@ def _is_pair(data: Any) -> bool:
 def _is_table(data: Data | None) -> bool:
     if is_frame(data):
         return True
-    return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in _TABLE_SUFFIXES
+    return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in TABLE_SUFFIXES
 
 
 def causes(skipped: list[Skipped]) -> list[str]:
@@ -151,32 +173,39 @@ def causes(skipped: list[Skipped]) -> list[str]:
     return [f"{len(names):,} × {reason}: {some_of(names, 3)}" for reason, names in ranked]
 
 
-def _read_path(path: Path, layout: Layout, needs_labels: bool) -> Dataset:
+def _read_path(path: Path, layout: Layout, fewest_classes: int, known: Collection[str]) -> Dataset:
     if not path.exists():
         raise FirstsightError(f"{path} does not exist.")
-    if not path.is_dir():
-        if _is_table(path):
-            return read_labels(path, layout)
-        if path.suffix.lower() == ".npz":
-            return read_npz(path, needs_labels)
-        raise FirstsightError(
-            f"{path} is not a folder, a table saved as CSV UTF-8 or TSV, or an .npz file. "
-            f"{EXPECTED}"
-        )
-    if packed := _read_packed(path):
-        return packed
-    listing = list_images(path, layout.exclude)
-    if not listing.images and 1 <= len(listing.folders) <= 2:  # as an archive unpacks
-        for folder in listing.folders:
-            if packed := _read_packed(path / folder):
-                return packed
-    for pattern in sorted(listing.unused_patterns):
-        warn("unused-flag", f"--exclude '{pattern}' matches nothing.")
-    return read_folders(path, listing, layout)
+    if path.is_dir():
+        return read_folder(path, layout, known, fewest_classes)
+    if _is_table(path):
+        return read_labels(path, layout)
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, fewest_classes > 0)
+    if path.suffix.lower() in ARCHIVE_SUFFIXES and "ubyte" not in path.name:
+        raise FirstsightError(f"{path} {UNPACK}")
+    raise FirstsightError(
+        f"{path} is not a folder, a table saved as CSV UTF-8 or TSV, or an .npz file. {EXPECTED}"
+    )
 
 
-def _read_packed(folder: Path) -> Dataset | None:
-    return read_cifar_folder(folder) or read_idx_folder(folder)
+def _merged(dataset: Dataset, merges: tuple[str, ...]) -> Dataset:
+    if not merges:
+        return dataset
+    labels = {str(label) for label in dataset.labels.values if label is not None}
+    new_name = {}
+    for merge in merges:
+        old, _, new = composed(merge).rpartition("=")
+        names = [old] if old in labels else [name.strip() for name in old.split(",")]
+        if strays := [name for name in names if name not in labels]:
+            classes = some_of(sorted(labels), 20)
+            message = f"--merge names {some_of(strays)}, but the classes are {classes}."
+            if len(strays) == len(names) and new.strip() not in labels:
+                raise FirstsightError(message)
+            warn("unused-flag", message)
+        new_name |= dict.fromkeys(names, new.strip())
+    values = [v if v is None else new_name.get(str(v), str(v)) for v in dataset.labels.values]
+    return replace(dataset, labels=replace(dataset.labels, values=np.array(values, object)))
 
 
 def _without_labels(dataset: Dataset, ignored: tuple[str, ...]) -> Dataset:
@@ -191,10 +220,7 @@ def _without_labels(dataset: Dataset, ignored: tuple[str, ...]) -> Dataset:
 
 
 def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
-    try:
-        expression = re.compile(composed(pattern))
-    except re.error as error:
-        raise FirstsightError(f"--group-pattern is not a regular expression: {error}.") from error
+    expression = compiled(pattern, "--group-pattern")
     matches = [expression.search(composed(name)) for name in dataset.names]
     if not any(matches):
         raise FirstsightError(f"--group-pattern matches no name, such as {dataset.names[0]}.")
@@ -205,15 +231,3 @@ def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
         message = f"--group-pattern does not match, so these stand alone: {some_of(unmatched, 3)}."
         warn("ungrouped", message, images=unmatched)
     return replace(dataset, labels=replace(dataset.labels, groups=groups))
-
-
-def _check_label_names(labels: np.ndarray) -> None:
-    spellings = defaultdict(list)
-    for label, count in Counter(map(str, labels)).items():
-        if _NOT_A_CLASS.fullmatch(label):
-            message = f"The label '{label}' ({count:,} images) may not be a class."
-            warn("not-a-class", message, f"To leave it out, use --ignore-label '{label}'.")
-        spellings[" ".join(normalize("NFKC", label).casefold().split()).rstrip(".")].append(label)
-    for twins in (" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1):
-        message = f"The labels {twins} differ only in case, spacing or a full stop."
-        warn("like-labels", f"{message} They are separate classes.")

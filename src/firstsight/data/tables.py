@@ -1,54 +1,25 @@
-"""A CSV or TSV table that gives each image's label."""
+"""A table that gives each image's label."""
 
-import os
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from posixpath import normpath, splitext
 from typing import Any
 
 import numpy as np
 
-from firstsight.data.columns import LABEL_HEADINGS, SPLIT_HEADINGS, Table, as_table, read_table
-from firstsight.data.dataset import Dataset, Layout, Skipped, composed, some_of
-from firstsight.data.frames import frame_rows, is_frame, parquet_rows
-from firstsight.data.labels import SPLIT_NAMES, TABLE, UNASSIGNED, Labels
-from firstsight.data.walk import IMAGE_SUFFIXES, Listing, excluded, list_images
+from firstsight.data.column_roles import SEVERAL, check_for_ids, find_labels, find_splits
+from firstsight.data.columns import LABEL_HEADINGS, Table, as_table, read_table
+from firstsight.data.dataset import Dataset, Layout, Skipped, some_of
+from firstsight.data.file_names import FileFinder, hash_of_file, is_image_file, relocated
+from firstsight.data.frames import frame_rows, is_frame, json_rows, parquet_rows
+from firstsight.data.labels import TABLE, Labels, split_in
+from firstsight.data.walk import Listing, excluded, list_images
 from firstsight.errors import FirstsightError
-from firstsight.findings import CRITICAL, warn
+from firstsight.utils.spreadsheet import uncell
 
-_ID_HEADING = re.compile(r"(^|[\W_])id$|(?-i:[a-z]I[Dd]$)|patient|subject|group|session", re.I)
-
-
-class _Files:
-    """Finds a file by any end of its path, with or without its suffix, in any letter case."""
-
-    def __init__(self, root: Path, images: list[str]) -> None:
-        self.root, self._exact = root, {composed(name): name for name in images}
-        self._by_ending: dict[str, list[str]] = defaultdict(list)
-        for name in images:
-            parts = composed(name).casefold().split("/")
-            for ending in ("/".join(parts[start:]) for start in range(len(parts))):
-                for key in {ending, splitext(ending)[0]}:
-                    self._by_ending[key].append(name)
-
-    def has(self, cell: str) -> bool:
-        return bool(self.find(cell))
-
-    def find(self, cell: str) -> list[str]:
-        name = normpath(cell.replace("\\", "/"))
-        if name in self._exact:
-            return [self._exact[name]]
-        if found := self._by_ending.get(name.casefold()):
-            return found
-        if _is_image_file(self.root / name):
-            if not self._exact and self.root == Path():  # a DataFrame's paths stay as given
-                return [name]
-            return [Path(os.path.relpath(self.root / name, self.root)).as_posix()]
-        # A path from another machine, which ends with a whole path under the root.
-        parts = name.split("/")
-        endings = ("/".join(parts[start:]) for start in range(1, len(parts)))
-        return next(([self._exact[ending]] for ending in endings if ending in self._exact), [])
+NO_ROW = "has no row in the table"
+_READERS = {".parquet": parquet_rows, ".jsonl": json_rows}
 
 
 def table_root(source: Any, layout: Layout) -> Path:
@@ -60,137 +31,116 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
     """`source` is a file, or a DataFrame."""
     if not (root := table_root(source, layout)).is_dir():
         raise FirstsightError(f"--images is {root}, which is not a folder.")
-    rows = frame_rows(source) if is_frame(source) else None
+    rows = frame_rows(source) if is_frame(source) else []
     # The working folder may be a whole disk, and is not searched for paths that are right as given.
-    is_direct = (
-        rows
-        and not layout.images
-        and any(_is_image_file(Path(cell)) for _, cells in rows[:100] for cell in cells)
+    is_direct = not layout.images and any(
+        is_image_file(Path(cell)) for _, cells in rows[:100] for cell in cells
     )
-    listing = Listing() if is_direct else list_images(root, layout.exclude)
-    files, path = _Files(root, listing.images), "the DataFrame" if rows else source
-    if rows or (source.suffix.lower() == ".parquet" and (rows := parquet_rows(source))):
-        table = as_table(path, rows[0][1], rows[1:], layout, files.has)
+    files = FileFinder(root, (Listing() if is_direct else list_images(root, layout.exclude)).images)
+    if rows:
+        table = as_table(
+            "the DataFrame", rows[0][1], rows[1:], layout, lambda c: bool(files.find(c))
+        )
     else:
-        table = read_table(source, layout, files.has)
-    if not table.rows:
-        raise FirstsightError(f"{path} has a header, but no rows under it.")
-    group_column = (
-        table.named(layout.group_column, "--group-column") if layout.group_column else None
-    )
-    split_column = _split_column(table)
-    label_column = _label_column(table, layout, {table.image_column, group_column, split_column})
+        table = open_table(source, layout, files)
+    dataset = labelled_by(table, layout, files)
+    named = {*dataset.names, *(skip.path for skip in dataset.skipped)}
+    unnamed = [Skipped(name, NO_ROW) for name in files.images if name not in named]
+    return replace(dataset, skipped=dataset.skipped + unnamed)
 
-    rows_of: dict[str, list[list[str]]] = defaultdict(list)
-    skipped = []
-    for line, cells in table.rows:
-        cell = cells[table.image_column]
-        found = files.find(cell)
+
+def open_table(path: Path, layout: Layout, files: FileFinder) -> Table:
+    is_image = cache(lambda cell: bool(files.find(cell)))
+    if reader := _READERS.get(path.suffix.lower()):
+        (_, headings), *rows = reader(path)
+        if len(headings) < 2:
+            raise FirstsightError(f"{path} needs a column of image names and one of labels.")
+        return as_table(path, headings, rows, layout, is_image)
+    table = read_table(path, layout, is_image)
+    return _as_saved(table, files) if table.is_own else table
+
+
+def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
+    """The files that the table names."""
+    if not table.rows:
+        raise FirstsightError(f"{table.path} has a header, but no rows under it.")
+    rows_of, skipped = _rows_by_file(table, layout, files)
+    taken, groups = {table.image_column}, None
+    if layout.group_column:
+        taken.add(column := table.named(layout.group_column, "--group-column"))
+        groups = np.array([cell or None for cell in table.cells(column)], object)
+    reserved = (
+        [table.named(layout.label_column, "--label-column")]
+        if layout.label_column
+        else table.matching(LABEL_HEADINGS)
+    )
+    splits, split_columns = find_splits(table, layout.split_column, {*taken, *reserved})
+    labels, label_columns = find_labels(table, layout.label_column, taken | split_columns)
+    if broken := [label for label in labels if "\n" in label or "\r" in label]:
+        raise FirstsightError(
+            f"{table.path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
+        )
+    if groups is None and not layout.group_pattern:
+        own = set(table.matching(("source|hash",))) if table.is_own else set()
+        check_for_ids(table, labels, taken | split_columns | label_columns | own)
+
+    kept = {}
+    for name, rows in sorted(rows_of.items()):
+        labelled = {labels[row]: row for row in rows if labels[row]}
+        if len(labelled) > 1 or SEVERAL in labelled:
+            skipped.append(Skipped(name, "has more than one label"))
+        else:
+            kept[name] = next(iter(labelled.values()), rows[0])
+    paths: list = [files.root / name for name in kept]
+    every_row = Labels.of([label or None for label in labels], TABLE, splits, groups)
+    chosen = every_row.take(np.array(list(kept.values()), int))
+    return Dataset(paths, np.array(list(kept), object), chosen, skipped)
+
+
+def _as_saved(table: Table, files: FileFinder) -> Table:
+    """A table that `label` wrote guards its text from spreadsheets, and follows renamed photos."""
+    table = replace(table, rows=[(n, list(map(uncell, cells))) for n, cells in table.rows])
+    table = replace(table, image_column=table.named("image", "image"))
+    found = [next(iter(files.find(cell)), cell) for cell in table.cells(table.image_column)]
+    entries = list(zip(found, table.cells(table.named("hash", "hash")), strict=True))
+    names = dict.fromkeys(files.images)
+    places = relocated(entries, names, cache(lambda name: hash_of_file(files.root / name)))
+    for (_, cells), name, place in zip(table.rows, found, places, strict=True):
+        # A name that another photo has taken over names nothing.
+        cells[table.image_column] = place or ("" if name in names else cells[table.image_column])
+    return table
+
+
+def _rows_by_file(
+    table: Table, layout: Layout, files: FileFinder
+) -> tuple[dict[str, list[int]], list[Skipped]]:
+    rows_of, skipped = defaultdict(list), []
+    for row, (line, cells) in enumerate(table.rows):
+        found = files.find(cell := cells[table.image_column])
         if any(excluded(name, p) for name in found or [cell] for p in layout.exclude):
             continue
-        if len(found) > 1:
+        if len(found) > 1 and len(found := _nearest_to(Path(table.path), found, files.root)) > 1:
             raise FirstsightError(
-                f"{path}, line {line}: {cell!r} could be any of {some_of(found)}. Give whole "
+                f"{table.path}, line {line}: {cell!r} could be any of {some_of(found)}. Give whole "
                 "paths, or narrow the search with --images or --exclude."
             )
         if found:
-            rows_of[found[0]].append(cells)
+            rows_of[found[0]].append(row)
         else:
             skipped.append(
                 Skipped(cell or f"line {line}", "in the table, but there is no such file")
             )
     if len(skipped) > len(table.rows) / 2 or not rows_of:
         raise FirstsightError(
-            f"{len(skipped):,} of the {len(table.rows):,} rows of {path} name no image under "
-            f"{root} ({some_of([skip.path for skip in skipped], 3)}). --images names the "
+            f"{len(skipped):,} of the {len(table.rows):,} rows of {table.path} name no image under "
+            f"{files.root} ({some_of([skip.path for skip in skipped], 3)}). --images names the "
             "folder, and --image-column the column."
         )
-    skipped += [
-        Skipped(name, "has no row in the table") for name in listing.images if name not in rows_of
-    ]
-
-    kept = {}
-    for name, entries in sorted(rows_of.items()):
-        labelled = {cells[label_column]: cells for cells in entries if cells[label_column]}
-        if len(labelled) > 1:
-            skipped.append(Skipped(name, "has more than one label"))
-        else:
-            kept[name] = next(iter(labelled.values()), entries[0])
-    labels = [cells[label_column] for cells in kept.values()]
-    if broken := [label for label in labels if "\n" in label or "\r" in label]:
-        raise FirstsightError(
-            f"{path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
-        )
-    splits = [
-        UNASSIGNED
-        if split_column is None
-        else SPLIT_NAMES.get(cells[split_column].lower(), UNASSIGNED)
-        for cells in kept.values()
-    ]
-    groups = (
-        None if group_column is None else [cells[group_column] or None for cells in kept.values()]
-    )
-    used = {table.image_column, label_column, split_column}
-    if not (groups or layout.group_pattern):
-        _check_for_ids(table, label_column, used)
-    is_guess = not layout.label_column and label_column not in table.matching(LABEL_HEADINGS)
-    if is_guess and (heading := table.headings[label_column]) != str(label_column + 1):
-        message = f"The labels are taken from the column {heading!r}, the only one left."
-        warn("guessed-column", message, "To confirm that, name it with --label-column.")
-    paths: list = [root / name for name in kept]
-    names = np.array(list(kept), object)
-    return Dataset(
-        paths, names, Labels.of([label or None for label in labels], TABLE, splits, groups), skipped
-    )
+    return rows_of, skipped
 
 
-def _is_image_file(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113, which never raises
-
-
-def _label_column(table: Table, layout: Layout, taken: set[int | None]) -> int:
-    if layout.label_column:
-        return table.named(layout.label_column, "--label-column")
-    headed = [i for i in table.matching(LABEL_HEADINGS) if i not in taken]
-    if headed and not any(any(table.cells(i)) for i in headed):
-        raise FirstsightError(
-            f"The column {table.headings[headed[0]]!r} of {table.path} is empty. If another one "
-            "holds the labels, name it with --label-column."
-        )
-    others = [i for i in range(len(table.headings)) if i not in taken and any(table.cells(i))]
-    candidates = [i for i in headed if i in others] or others
-    if len(candidates) != 1:
-        raise FirstsightError(
-            f"Which column of {table.path} holds the labels? Name it with --label-column. "
-            f"The columns are: {some_of(table.headings, 20)}."
-        )
-    return candidates[0]
-
-
-def _split_column(table: Table) -> int | None:
-    for column in table.matching(SPLIT_HEADINGS):
-        values = {cell.lower() for cell in table.cells(column)} - {""}
-        if values & set(SPLIT_NAMES):
-            if odd := values - set(SPLIT_NAMES):
-                raise FirstsightError(
-                    f"{table.path}: the column {table.headings[column]!r} mixes train, val and "
-                    f"test with {some_of(sorted(odd))}."
-                )
-            return column
-    return None
-
-
-def _check_for_ids(table: Table, label_column: int, used: set[int | None]) -> None:
-    """An ID repeats. It is known by its heading, or by having many values of one label each."""
-    labels = table.cells(label_column)
-    for column in sorted(set(range(len(table.headings))) - used):
-        heading, cells = table.headings[column], table.cells(column)
-        sizes = Counter(filter(None, cells))
-        if len(sizes) < 2 or sizes.total() - len(sizes) < len(cells) / 10:
-            continue
-        pairs = {pair for pair in zip(cells, labels, strict=True) if pair[0]}
-        keeps_its_label = len(pairs) <= 1.05 * len(sizes) and len(sizes) > len(set(labels))
-        if keeps_its_label or _ID_HEADING.search(heading):
-            message = f"The column {heading!r} repeats, as an ID of one object would."
-            advice = f"If its rows belong together, use --group-column '{heading}'."
-            warn("repeating-id", f"{message} The accuracy may be too high.", advice, CRITICAL)
+def _nearest_to(table: Path, found: list[str], root: Path) -> list[str]:
+    """train.csv means train/1.jpg and not test/1.jpg, and any table the files in its own folder."""
+    inside = [name for name in found if (root / name).is_relative_to(table.parent)] or found
+    split = split_in(table.stem)
+    return [n for n in inside if split and split in map(split_in, n.split("/")[:-1])] or inside

@@ -17,7 +17,9 @@ IMAGE_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif png apng webp gif bmp tif tiff avif heic heif hif mpo ppm pgm pbm pnm jp2"
 )
 _UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr dcm tga mp4 mov avi")
-_NEVER_IMAGES = _suffixes("txt md csv tsv json xml xmp aae yaml yml html py ipynb npz npy thm")
+TABLE_SUFFIXES = _suffixes("csv tsv txt jsonl parquet")
+ARCHIVE_SUFFIXES = _suffixes("zip tar gz tgz bz2 xz zst 7z rar")
+_NEVER_IMAGES = _suffixes("md json xml xmp aae yaml yml html py ipynb npy thm")
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -27,6 +29,8 @@ class Listing:
 
     images: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    packed: list[str] = field(default_factory=list)  # archives and .npz files
     skipped: list[Skipped] = field(default_factory=list)
     unused_patterns: set[str] = field(default_factory=set)
 
@@ -57,11 +61,16 @@ def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
                     pending.append((f"{name}/", [*trail, real]))
             elif (suffix := path.suffix.lower()) in _UNSUPPORTED:
                 listing.skipped.append(Skipped(name, f"{suffix} is not a supported format"))
+            elif suffix in TABLE_SUFFIXES:
+                listing.tables.append(name)
+            elif suffix in ARCHIVE_SUFFIXES or suffix == ".npz":
+                listing.packed.append(name)
             elif suffix in IMAGE_SUFFIXES or (
                 suffix not in _NEVER_IMAGES and entry.is_file() and size_of(path)
             ):
                 listing.images.append(name)
-    listing.images.sort(key=composed)
+    for names in (listing.images, listing.folders, listing.tables, listing.packed):
+        names.sort(key=composed)
     listing.skipped.sort(key=lambda skip: skip.path)
     return listing
 

@@ -19,6 +19,7 @@ from firstsight.utils.files import cache_folder
 
 _DEFAULT_GIGABYTES = 8
 _SECONDS_BETWEEN_COMMITS = 1.0
+_SECONDS_TO_WAIT = 3  # for a lock, after which the work goes on without the cache
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, used INT, crc INT, value BLOB);
     CREATE INDEX IF NOT EXISTS by_use ON entries (used);
@@ -77,7 +78,9 @@ class Cache:
 
     def _connect(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
+        self._connection = sqlite3.connect(
+            self.path, timeout=_SECONDS_TO_WAIT, check_same_thread=False
+        )
         self._connection.executescript(_SCHEMA)
 
     def _commit(self) -> None:
@@ -115,6 +118,8 @@ class Cache:
                     self._connect()
             else:
                 self.trouble = f"Features are not being kept for later runs ({self.path}: {error})."
+                if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+                    self._close()
 
 
 def _checksum(key: str, value: bytes) -> int:

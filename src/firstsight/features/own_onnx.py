@@ -12,7 +12,13 @@ import numpy as np
 from PIL import Image
 
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.features.extractor import IMAGENET_MEAN, IMAGENET_STD, Extractor, squashed
+from firstsight.features.extractor import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    USUAL_SIZE,
+    Extractor,
+    squashed,
+)
 from firstsight.features.graph import open_session
 from firstsight.features.weights import check_hash, file_hash
 
@@ -33,6 +39,7 @@ class OwnOnnx(Extractor):
     mean: list[float]
     std: list[float]
     data_sha256: str | None = None  # of the weights that it keeps in other files
+    is_bgr: bool = False
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 1)
@@ -43,30 +50,23 @@ class OwnOnnx(Extractor):
     @classmethod
     def at(cls, path: Path, size: int | None) -> "OwnOnnx":
         digest, shape = file_hash(path), _image_input(open_session(str(path)), path).shape
-        fixed = [
-            n if isinstance(n, int) else None for n in (shape[2:] if shape[1] == 3 else shape[1:3])
-        ]
+        sides = shape[2:] if _has_channels_first(shape) else shape[1:3]
+        fixed = [side if isinstance(side, int) else None for side in sides]
         if size and fixed[1] not in (None, size):
             raise FirstsightError(
                 f"{path} takes only images {fixed[1]} pixels wide, so --size cannot be {size}."
             )
-        height, width = (side or size or 224 for side in fixed)
-        mean, std = IMAGENET_MEAN, IMAGENET_STD
-        if (settings := path.with_name("preprocessor_config.json")).is_file():
-            with damage_in(settings, "a preprocessor's settings"):
-                given = json.loads(settings.read_bytes())
-                mean, std = (
-                    255 * np.broadcast_to(given[key], 3) for key in ("image_mean", "image_std")
-                )
-        return cls(
-            width,
-            height,
-            str(path.resolve()),
-            digest,
-            mean.tolist(),
-            std.tolist(),
-            _data_hash(path),
-        )
+        with damage_in(
+            settings := path.with_name("preprocessor_config.json"), "a preprocessor's settings"
+        ):
+            given = json.loads(settings.read_text("utf-8-sig")) if settings.is_file() else {}
+            height, width = (
+                own or size or usual for own, usual in zip(fixed, _sides(given), strict=True)
+            )
+            mean, std = _normalisation(given)
+        hashes = {"sha256": digest, "data_sha256": _data_hash(path)}
+        is_bgr = bool(given.get("do_flip_channel_order"))
+        return cls(width, height, str(path.resolve()), mean=mean, std=std, is_bgr=is_bgr, **hashes)  # type: ignore[arg-type]
 
     @property
     def name(self) -> str:
@@ -80,7 +80,8 @@ class OwnOnnx(Extractor):
         pixels = np.asarray(squashed(image, self.size, self.height))[None]
         if _TYPES[wanted.type] != np.uint8:
             pixels = ((pixels - self.mean) / self.std).astype(_TYPES[wanted.type])
-        if wanted.shape[1] == 3:
+        pixels = np.ascontiguousarray(pixels[..., ::-1]) if self.is_bgr else pixels
+        if has_channels_first := _has_channels_first(wanted.shape):
             pixels = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
         try:
             output = self._session.run(None, {wanted.name: pixels})[0].astype(np.float32)
@@ -91,7 +92,7 @@ class OwnOnnx(Extractor):
         if not np.isfinite(output).all():
             raise FirstsightError(f"{self.path} gives NaN or infinity.")
         if output.ndim == 4:  # a feature map, laid out as the input is
-            return output[0].mean(axis=(1, 2) if wanted.shape[1] == 3 else (0, 1))
+            return output[0].mean(axis=(1, 2) if has_channels_first else (0, 1))
         if output.ndim == 3:  # tokens, of which the first is the class token
             return np.concatenate([output[0, 0], output[0].mean(axis=0)])
         return output.ravel()
@@ -105,6 +106,36 @@ class OwnOnnx(Extractor):
                 "Restore them, or train again."
             )
         return open_session(self.path, self.device)
+
+
+def _sides(settings: dict[str, Any]) -> tuple[int, int]:
+    """The height and the width that a Hugging Face preprocessor ends with."""
+    is_cropped = settings.get("do_center_crop", True) and settings.get("crop_size")
+    size = settings["crop_size"] if is_cropped else settings.get("size") or USUAL_SIZE
+    if isinstance(size, dict):
+        size = size.get("shortest_edge") or (size["height"], size["width"])
+    height, width = np.broadcast_to(size, 2).tolist()
+    return height, width
+
+
+def _normalisation(settings: dict[str, Any]) -> tuple[list[float], list[float]]:
+    """In bytes. The preprocessor computes (byte * rescale_factor - offset - mean) / std."""
+    is_rescaled = settings.get("do_rescale", True)
+    factor = settings.get("rescale_factor", 1 / 255) if is_rescaled else 1
+    mean, std = np.zeros(3), np.ones(3)
+    if settings.get("do_normalize", True) and (
+        "image_mean" in settings or "do_flip_channel_order" not in settings
+    ):
+        mean = np.broadcast_to(settings.get("image_mean", IMAGENET_MEAN * factor), 3)
+        std = np.broadcast_to(settings.get("image_std", IMAGENET_STD * factor), 3)
+    offset = bool(is_rescaled and settings.get("rescale_offset"))
+    return ((mean + offset) / factor).tolist(), (std / factor).tolist()
+
+
+def _has_channels_first(shape: list[Any]) -> bool:
+    """Hugging Face's exports give every axis a name in place of a length."""
+    is_last = shape[3] == 3 or isinstance(shape[1], int) or "chan" in str(shape[3]).lower()
+    return shape[1] == 3 or not is_last
 
 
 def _data_hash(path: Path) -> str | None:
@@ -130,7 +161,7 @@ def _external_files(message: Any) -> Iterator[str]:
 def _image_input(session: Any, path: object) -> Any:
     inputs = session.get_inputs()
     shape = inputs[0].shape if len(inputs) == 1 and inputs[0].type in _TYPES else []
-    if len(shape) != 4 or 3 not in (shape[1], shape[3]):
+    if len(shape) != 4 or all(isinstance(n, int) and n != 3 for n in shape[1::2]):
         raise FirstsightError(
             f"{path} must have one input, of floats or bytes, shaped (N, 3, H, W) or (N, H, W, 3)."
         )

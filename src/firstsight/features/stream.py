@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
@@ -12,8 +13,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from firstsight.data import limits
 from firstsight.data.dataset import ImageSource, Items
 from firstsight.data.decode import decode, read_file
+from firstsight.data.file_names import hash_of_file
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
@@ -24,6 +27,7 @@ from firstsight.utils.workers import current_workers, distributed_map
 
 _LARGER_ON_WORKERS = 8  # a task there costs milliseconds to schedule
 _LOOKED_UP_AT_ONCE = 8
+_LARGE_FILE_BYTES = 32 << 20
 _preparing = threading.Lock()
 
 
@@ -113,6 +117,8 @@ def cache_prefix(extractor: Extractor) -> str:
 
 def content_hash(source: ImageSource) -> str:
     """The first 128 bits of SHA-256: of a file's bytes, or of an array's shape and values."""
+    if isinstance(source, Path) and _is_large(source) and (digest := hash_of_file(source)):
+        return digest
     content = read_file(source) if isinstance(source, Path) else source
     if not isinstance(content, bytes):
         array = np.asarray(decode(content) if isinstance(content, Image.Image) else content)
@@ -159,6 +165,8 @@ def _reopened(wanted: _Wanted, is_remote: bool) -> tuple[str, ImageSource]:
     """A file is hashed again, as it may have changed since it was looked up."""
     if not isinstance(path := wanted.source, Path):
         return wanted.hash, wanted.source
+    if _is_large(path):
+        return content_hash(path), path
     try:
         content = read_file(path)
     except UnreadableImage as error:
@@ -169,3 +177,10 @@ def _reopened(wanted: _Wanted, is_remote: bool) -> tuple[str, ImageSource]:
             ) from None
         raise
     return content_hash(content), content
+
+
+def _is_large(path: Path) -> bool:
+    """Too large for every thread to hold one."""
+    with suppress(OSError):
+        return _LARGE_FILE_BYTES < path.stat().st_size <= limits.IMAGE_FILE_BYTES
+    return False

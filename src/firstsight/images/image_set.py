@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, items_at
+from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, items_at, some_of
+from firstsight.data.decode import has_more_frames
 from firstsight.data.labels import Labels
 from firstsight.data.reading import causes
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import cache_prefix, content_hash, extract_each, stack_features
+from firstsight.findings import warn
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import Relations, find_relations, united
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
+
+_MAY_HAVE_FRAMES = (".tif", ".tiff", ".gif", ".webp", ".apng")
 
 
 @dataclass(eq=False)
@@ -106,6 +111,7 @@ def open_dataset(
         results = tracked(extract_each(items, Miniature(), cache), "Reading images", len(items))
         miniatures, hashes, _ = stack_features(results, len(items), fail)
     kept, rows = dataset.take(hashes != ""), np.flatnonzero(hashes != "")
+    _check_frames(kept)
     images = ImageSet(
         kept.items,
         kept.names,
@@ -122,6 +128,20 @@ def group_key(name: str) -> int:
     if name.isdecimal() and 1 << 62 <= int(name) < 1 << 63:
         return int(name)
     return int(content_hash(name.encode(errors="replace")), 16) % (1 << 62) + (1 << 62)
+
+
+def _check_frames(dataset: Dataset) -> None:
+    def has_more(item: object) -> bool:
+        may_have = isinstance(item, Path) and item.suffix.lower() in _MAY_HAVE_FRAMES
+        return may_have and has_more_frames(item)  # type: ignore[arg-type]
+
+    if names := dataset.names[list(map(has_more, dataset.items))].tolist():
+        message = (
+            f"{len(names):,} files hold several pages, frames or extra channels, and only the "
+            f"first picture is read: {some_of(names, 2)}."
+        )
+        advice = "If the others matter, save up to three as one colour image."
+        warn("more-frames", message, advice, images=names)
 
 
 def _refusal(skip: Skipped) -> FirstsightError:

@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from firstsight.errors import FirstsightError, check_choice
+from firstsight.linear.conditioning import tamed
 from firstsight.linear.losses import CrossEntropy, Hinge, Loss
 from firstsight.linear.penalties import Penalty
 from firstsight.linear.problem import Problem, scores
@@ -72,6 +73,7 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
         self._check_settings()
         rows, labels = checked_rows(self, X, y)
         self._set_classes(labels)
+        rows, factors = (rows, 1) if self.solver == "sgd" else tamed(rows, self.reg, self.l1_ratio)
         spectrum = Spectrum.of(rows)
         problem = self._problem(rows, labels, sample_weight, spectrum.centre)
         if self.solver == "sgd":
@@ -81,6 +83,7 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
             solver = Solver(problem, spectrum, self._loss(), self.l1_ratio, self.fit_intercept)
             solution = solver.solve(self.reg, self.tol, self.max_iter)
         self._adopt(solution)
+        self.coef_ *= factors
         if not self.converged_ and not self.dropout:  # dropout aims at another optimum
             warnings.warn(
                 f"The fit stopped after {self.n_iter_} iterations at an objective of "

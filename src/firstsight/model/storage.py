@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.data import limits
+from firstsight.data.file_names import relative_path
 from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.choose import extractor_from, on_device
 from firstsight.features.combined import Combined
@@ -34,7 +35,7 @@ def write_model(model: Model, path: Path) -> None:
     features = model.extractor.spec()
     for part in features.get("parts", [features]):
         if part.get("path"):  # a user's own backbone
-            part["path"] = Path(os.path.relpath(part["path"], folder)).as_posix()
+            part["path"] = relative_path(part["path"], folder)
     header = {
         "classes": model.classes,
         "features": features if "size" in features else None,

@@ -13,7 +13,7 @@ from firstsight.neighbors.exact import ExactIndex
 from firstsight.neighbors.packed import Neighbors, best_of
 from firstsight.utils.arrays import blocks, fixed_sample, unit_rows
 from firstsight.utils.files import derived
-from firstsight.utils.parallel import thread_count
+from firstsight.utils.parallel import is_forked, thread_count
 
 RECALL_AT = 10
 TARGET_RECALL = 0.97  # so that a sample's luck still leaves 0.95
@@ -87,7 +87,7 @@ class ApproximateIndex:
     @contextmanager
     def _our_threads(self) -> Iterator[None]:
         before = self._faiss.omp_get_max_threads()
-        self._faiss.omp_set_num_threads(thread_count())
+        self._faiss.omp_set_num_threads(1 if is_forked() else thread_count())  # OpenMP would hang
         try:
             yield
         finally:

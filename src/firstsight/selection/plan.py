@@ -31,6 +31,14 @@ def check_before_work(labels: Labels, settings: Settings) -> None:
             "Are its labels IDs?"
         )
     names = sorted(map(str, classes))
+    for split in (VAL, TEST):
+        others = set(labels.values[labels.rows_in(split)])
+        if others and not others & classes:
+            raise FirstsightError(
+                f"No class of the {split} split ({some_of(sorted(map(str, others)))}) is among the "
+                f"training classes ({some_of(names)}), so nothing could be right. Give them the "
+                "same names, by hand or with --merge, or leave that split out with --exclude."
+            )
     weights = settings.class_weight
     if isinstance(weights, dict) and (strays := set(weights) - set(names)):
         raise FirstsightError(

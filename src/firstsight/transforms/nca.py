@@ -46,9 +46,14 @@ class NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise FirstsightError(f"n_components must be from 1 to {width}, not {size!r}.")
         random = check_random_state(self.random_state)
         self.mean_, self._n_features_out = column_means(rows), int(size)
+        # The descent is in float32, on rows brought near to size 1 by a power of two.
+        reach = max(
+            np.abs(ends - self.mean_).max() for ends in (rows.min(axis=0), rows.max(axis=0))
+        )
+        self._unit = 2.0 ** np.frexp(reach)[1]
         start = self._principal_axes(rows, int(size), random)
         codes = np.unique(labels, return_inverse=True)[1]
-        self.components_ = self._descend(rows, codes, start, random).astype(float)
+        self.components_ = self._descend(rows, codes, start, random).astype(float) / self._unit
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -60,7 +65,8 @@ class NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return mapped
 
     def _principal_axes(self, rows: np.ndarray, size: int, random: Any) -> np.ndarray:
-        sample = rows[fixed_sample(len(rows), max(size, (1 << 22) // rows.shape[1]))] - self.mean_
+        sample = rows[fixed_sample(len(rows), max(size, (1 << 22) // rows.shape[1]))]
+        sample = (sample - self.mean_) / self._unit
         axes = randomized_svd(sample, size, random_state=random)[2]
         spare = random.standard_normal((size - len(axes), rows.shape[1])) / rows.shape[1] ** 0.5
         axes = np.vstack([axes, spare])
@@ -69,13 +75,14 @@ class NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _descend(self, rows: np.ndarray, labels: np.ndarray, A: np.ndarray, random: Any) -> Any:
         """Adam, with a rate that is relative to the map's entries and falls to zero."""
-        count, mean = len(rows), self.mean_.astype(np.float32)
+        count = len(rows)
         steps = int(np.clip(_EPOCHS * count // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
         rate = _RATE * np.sqrt(np.mean(A * A))
         velocity, power = np.zeros_like(A), np.zeros_like(A)
         for step in range(1, steps + 1):
             batch = random.choice(count, min(count, _BATCH), replace=False)
-            gradient = nca_gradient(A, (rows[batch] - mean).astype(np.float32), labels[batch])
+            X = ((rows[batch] - self.mean_) / self._unit).astype(np.float32)
+            gradient = nca_gradient(A, X, labels[batch])
             velocity += 0.1 * (gradient - velocity)
             power += 0.01 * (gradient * gradient - power)
             # The mean keeps nearly constant features from taking steps as long as the others'.

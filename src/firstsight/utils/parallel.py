@@ -5,9 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from math import ceil
+from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController, threadpool_limits
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 # Set inside a task of `parallel_map`: the event that says nobody waits for it any more.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_FIRST_PROCESS = os.getpid()
 _limiting_blas = threading.Lock()
 
 
@@ -42,14 +45,27 @@ def thread_count() -> int:
         return chosen
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(limit) > 0:
         return int(limit)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(cores, cpu_quota() or cores)
+
+
+@cache
+def cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """How many cores' time a container may use, by Linux's control groups, version 2 or 1."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no such file, or "max" for no limit
+            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+            return ceil(quota / period) if quota > 0 else None
+    return None
 
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
     if count is not None and count < 1:
         raise FirstsightError(f"--threads must be at least 1, not {count}.")
-    with pool_of(count), threadpool_limits(count):
+    with pool_of(count), threadpool_limits(count or (cpu_quota() and thread_count())):
         yield
 
 
@@ -86,8 +102,13 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="firstsight")
 
 
+def is_forked() -> bool:
+    """A child has none of its parent's threads."""
+    return os.getpid() != _FIRST_PROCESS
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the pool's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def stop_if_abandoned() -> None:

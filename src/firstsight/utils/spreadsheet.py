@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+_FORMULA = tuple("=+-@")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -13,7 +14,16 @@ def cell(value: Any) -> Any:
     if not isinstance(value, str):
         return round(value, 6) if isinstance(value, float) else value
     text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
+    return f"'{text}" if text.lstrip("'").lstrip().startswith(_FORMULA) else text
+
+
+def uncell(text: str) -> str:
+    """Takes off the apostrophe that `cell` puts on."""
+    return (
+        text[1:]
+        if text.startswith("'") and text.lstrip("'").lstrip().startswith(_FORMULA)
+        else text
+    )
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
