@@ -83,9 +83,10 @@ def test_an_unlabelled_test_folder_is_named_and_left_out(tmp_path):
     assert data.skipped == [Skipped("test/1.png", "not in a class folder")]
 
 
-def test_splits_one_level_down_are_pointed_to(tmp_path):
-    with pytest.raises(FirstsightError, match=r"Give .*dataset as DATA"):
-        folder_of(tmp_path, "dataset/train/a/1.png", "dataset/test/a/1.png", "samples/1.png")
+def test_splits_one_level_down_are_read(tmp_path):
+    data = folder_of(tmp_path, "dataset/train/a/1.png", "dataset/test/a/1.png", "samples/1.png")
+    assert list(data.labels.splits) == ["test", "train"]
+    assert "samples" in data.warnings[0]
 
 
 def test_classes_missing_from_a_split_or_only_in_test(tmp_path):
@@ -157,11 +158,11 @@ def test_group_pattern(tmp_path):
 
 
 def test_a_given_test_set_replaces_the_folders_own(tmp_path):
-    folder_of(tmp_path / "data", "train/a/1.png", "test/a/2.png")
+    folder_of(tmp_path / "data", "train/a/1.png", "train/b/1.png", "test/a/2.png")
     folder_of(tmp_path / "other", "a/3.png")
     with collect_findings() as findings:
         data = read_sources(Sources(tmp_path / "data", test=tmp_path / "other"), Layout())
-    assert list(data.names) == ["train/a/1.png", "test/a/3.png"]
+    assert list(data.names) == ["train/a/1.png", "train/b/1.png", "test/a/3.png"]
     assert "--test replaces" in findings[0].message
 
 

@@ -14,13 +14,13 @@ DOCS = Path(__file__).parents[2] / "docs/shipping.md"
 
 
 def as_the_docs_do(model_file, photo):
-    (example,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
+    example = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)[-1]
     names = {}
     exec(example.replace("model.onnx", str(model_file)).replace("photo.jpg", str(photo)), names)
     return names["classes"], names["probabilities"]
 
 
-def assert_export_matches(command, tmp_path, data, **flags):
+def assert_export_matches(command, tmp_path, data, tolerance=1e-3, **flags):
     model = firstsight.train(data, output=tmp_path / "run", test_size=0, **flags).model
     assert command("export", tmp_path / "run", "-o", tmp_path / "model.onnx")[0] == 0
     onnx.checker.check_model(tmp_path / "model.onnx")
@@ -29,7 +29,7 @@ def assert_export_matches(command, tmp_path, data, **flags):
         photo = save(tmp_path / "photo.jpg", Image.fromarray(mixed).resize(size))
         classes, probabilities = as_the_docs_do(tmp_path / "model.onnx", photo)
         assert classes == model.classes
-        np.testing.assert_allclose(probabilities, model.predict_proba(photo)[0], atol=1e-3)
+        np.testing.assert_allclose(probabilities, model.predict_proba(photo)[0], atol=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,16 @@ def test_a_grey_model(command, tmp_path):
 
 @pytest.mark.parametrize("classifier", ["knn", "svm", "softmax"])
 def test_backbone_models(command, tmp_path, photos, backbone, classifier):
-    assert_export_matches(command, tmp_path, photos, size=56, classifier=classifier, reg=1, k=12)
+    flags = {"features": "dinov2-small:float32", "size": 56, "reg": 1, "k": 12}
+    assert_export_matches(command, tmp_path, photos, classifier=classifier, **flags)
+
+
+def test_in_8_bits_an_export_differs_only_by_its_rounding(command, tmp_path, photos, backbone):
+    assert_export_matches(command, tmp_path, photos, 0.05, size=56, classifier="softmax", reg=1)
 
 
 @pytest.mark.parametrize(
-    "features", ["siglip-base", "dinov2-small:class@56", "dinov2-small@56+pixels@4"]
+    "features", ["siglip-base:float32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"]
 )
 def test_other_backbones_and_combined_features(command, tmp_path, backbone, features):
     photos = class_folders(tmp_path / "photos", 2)

@@ -21,7 +21,7 @@ from tests.helpers import picture
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9999), ("int8", 0.98)])
 def test_vectors_match_transformers(backbone, precision, cosine):
-    extractor = replace(backbone, precision=precision)
+    extractor = backbone.named("dinov2-small", 224, precision)
     ours = np.stack([extractor(picture(size=size)) for size in reference_vectors.SIZES])
     theirs = np.load(reference_vectors.FILE).astype(float)
     ours = ours.reshape(theirs.shape)
@@ -48,7 +48,7 @@ def test_siglip_and_the_class_token_match_transformers(backbone, precision, cosi
             picture(size=reference_vectors.PHOTO_SIZE), name + precision
         ).reshape(theirs.shape)
         assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=1).min() > cosine
-        np.testing.assert_allclose(*np.linalg.norm([ours, theirs], axis=2), rtol=0.04)
+        np.testing.assert_allclose(*np.linalg.norm([ours, theirs], axis=2), rtol=0.01 if precision else 0.06)
 
 
 def test_features_never_depend_on_the_batch(backbone):
@@ -112,6 +112,7 @@ def own_backbone(path, signature, body):
         ("float[N,3,H,W] x", "y = Identity(x)"),
         ("float[1,3,20,30] x", "y = ReduceMean<axes=[2,3], keepdims=0>(x)"),
         ("float[N,16,16,3] x", "y = Identity(x)"),
+        ("float[batch_size,num_channels,height,width] x", "y = Identity(x)"),
     ],
 )
 def test_a_users_own_onnx_model(tmp_path, photos, signature, body):
@@ -128,3 +129,27 @@ def test_an_unsuitable_onnx_model_is_refused(tmp_path):
     path = own_backbone(tmp_path / "mine.onnx", "float[N,7] x", "y = Identity(x)")
     with pytest.raises(FirstsightError, match="one input"):
         choose_extractor(path, None, [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "factor", "side"),
+    [
+        ({"do_normalize": False, "image_mean": [9, 9, 9], "size": 40}, 1 / 255, 40),
+        ({"do_normalize": False, "do_rescale": False, "size": {"height": 9, "width": 9}}, 1, 9),
+        ({"do_normalize": False, "size": {"shortest_edge": 64}, "crop_size": 56}, 1 / 255, 56),
+    ],
+)
+def test_a_preprocessors_settings_are_followed(tmp_path, settings, factor, side):
+    path = own_backbone(tmp_path / "mine.onnx", "float[N,C,H,W] x", "y = Identity(x)")
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    extractor = choose_extractor(path, None, [])
+    assert (extractor.size, extractor.height) == (side, side)
+    np.testing.assert_allclose(extractor(picture()), np.mean(picture(), (0, 1)) * factor, 0.02)
+
+
+def test_every_instruction_set_gives_nearly_the_same_features(backbone, simd):
+    ours, theirs = (
+        backbone.named("dinov2-small", 70, precision)(picture()).reshape(len(POOLS), -1)
+        for precision in ("int8", "float32")
+    )
+    assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=1).min() > 0.98

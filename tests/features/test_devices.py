@@ -15,7 +15,7 @@ def test_cuda_without_a_gpu_is_a_clear_error(backbone, photos, command):
 
 
 def test_a_gpu_computes_in_float32_and_the_device_is_not_saved(backbone):
-    assert backbone.on_gpu().spec() == backbone.spec() | {"precision": "float32"}
+    assert backbone.on_gpu().spec() == backbone.spec() | {"precision": "float32", "kernels": "onnx"}
 
 
 @pytest.mark.parametrize(("device", "cause"), [("cuda", "only backbones"), ("gpu", "cpu, cuda")])

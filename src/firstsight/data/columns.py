@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import splitext
 
@@ -19,7 +19,7 @@ LABEL_HEADINGS = (
     "(label|class|category)name|target|species|breed|diagnosis|dx|choice|tag|y",
     "(label|class|category)id",
 )
-OWN_HEADINGS = ("image", "label", "split", "source", "hash")  # of a table that `label` writes
+SOURCE, HASH = OWN_HEADINGS = "labelled_by", "image_hash"  # the columns that `label` adds
 _ROWS_TO_SEARCH, _TEXT_TO_SEARCH = 100, 100_000
 
 Rows = list[tuple[int, list[str]]]  # line numbers and cells
@@ -31,10 +31,11 @@ class Table:
     headings: list[str]  # "1", "2", ... where there is no header
     rows: Rows  # with as many cells as there are headings
     image_column: int
+    separator: str = ","
 
     @property
     def is_own(self) -> bool:
-        return set(OWN_HEADINGS) <= set(map(plain, self.headings))
+        return set(OWN_HEADINGS) <= set(self.headings)
 
     @property
     def has_header(self) -> bool:
@@ -92,7 +93,7 @@ def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> T
             )
         if cells != headings:  # tables that were pasted together repeat their header
             body.append((line, (cells + [""] * len(headings))[: len(headings)]))
-    return as_table(path, headings, body, layout, is_image)
+    return replace(as_table(path, headings, body, layout, is_image), separator=separator)
 
 
 def as_table(

@@ -54,10 +54,11 @@ def has_more_pages(file: BinaryIO) -> bool:
     """Pages or channels that are not read. Thumbnails and a pyramid's levels do not count."""
     from tifffile import TiffFile
 
-    first, *others = (pages := TiffFile(file).pages).first, *pages[1:2]
+    pages: Any = TiffFile(file).pages
+    first, others = pages.first, pages[1:2]
     channels = first.samplesperpixel - sum(kind != 0 for kind in first.extrasamples)
     has_channels = first.photometric in (_BLACK_IS_ZERO, _RGB) and channels > 3
-    return has_channels or first.imagedepth > 1 or any(not page.is_reduced for page in others)  # type: ignore[union-attr]
+    return has_channels or first.imagedepth > 1 or any(not page.is_reduced for page in others)
 
 
 def _picture(values: np.ndarray, has_alpha: bool) -> Image.Image:

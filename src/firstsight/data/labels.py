@@ -26,7 +26,7 @@ def words_in(name: str) -> list[str]:
 def split_in(name: str) -> str:
     """The one split that a name such as `seg_train`, `test1` or `PublicTest` tells of, if any."""
     words = words_in(name)
-    words += map("".join, pairwise(words))  # "held out"
+    words += ["".join(pair) for pair in pairwise(words)]  # "held out"
     stems = (re.sub("(set|data|images|imgs)$", "", word) for word in words)
     splits = {SPLIT_NAMES[stem] for stem in stems if stem in SPLIT_NAMES}
     return TRAIN if splits == {TRAIN, VAL} else splits.pop() if len(splits) == 1 else UNASSIGNED

@@ -49,7 +49,7 @@ def find_places(root: Path, images: list[str], known: Collection[str]) -> dict[s
             _name_left_out(
                 f"{wrapper}, which holds the split folders", branches.keys() - {wrapper, ""}
             )
-        elif not (wrapper := _wrapper(branches, known)):
+        elif not (wrapper := _wrapper(branches, known) or ""):
             return {name: Place(UNASSIGNED, folders) for name, folders in tree.items()}
         elif _has_folders(branches[wrapper]) and not is_container(wrapper):
             warn("layout", f"All the images are in {wrapper}, so the folders inside it are read.")

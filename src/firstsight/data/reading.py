@@ -193,7 +193,7 @@ def _merged(dataset: Dataset, merges: tuple[str, ...]) -> Dataset:
     if not merges:
         return dataset
     labels = {str(label) for label in dataset.labels.values if label is not None}
-    new_name = {}
+    new_name: dict[str, str] = {}
     for merge in merges:
         old, _, new = composed(merge).rpartition("=")
         names = [old] if old in labels else [name.strip() for name in old.split(",")]

@@ -1,5 +1,6 @@
 """A table that gives each image's label."""
 
+from collections.abc import Callable, Collection
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.column_roles import SEVERAL, check_for_ids, find_labels, find_splits
-from firstsight.data.columns import LABEL_HEADINGS, Table, as_table, read_table
+from firstsight.data.columns import HASH, LABEL_HEADINGS, OWN_HEADINGS, Table, as_table, read_table
 from firstsight.data.dataset import Dataset, Layout, Skipped, some_of
 from firstsight.data.file_names import FileFinder, hash_of_file, is_image_file, relocated
 from firstsight.data.frames import frame_rows, is_frame, json_rows, parquet_rows
@@ -49,7 +50,9 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
     return replace(dataset, skipped=dataset.skipped + unnamed)
 
 
-def open_table(path: Path, layout: Layout, files: FileFinder) -> Table:
+def open_table(
+    path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[Path], str] = hash_of_file
+) -> Table:
     is_image = cache(lambda cell: bool(files.find(cell)))
     if reader := _READERS.get(path.suffix.lower()):
         (_, headings), *rows = reader(path)
@@ -57,7 +60,7 @@ def open_table(path: Path, layout: Layout, files: FileFinder) -> Table:
             raise FirstsightError(f"{path} needs a column of image names and one of labels.")
         return as_table(path, headings, rows, layout, is_image)
     table = read_table(path, layout, is_image)
-    return _as_saved(table, files) if table.is_own else table
+    return _as_saved(table, files, hash_of) if table.is_own else table
 
 
 def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
@@ -65,24 +68,18 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
     if not table.rows:
         raise FirstsightError(f"{table.path} has a header, but no rows under it.")
     rows_of, skipped = _rows_by_file(table, layout, files)
-    taken, groups = {table.image_column}, None
+    taken, groups = set[int](), None
     if layout.group_column:
         taken.add(column := table.named(layout.group_column, "--group-column"))
         groups = np.array([cell or None for cell in table.cells(column)], object)
-    reserved = (
-        [table.named(layout.label_column, "--label-column")]
-        if layout.label_column
-        else table.matching(LABEL_HEADINGS)
-    )
-    splits, split_columns = find_splits(table, layout.split_column, {*taken, *reserved})
-    labels, label_columns = find_labels(table, layout.label_column, taken | split_columns)
+    (labels, label_columns), (splits, split_columns) = labels_and_splits(table, layout, taken)
     if broken := [label for label in labels if "\n" in label or "\r" in label]:
         raise FirstsightError(
             f"{table.path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
         )
     if groups is None and not layout.group_pattern:
-        own = set(table.matching(("source|hash",))) if table.is_own else set()
-        check_for_ids(table, labels, taken | split_columns | label_columns | own)
+        taken = _fixed_columns(table) | split_columns | label_columns
+        check_for_ids(table, labels, taken)
 
     kept = {}
     for name, rows in sorted(rows_of.items()):
@@ -97,14 +94,30 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
     return Dataset(paths, np.array(list(kept), object), chosen, skipped)
 
 
-def _as_saved(table: Table, files: FileFinder) -> Table:
+def labels_and_splits(
+    table: Table, layout: Layout, taken: Collection[int] = ()
+) -> tuple[tuple[list[str], set[int]], tuple[list[str], set[int]]]:
+    """Each is a value for every row, and the columns that gave them."""
+    taken = {*taken, *_fixed_columns(table)}
+    reserved = table.matching(LABEL_HEADINGS)
+    if layout.label_column:
+        reserved = [table.named(layout.label_column, "--label-column")]
+    splits = find_splits(table, layout.split_column, {*taken, *reserved})
+    return find_labels(table, layout.label_column, taken | splits[1]), splits
+
+
+def _fixed_columns(table: Table) -> set[int]:
+    own = (column for column, heading in enumerate(table.headings) if heading in OWN_HEADINGS)
+    return {table.image_column, *own}
+
+
+def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[Path], str]) -> Table:
     """A table that `label` wrote guards its text from spreadsheets, and follows renamed photos."""
     table = replace(table, rows=[(n, list(map(uncell, cells))) for n, cells in table.rows])
-    table = replace(table, image_column=table.named("image", "image"))
     found = [next(iter(files.find(cell)), cell) for cell in table.cells(table.image_column)]
-    entries = list(zip(found, table.cells(table.named("hash", "hash")), strict=True))
+    entries = list(zip(found, table.cells(table.headings.index(HASH)), strict=True))
     names = dict.fromkeys(files.images)
-    places = relocated(entries, names, cache(lambda name: hash_of_file(files.root / name)))
+    places = relocated(entries, names, cache(lambda name: hash_of(files.root / name)))
     for (_, cells), name, place in zip(table.rows, found, places, strict=True):
         # A name that another photo has taken over names nothing.
         cells[table.image_column] = place or ("" if name in names else cells[table.image_column])
