@@ -1,6 +1,5 @@
 """Odd names, odd numbers and odd surroundings."""
 
-from sklearn.exceptions import ConvergenceWarning
 import csv
 import io
 import multiprocessing
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 import firstsight
 from firstsight import NCA, FirstsightError, KNNClassifier, SoftmaxClassifier, SVMClassifier

@@ -67,7 +67,8 @@ def test_in_8_bits_an_export_differs_only_by_its_rounding(command, tmp_path, pho
 
 
 @pytest.mark.parametrize(
-    "features", ["siglip-base:float32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"]
+    "features",
+    ["siglip-base:float32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"],
 )
 def test_other_backbones_and_combined_features(command, tmp_path, backbone, features):
     photos = class_folders(tmp_path / "photos", 2)

@@ -48,7 +48,9 @@ def test_siglip_and_the_class_token_match_transformers(backbone, precision, cosi
             picture(size=reference_vectors.PHOTO_SIZE), name + precision
         ).reshape(theirs.shape)
         assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=1).min() > cosine
-        np.testing.assert_allclose(*np.linalg.norm([ours, theirs], axis=2), rtol=0.01 if precision else 0.06)
+        np.testing.assert_allclose(
+            *np.linalg.norm([ours, theirs], axis=2), rtol=0.01 if precision else 0.06
+        )
 
 
 def test_features_never_depend_on_the_batch(backbone):

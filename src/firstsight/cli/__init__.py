@@ -6,7 +6,7 @@ import sys
 import typer
 
 from firstsight import __version__
-from firstsight.cli import predicting, shipping, training
+from firstsight.cli import labelling, predicting, shipping, training
 from firstsight.errors import FirstsightError
 
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE, which Windows lacks
@@ -17,8 +17,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )  # fmt: skip
 for command in (
-    training.demo, training.train, predicting.predict, predicting.evaluate, training.embed,
-    shipping.export, shipping.serve,
+    training.demo, labelling.label, labelling.suggest, training.train, predicting.predict,
+    predicting.evaluate, training.embed, shipping.export, shipping.serve,
 ):  # fmt: skip
     app.command()(command)
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from firstsight.errors import import_extra
+
 DATA_HELP = "Class folders, a CSV, TSV or Parquet table, CIFAR or IDX files, or an .npz."
 
 
@@ -30,6 +32,7 @@ Threads = Annotated[int | None, flag("N", "Threads to use (default: one for each
 Device = Annotated[str, flag("cpu|cuda", "Where the backbone runs (default: cpu).")]
 Exclude = Annotated[list[str] | None, flag("GLOB", "Leave out matching files. Repeatable.")]
 Cluster = Annotated[str | None, flag("ADDRESS", "A Dask scheduler to spread work over, or local.")]
+Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free port.")]
 
 # Groups of settings: for each, its type, its value's name in the help, and the help.
 Group = dict[str, tuple[Any, str, str]]
@@ -42,25 +45,20 @@ FEATURES: Group = {
 READING: Group = {
     "exclude": (list[str], "GLOB", "Leave out matching files and folders. Repeatable."),
     "classes": (str, "top|leaf", "Which of nested folders is the class (default: top)."),
+    "label_pattern": (str, "REGEX", "Take labels from file names: the part in brackets."),
     "ignore_label": (list[str], "NAME", "Leave out this label. Repeatable."),
     "merge": (list[str], "A,B=C", "Make classes A and B one class, named C. Repeatable."),
     "group_pattern": (str, "REGEX", "Images whose paths give the same match stay together."),
-    "images": (Path, "DIR", "Where a table's images are (default: beside it)."),
-    "image_column": (str, "NAME", "A table's column of image names."),
-    "label_column": (str, "NAME", "A table's column of labels."),
-    "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
-    "split_column": (
-        str,
-        "NAME",
-        "A table's column of splits. NAME=VALUE tests on that value's rows, and none ignores any.",
-    ),
-    "label_pattern": (
-        str,
-        "REGEX",
-        "Take each label from the part of the file's name in brackets.",
-    ),
     "related": (str, "all|copies|none", "Which like images stay together (default: all)."),
 }
+TABLES: Group = {
+    "images": (Path, "DIR", "Where the table's images are (default: beside it)."),
+    "image_column": (str, "NAME", "The table's column of image names."),
+    "label_column": (str, "NAME", "The table's column of labels."),
+    "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
+    "split_column": (str, "NAME", "The column of splits. NAME=VALUE tests on that value's rows, "
+                     "and none ignores any such column."),
+}  # fmt: skip
 EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
 SPLITTING: Group = {
     "val": (Path, "DATA", "A validation set, in place of folds."),
@@ -95,3 +93,8 @@ def taking(*groups: Group) -> Callable[[Any], Any]:
         return command
 
     return add
+
+
+def need_the_server(command: str) -> None:
+    for module in ("fastapi", "uvicorn", "python_multipart"):
+        import_extra(module, "serve", command)

@@ -85,7 +85,7 @@ def predict(
         raise FirstsightError("None of the images could be read.")
 
 
-@flags.taking(flags.READING)
+@flags.taking(flags.READING, flags.TABLES)
 def evaluate(
     model: flags.ModelPath,
     data: flags.Data,

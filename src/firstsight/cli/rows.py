@@ -20,7 +20,10 @@ def print_text(answer: Answer) -> None:
         verdict = f"error: {answer['error']}"
     else:
         verdict = ", ".join(map("{label} {confidence:.1%}".format_map, answer["top"]))
-        verdict = f"{answer['declined']} (closest: {verdict})" if "declined" in answer else verdict
+        if "declined" in answer:
+            verdict = f"{answer['declined']} (closest: {verdict})"
+        elif "unfamiliar" in answer:
+            verdict += "  (unlike anything it was trained on)"
     print(printable(f"{answer['path']}  {verdict}"), flush=True)
     if "heatmap" in answer:
         print(printable(f"    heat map {answer['heatmap']}"))

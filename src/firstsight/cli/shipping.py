@@ -7,7 +7,6 @@ import typer
 
 from firstsight.cli import flags
 from firstsight.cli.flags import flag
-from firstsight.errors import import_extra
 
 
 def export(
@@ -39,9 +38,10 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="The address to listen on.")
     ] = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="The port. 0 picks a free one.")
-    ] = 8000,
+    port: flags.Port = 8000,
+    allow_origin: Annotated[
+        list[str] | None, flag("URL", "A web site whose pages may call the API. Repeatable.")
+    ] = None,
     threads: flags.Threads = None,
     device: flags.Device = "cpu",
 ) -> None:
@@ -52,16 +52,16 @@ def serve(
       firstsight serve run/
       curl -F file=@photo.jpg http://127.0.0.1:8000/predict
     """
-    for module in ("fastapi", "uvicorn", "python_multipart"):
-        import_extra(module, "serve", "firstsight serve")
+    flags.need_the_server("firstsight serve")
     from firstsight.cli.terminal import own_the_process, say
     from firstsight.model.storage import load
-    from firstsight.server.app import create_app, listen, run
+    from firstsight.server.app import create_app
+    from firstsight.server.web import listen, run
     from firstsight.utils.parallel import use_threads
 
     own_the_process()
     with use_threads(threads), listen(host, port) as listener:
-        app = create_app(load(model, device=device) if model else None)
+        app = create_app(load(model, device=device) if model else None, allow_origin or [])
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         say(f"Serving at {address}/ with the playground at {address}/playground. Ctrl-C stops it.")
         run(app, listener)

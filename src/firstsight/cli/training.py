@@ -12,7 +12,9 @@ from firstsight.cli.flags import flag
 _OUTPUT = "-o", "--output"
 
 
-@flags.taking(flags.EFFORT, flags.FEATURES, flags.READING, flags.SPLITTING, flags.SEARCH)
+@flags.taking(
+    flags.EFFORT, flags.FEATURES, flags.READING, flags.TABLES, flags.SPLITTING, flags.SEARCH
+)
 def train(
     data: Annotated[Path | None, typer.Argument(metavar="DATA", help=flags.DATA_HELP)] = None,
     output: Annotated[Path, flag("DIR", "Where to save (default: run).", *_OUTPUT)] = Path("run"),
@@ -67,7 +69,7 @@ def demo(
         say(f"Now try: firstsight predict {output} {example}")
 
 
-@flags.taking(flags.FEATURES, flags.READING)
+@flags.taking(flags.FEATURES, flags.READING, flags.TABLES)
 def embed(
     data: flags.Data,
     output: Annotated[Path, flag("FEATURES_NPZ", "The file to write.", "-o", "--output")],

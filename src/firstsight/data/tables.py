@@ -1,7 +1,7 @@
 """A table that gives each image's label."""
 
-from collections.abc import Callable, Collection
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -51,8 +51,9 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
 
 
 def open_table(
-    path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[Path], str] = hash_of_file
+    path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[str], str] | None = None
 ) -> Table:
+    hash_of = hash_of or cache(lambda name: hash_of_file(files.root / name))
     is_image = cache(lambda cell: bool(files.find(cell)))
     if reader := _READERS.get(path.suffix.lower()):
         (_, headings), *rows = reader(path)
@@ -111,16 +112,17 @@ def _fixed_columns(table: Table) -> set[int]:
     return {table.image_column, *own}
 
 
-def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[Path], str]) -> Table:
+def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[str], str]) -> Table:
     """A table that `label` wrote guards its text from spreadsheets, and follows renamed photos."""
     table = replace(table, rows=[(n, list(map(uncell, cells))) for n, cells in table.rows])
     found = [next(iter(files.find(cell)), cell) for cell in table.cells(table.image_column)]
     entries = list(zip(found, table.cells(table.headings.index(HASH)), strict=True))
     names = dict.fromkeys(files.images)
-    places = relocated(entries, names, cache(lambda name: hash_of(files.root / name)))
+    places = relocated(entries, names, hash_of)
     for (_, cells), name, place in zip(table.rows, found, places, strict=True):
         # A name that another photo has taken over names nothing.
-        cells[table.image_column] = place or ("" if name in names else cells[table.image_column])
+        if place != name:
+            cells[table.image_column] = place or ("" if name in names else name)
     return table
 
 

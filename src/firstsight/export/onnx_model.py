@@ -11,9 +11,13 @@ from firstsight.errors import FirstsightError
 from firstsight.features.graph import Graph
 from firstsight.model.heads import SHARE_FLOOR, LinearHead, NeighborHead
 from firstsight.model.model import Model
+from firstsight.model.training_index import Sketch
 from firstsight.neighbors.votes import DINO_TEMPERATURE
+from firstsight.transforms.affine import Affine
+from firstsight.utils.arrays import unit_rows
 
 _LARGEST_ROWS_BYTES = 1_600_000_000  # an ONNX file holds 2 GB in all
+_LARGEST_SKETCH_VALUES = 50_000_000
 
 
 def exported(model: Model) -> bytes:
@@ -26,9 +30,8 @@ def exported(model: Model) -> bytes:
         rule = {"draft": part.decode_side, "resample": "bicubic", "mode": "RGB"} | found.resize
         rules[f"resize{ending}"] = json.dumps(rule)
     features = graph.op("Concat", *parts, axis=1)
-    op, transform, head = graph.op, model.transform, model.head
-    for kind, operand in zip(("Sub", "Mul", "MatMul"), vars(transform).values(), strict=True):
-        features = features if operand is None else op(kind, features, operand)
+    op, head, index = graph.op, model.head, model.training_index
+    features, untransformed = _transformed(graph, features, model.transform), features
     if isinstance(head, LinearHead):
         scores = op("Add", op("MatMul", features, head.coef.T), head.intercept)
     else:
@@ -37,9 +40,29 @@ def exported(model: Model) -> bytes:
         "Add", op("Mul", scores, model.calibration.inverse_temperature), model.calibration.offsets
     )
     outputs: Any = {"probabilities": (op("Softmax", logits), [1, len(model.classes)])}
+    if index.unknown_beyond is not None and index.sketch.rows.size <= _LARGEST_SKETCH_VALUES:
+        distance = _distance_to_nearest(graph, untransformed, index.sketch)
+        outputs["unknown"] = op("Div", distance, max(index.unknown_beyond, 1e-30)), [1]
     return graph.serialised(
         shapes, outputs, classes=json.dumps(model.classes), **rules, firstsight=__version__
     )
+
+
+def _transformed(graph: Graph, features: str, transform: Affine) -> str:
+    for kind, operand in zip(("Sub", "Mul", "MatMul"), vars(transform).values(), strict=True):
+        if operand is not None:  # a random projection is kept in bytes
+            features = graph.op(kind, features, graph.op("Cast", operand, to=TensorProto.FLOAT))
+    return features
+
+
+def _distance_to_nearest(graph: Graph, features: str, sketch: Sketch) -> str:
+    op, query = graph.op, _transformed(graph, features, sketch.transform)
+    if sketch.metric == "cosine":
+        cosines = op("MatMul", op("LpNormalization", query), unit_rows(sketch.rows).T)
+        return op("Sub", 1.0, op("ReduceMax", cosines, [1], keepdims=0))
+    gaps = op("Sub", op("Cast", sketch.rows, to=TensorProto.FLOAT), query)
+    distances = op("ReduceL1" if sketch.metric == "l1" else "ReduceL2", gaps, [1], keepdims=0)
+    return op("ReduceMin", distances, [0])
 
 
 def _vote(graph: Graph, query: str, head: NeighborHead) -> str:

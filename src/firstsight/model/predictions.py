@@ -122,20 +122,26 @@ def _answer_images(
     model: "Model", options: PredictOptions, batch: list[Extracted | UnreadableImage]
 ) -> list[Answer]:
     vectors = [result.vector for result in batch if isinstance(result, Extracted)]
-    answers = predict_vectors(model, np.stack(vectors), options) if vectors else iter([])
+    answers = predict_vectors(model, np.stack(vectors), options, True) if vectors else iter([])
     return [next(answers) if isinstance(r, Extracted) else {"error": str(r)} for r in batch]
 
 
-def predict_vectors(model: "Model", X: np.ndarray, options: PredictOptions) -> Iterator[Answer]:
-    """For each row: `label`, `confidence`, `top`, and where they apply `declined` and `nearest`."""
+def predict_vectors(
+    model: "Model", X: np.ndarray, options: PredictOptions, are_images: bool = False
+) -> Iterator[Answer]:
+    """For each row: `label`, `confidence`, `top`, and maybe `unfamiliar`, `declined`, `nearest`."""
     probabilities, index = model.probabilities(X), model.training_index
-    is_unknown = model.is_unknown(X) if options.unknown else np.zeros(len(X), bool)
+    # Beside an image's features the search costs nothing. For given vectors it could be all.
+    is_checked = options.unknown or (are_images and index.unknown_beyond is not None)
+    is_unknown = model.is_unknown(X) if is_checked else np.zeros(len(X), bool)
     near = model.nearest(X, _EXPLAINED_BY) if options.explain else None
     for row, chances in enumerate(probabilities):
         ranked = np.argsort(-chances, kind="stable")[: options.top]
         top = [{"label": model.classes[c], "confidence": float(chances[c])} for c in ranked]
         answer: Answer = {**top[0], "top": top}
         if is_unknown[row]:
+            answer["unfamiliar"] = True
+        if is_unknown[row] and options.unknown:
             answer |= {"label": None, "declined": "unknown"}
         elif chances.max() < options.min_confidence:
             answer |= {"label": None, "declined": "unsure"}

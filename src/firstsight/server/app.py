@@ -1,28 +1,31 @@
 """The routes. None of them reads a path that a client names."""
 
-import socket
-from collections.abc import Callable
-from pathlib import Path
+import re
+from collections.abc import Sequence
 from threading import BoundedSemaphore
 from typing import Annotated, Any
 
-import uvicorn
-from fastapi import FastAPI, HTTPException, Query, Request, UploadFile
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse, Response
+from fastapi import FastAPI, HTTPException, Query, UploadFile
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import RedirectResponse, Response
 from pydantic import BaseModel
 
 from firstsight import __version__
+from firstsight.data.decode import decode
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
+from firstsight.images.thumbnail import Thumbnail
+from firstsight.model.heatmaps import heatmap as evidence
+from firstsight.model.heatmaps import overlaid
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions, predict_images
 from firstsight.server import playground
-from firstsight.server.request_limits import RequestLimits
-from firstsight.utils.parallel import serial_blas, thread_count
+from firstsight.server.request_limits import UPLOAD_BYTES
+from firstsight.server.web import Json, new_app, static
+from firstsight.utils.parallel import thread_count
 
 FILES_IN_REQUEST = 32
-_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_PICTURE_SIDE = 640
 
 
 class Guess(BaseModel):
@@ -36,6 +39,7 @@ class Prediction(BaseModel):
     confidence: float
     top: list[Guess]
     declined: str | None = None
+    unfamiliar: bool = False
 
 
 class Predictions(BaseModel):
@@ -46,94 +50,66 @@ class Refusal(BaseModel):
     detail: str
 
 
-def create_app(model: Model | None) -> FastAPI:
+def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> FastAPI:
     if model:
         model.extractor.prepare()
     turns = BoundedSemaphore(2 * thread_count())  # bounds the pictures that are decoded at once
-    # FastAPI's own documentation pages load scripts from elsewhere.
-    app = FastAPI(title="firstsight", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(RequestLimits)
-    app.add_exception_handler(
-        FirstsightError, lambda _, error: JSONResponse({"detail": str(error)}, 422)
-    )
-    app.add_exception_handler(RequestValidationError, _invalid_request)
+    app = new_app(dict.fromkeys(["/predict", "/picture"], UPLOAD_BYTES))
+    if origins := list(map(_origin, allowed_origins)):
+        app.add_middleware(
+            CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=["Retry-After"]
+        )
 
-    @app.get("/health")
-    async def health() -> dict[str, Any]:
-        return {"status": "ok", "version": __version__, "classes": model and model.classes}
+    def loaded() -> Model:
+        if model is None:
+            advice = "Start the server as: firstsight serve MODEL"
+            raise HTTPException(404, f"No model is loaded. {advice}")
+        return model
+
+    @app.get("/health", response_model=dict[str, Any])
+    async def health() -> Json:
+        return Json({"status": "ok", "version": __version__, "classes": model and model.classes})
 
     refusals: Any = {status: {"model": Refusal} for status in (400, 404, 408, 413, 422, 429)}
 
-    @app.post(
-        "/predict",
-        response_model=Predictions,
-        response_model_exclude_unset=True,
-        responses=refusals,
-    )
+    @app.post("/predict", response_model=Predictions, responses=refusals)
     def predict(
         file: list[UploadFile],
         top: Annotated[int, Query(ge=1)] = 3,
         unknown: bool = False,
         min_confidence: Annotated[float, Query(ge=0, le=1)] = 0.0,
-    ) -> Any:
+    ) -> Json:
         """Labels each `file`. If one cannot be read, the answer is 422 and names the cause."""
-        if model is None:
-            raise HTTPException(
-                404, "No model is loaded. Start the server as: firstsight serve MODEL"
-            )
-        if len(file) > FILES_IN_REQUEST:
-            raise HTTPException(
-                413, f"A request may hold {FILES_IN_REQUEST} files, not {len(file)}."
-            )
-        options = PredictOptions(top, unknown, min_confidence)
-        options.check(model)
-        answers = predict_images(
-            model, (upload.file.read() for upload in file), options, Cache(enabled=False)
-        )
+        (options := PredictOptions(top, unknown, min_confidence)).check(loaded())
+        if (count := len(file)) > FILES_IN_REQUEST:
+            raise HTTPException(413, f"A request may hold {FILES_IN_REQUEST} files, not {count}.")
+        contents = (upload.file.read() for upload in file)
         with turns:
-            rows = [
-                {"path": upload.filename or "", **answer}
-                for upload, answer in zip(file, answers, strict=True)
-            ]
+            answers = list(predict_images(loaded(), contents, options, Cache(enabled=False)))
+        rows = [{"path": f.filename or "", **a} for f, a in zip(file, answers, strict=True)]
         if faults := [f"{row['path']}: {row['error']}" for row in rows if "error" in row]:
-            return JSONResponse({"detail": "; ".join(faults), "predictions": rows}, 422)
-        return {"predictions": rows}
+            return Json({"detail": "; ".join(faults), "predictions": rows}, 422)
+        return Json({"predictions": rows})
+
+    @app.post("/picture", include_in_schema=False)
+    def picture(file: UploadFile, heatmap: bool = False) -> Response:
+        """For the upload page: the photo as a JPEG, or its heat map."""
+        with turns:
+            image = decode(content := file.file.read(), _PICTURE_SIDE)
+            image = overlaid(image, evidence(loaded(), content)) if heatmap else image
+        return Response(Thumbnail(_PICTURE_SIDE)(image).tobytes(), media_type="image/jpeg")
 
     app.post("/playground/regions", responses=refusals)(playground.regions)
-
-    pages = {"/playground": _static("playground.html")}
-    pages["/"] = _static("predict.html") if model else lambda: RedirectResponse("/playground")
-    pages |= {
-        f"/static/{name}": _static(name)
-        for name in ("pages.css", "predict.js", "playground.js", "presets.js")
-    }
-    for route, page in pages.items():
-        app.get(route, include_in_schema=False)(page)
+    app.get("/playground", include_in_schema=False)(static("playground.html"))
+    front = static("predict.html") if model else lambda: RedirectResponse("/playground")
+    app.get("/", include_in_schema=False)(front)
     return app
 
 
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise FirstsightError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
-
-
-def run(app: FastAPI, listener: socket.socket) -> None:
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small answers wait 40 ms
-    with serial_blas():  # or each answer's one small product leaves a core spinning
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
-
-
-def _static(name: str) -> Callable[[], Response]:
-    path = Path(__file__).with_name("static") / name
-    content = path.read_bytes()
-    return lambda: Response(content, media_type=_MEDIA[path.suffix])
-
-
-def _invalid_request(_: Request, error: Any) -> Response:
-    """Names the fault without echoing the input, which need not be valid JSON."""
-    faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
-    return JSONResponse({"detail": "; ".join(faults)}, 422)
+def _origin(url: str) -> str:
+    """As a browser sends it: with no path, and no port if that is the usual one."""
+    if url == "*":
+        return url
+    if not (match := re.match(r"([a-z][a-z0-9+.-]*)://[^/?#\s]+", url.lower())):
+        raise FirstsightError(f"--allow-origin must be like https://example.org, not {url!r}.")
+    return match[0].removesuffix({"http": ":80", "https": ":443"}.get(match[1], ""))

@@ -1,6 +1,7 @@
 """Limits that apply before a request is read: its size, its pace, and how many are in hand."""
 
 import asyncio
+from collections.abc import Mapping
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
@@ -15,20 +16,20 @@ _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none
 
 
 class RequestLimits:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app, self._in_hand = app, 0
+    def __init__(self, app: ASGIApp, upload_limits: Mapping[str, int]) -> None:
+        self._app, self._upload_limits, self._in_hand = app, upload_limits, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(
-                    {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
-                )
+                headers = MutableHeaders(scope=message)
+                headers.setdefault("Content-Security-Policy", _POLICY)
+                headers["X-Content-Type-Options"] = "nosniff"
             await send(message)
 
         if scope["type"] != "http" or scope["method"] != "POST":
             return await self._app(scope, receive, send_with_policy)
-        limit = UPLOAD_BYTES if scope["path"] == "/predict" else OTHER_BYTES
+        limit = self._upload_limits.get(scope["path"], OTHER_BYTES)
         too_large = f"The request is past the limit of {limit:,} bytes."
         if int(Headers(scope=scope).get("content-length", 0)) > limit:
             return await JSONResponse({"detail": too_large}, 413)(scope, receive, send)

@@ -1,9 +1,11 @@
+import { counted, element, find, pause, percent, postJson, ServerGone } from "./common.js";
 import { presets } from "./presets.js";
 
 const COLOURS = [[37, 99, 168], [224, 122, 31], [47, 143, 91], [190, 58, 94], [124, 92, 196]];
-const MOST_POINTS = 500;
-const canvas = document.querySelector("canvas");
-const form = document.querySelector("form");
+const MOST_POINTS = 500, PATIENCE_MILLISECONDS = 400, TIMEOUT_MILLISECONDS = 5000;
+const USUAL_SETTINGS = { k: 1, metric: "l2", penalty: "l2", reg: -2, delta: 0 };
+const canvas = find("canvas");
+const form = find("form");
 const backdrop = document.createElement("canvas");
 let points = [], dragged = null, asking = false, stale = false;
 
@@ -16,7 +18,9 @@ function settings() {
 function draw() {
   const pen = canvas.getContext("2d"), side = canvas.width;
   pen.clearRect(0, 0, side, side);
+  pen.globalAlpha = canvas.classList.contains("waiting") ? 0.3 : 1;
   if (points.length) pen.drawImage(backdrop, 0, 0, side, side);
+  pen.globalAlpha = 1;
   pen.lineWidth = 3;
   pen.strokeStyle = "#fff";
   for (const [x, y, label] of points) {
@@ -40,16 +44,23 @@ function paint({ side, labels, strengths }) {
 
 async function askServer() {
   if (!points.length) return "Click to add points.";
-  const response = await fetch("/playground/regions", {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ points, ...settings() }),
-  });
-  const answer = await response.json();
-  if (!response.ok) return answer.detail;
+  const answer = await postJson("/playground/regions", { points, ...settings() }, { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
   paint(answer);
   const objective = answer.objective === null ? "" : `, objective ${answer.objective.toFixed(3)}`;
-  return `${Math.round(100 * answer.accuracy)}% of the points right${objective}${answer.converged ? "" : " (stopped early)"}`;
+  return `${percent(answer.accuracy)} of the points right${objective}${answer.converged ? "" : " (stopped early)"}`;
+}
+
+function say(text, isWaiting) {
+  find("#status").textContent = text;
+  canvas.classList.toggle("waiting", isWaiting);
+  draw();
+}
+
+function showLimits({ k }) {
+  const isCut = k > points.length && points.length;
+  find("#k-limit").textContent = isCut ? `(but there are only ${points.length})` : `(at most ${form.elements.k.max})`;
+  const isFull = points.length === MOST_POINTS;
+  find("#points").textContent = `${counted(points.length, "point")}${isFull ? ", which is the limit" : `, of at most ${MOST_POINTS}`}.`;
 }
 
 // One request at a time. Changes made meanwhile go out together in the next.
@@ -57,14 +68,21 @@ async function refresh() {
   const chosen = settings();
   for (const output of form.querySelectorAll("output")) output.value = chosen[output.id];
   for (const group of form.querySelectorAll("[data-for]")) group.hidden = !group.dataset.for.includes(chosen.classifier);
+  showLimits(chosen);
   draw();
   stale = true;
   if (asking) return;
   canvas.ariaBusy = asking = true;
   while (stale) {
     stale = false;
-    document.querySelector("#status").textContent = await askServer().catch(() => "The server is not answering.");
-    draw();
+    const impatience = setTimeout(() => say("Waiting for the server…", true), PATIENCE_MILLISECONDS);
+    try {
+      say(await askServer().finally(() => clearTimeout(impatience)), false);
+    } catch (error) {
+      say(error.message, true);
+      stale ||= error instanceof ServerGone;
+      await pause(1);
+    }
   }
   canvas.ariaBusy = asking = false;
 }
@@ -97,23 +115,25 @@ canvas.ondblclick = (event) => {
   refresh();
 };
 form.oninput = refresh;
+// After Back, a browser may fill in the form again without an input event.
+addEventListener("pageshow", () => setTimeout(refresh));
 
 function usePreset(preset) {
   points = structuredClone(preset.points);
-  for (const [name, value] of Object.entries(preset.settings ?? {})) form.elements[name].value = value;
-  document.querySelector("#lesson").textContent = preset.lesson;
+  for (const [name, value] of Object.entries(preset.settings ? { ...USUAL_SETTINGS, ...preset.settings } : {})) form.elements[name].value = value;
+  find("#lesson").textContent = preset.lesson;
   refresh();
 }
 
 COLOURS.forEach((colour, value) => {
   const label = document.createElement("label");
   const radio = { type: "radio", name: "label", value, checked: value === 0, ariaLabel: `Class ${value + 1}` };
-  label.append(Object.assign(document.createElement("input"), radio), "●");
+  label.append(element("input", radio), "●");
   label.style.color = `rgb(${colour})`;
-  document.querySelector("#palette").append(label);
+  find("#palette").append(label);
 });
 for (const [name, preset] of Object.entries(presets)) {
   const button = { type: "button", textContent: name, onclick: () => usePreset(preset) };
-  document.querySelector("#presets").append(Object.assign(document.createElement("button"), button));
+  find("#presets").append(element("button", button));
 }
 usePreset(presets.Clusters);

@@ -22,6 +22,7 @@ const lattice = Array.from({ length: 49 }, (_, i) => [(i % 7) * 0.3 - 0.9, Math.
 export const presets = {
   "Clusters": {
     points: clusters,
+    settings: {},
     lesson: "Straight lines can part these. Compare how each classifier draws them.",
   },
   "Stray point": {

@@ -1,0 +1,1 @@
+"""From a pile of photos to labels: what to show next, and the table that keeps the answers."""

@@ -1,0 +1,30 @@
+// Users' text reaches a page only as text nodes, so it stays text.
+
+export const find = (selector) => document.querySelector(selector);
+
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter((child) => child || child === 0));
+  return node;
+}
+
+export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
+
+export class ServerGone extends Error {
+  message = "The server is not answering. Is firstsight still running?";
+}
+
+// The response if all went well, and else an error whose message names the cause.
+export async function request(path, options = {}) {
+  const response = await fetch(path, options).catch(() => Promise.reject(new ServerGone()));
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
+  throw new Error(refusal.predictions?.[0].error ?? refusal.detail);
+}
+
+export async function postJson(path, body = {}, options = {}) {
+  const headers = { "Content-Type": "application/json" };
+  return (await request(path, { method: "POST", headers, body: JSON.stringify(body), ...options })).json();
+}

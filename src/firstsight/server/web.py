@@ -1,0 +1,68 @@
+"""What both servers share: the socket, the static files, and errors as JSON."""
+
+import json
+import socket
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+
+from firstsight import __version__
+from firstsight.errors import FirstsightError
+from firstsight.server.request_limits import RequestLimits
+from firstsight.utils.parallel import serial_blas
+
+_STATIC = Path(__file__).with_name("static")
+_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+
+
+class Json(Response):
+    """In ASCII, since a name from the disk need not be valid Unicode."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def new_app(upload_limits: Mapping[str, int]) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from elsewhere.
+    app = FastAPI(title="firstsight", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(RequestLimits, upload_limits)
+    app.add_exception_handler(FirstsightError, lambda _, error: Json({"detail": str(error)}, 422))
+    app.add_exception_handler(RequestValidationError, _invalid_request)
+    for path in (*_STATIC.rglob("*.js"), *_STATIC.glob("*.css")):
+        name = path.relative_to(_STATIC).as_posix()
+        app.get(f"/static/{name}", include_in_schema=False)(static(name))
+    return app
+
+
+def static(name: str) -> Callable[[], Response]:
+    content = (path := _STATIC / name).read_bytes()
+    return lambda: Response(content, media_type=_MEDIA[path.suffix])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise FirstsightError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. --port names another."
+        ) from error
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small answers wait 40 ms
+    with serial_blas():  # or each answer's one small product leaves a core spinning
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def _invalid_request(_: Request, error: Any) -> Response:
+    """Names the fault without echoing the input, which need not be valid JSON."""
+    faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
+    return Json({"detail": "; ".join(faults)}, 422)
