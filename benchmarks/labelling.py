@@ -22,7 +22,7 @@ from firstsight.labelling.workbench import Workbench
 from firstsight.settings import Settings
 
 SETS = ("trashnet", "clothing", "grocery")
-SCREENFUL = 40  # as on a laptop
+SCREENFUL = 36  # as on a laptop
 DRAWN = """() => {
     const pictures = [...document.querySelectorAll(".tile img")];
     return pictures.length && pictures.every((picture) => picture.complete);
@@ -94,8 +94,13 @@ def keys_for(wrong, truth, classes):
     return len(wrong) + sum(1 if name in classes else len(name) + 1 for name in names)
 
 
-def keys(overlooked=0.1):
-    """The whole of trashnet. The person overlooks a tenth of the wrong guesses."""
+def keys():
+    for overlooked in (0, 0.05, 0.1):
+        keys_for_all_of_trashnet(overlooked)
+
+
+def keys_for_all_of_trashnet(overlooked):
+    """The person overlooks that share of the wrong guesses, and never opens the review."""
     truth, random, count = dataset("trashnet").labels.values, np.random.default_rng(0), 0
     with pile_of("trashnet", range(len(truth))) as bench:
         while len((batch := bench.next_batch(SCREENFUL))[0]):
@@ -110,7 +115,15 @@ def keys(overlooked=0.1):
                 given[rows[~is_fixed]] = guesses[~is_fixed]
             answer(bench, rows, given, ledger.BLIND if is_blind else ledger.PERSON)
         right = np.mean([bench.ledger.entry(row).label == name for row, name in enumerate(truth)])
-    say("keys and clicks", count, "for each photo", count / len(truth), "right", right)
+    say(
+        overlooked,
+        "overlooked: keys and clicks",
+        count,
+        "for each photo",
+        count / len(truth),
+        "right",
+        right,
+    )
 
 
 def coverage(trials=12):

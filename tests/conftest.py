@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import firstsight
 from firstsight import _native
@@ -22,6 +22,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+expect.set_options(timeout=30_000)
 
 # A shell's background job ignores Ctrl-C, as do its children, and several tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,11 +1,15 @@
 import itertools
 import os
+import re
+import subprocess
 import sys
 import time
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -81,6 +85,21 @@ def class_folders(root, count=8, colours=tuple(COLOURS), first=0):
 QUICK = {"features": "pixels", "size": 4, "classifier": "softmax", "reg": 100.0}
 QUICK_FLAGS = [word for name, value in QUICK.items() for word in (f"--{name}", str(value))]
 COMMAND = [sys.executable, "-m", "firstsight"]
+
+
+@contextmanager
+def server(*arguments, **options):
+    """The command as a process, and a client of the address that it prints."""
+    command = [*COMMAND, *map(str, arguments), *["--port", "0"] * ("--port" not in arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
+            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+                client.process = process
+                yield client
+        finally:
+            process.kill()
+        assert "Traceback" not in process.stderr.read()
 
 
 def mutated(content, random):

@@ -34,6 +34,8 @@ def run_record(run: "Run") -> dict[str, Any]:
         "test": run.tested and dict(vars(run.tested.scores)),
         "validation": run.validated and dict(vars(run.validated.scores)),
         "unfamiliar": run.unfamiliar,
+        "learning_curve": run.learning_curve,
+        "recall_targets": [dict(vars(target)) for target in fit.recall_targets],
         "trials": list(map(_trial, fit.trials)),
         "compared": [{"features": e.sized_name} | _trial(trial) for e, trial in fit.compared],
         "sampled": run.sampled,

@@ -53,6 +53,7 @@ class Run:
     validated: Assessment | None  # the winner's, and so a little optimistic
     tested: Assessment | None
     unfamiliar: dict[str, Any] | None
+    learning_curve: dict[str, Any] | None
     sampled: list[dict[str, Any]]  # the backbones that --effort best tried
     held_out: list[Answers]  # every answer of a model that had not seen the image
     suspects: list[Suspect]

@@ -42,6 +42,7 @@ class Settings:
     reg: tuple[float, ...] | None = None
     l1_ratio: tuple[float, ...] = (0.0,)
     class_weight: str | dict[str, float] | None = None
+    min_recall: dict[str, float] | None = None
     seed: int = 0
     strict: bool = False
     related: str = "all"
@@ -110,19 +111,28 @@ def _reduce(_: str, value: Any) -> str:
     return str(value)
 
 
+def _per_class(parse_one: Parse, form: str) -> Parse:
+    """A mapping, or NAME=VALUE, repeated or joined by commas."""
+
+    def parse(flag: str, value: Any) -> dict[str, float]:
+        if not isinstance(value, Mapping):
+            if not re.search(r".=[^,=]+,?$", text := _joined(value)):
+                raise FirstsightError(f"{flag} must be {form}, not {text!r}.")
+            value = {name.strip(): v for name, v in re.findall(r"(.+?)=([^,=]+)(?:,|$)", text)}
+        return {composed(str(name)): parse_one(flag, v) for name, v in value.items()}
+
+    return parse
+
+
+def _joined(value: Any) -> str:
+    return value if isinstance(value, str) else ",".join(map(str, np.atleast_1d(value)))
+
+
 def _class_weight(flag: str, value: Any) -> str | dict[str, float]:
-    """ "balanced", a mapping, or NAME=W, repeated or joined by commas."""
-    if not isinstance(value, Mapping):
-        text = value if isinstance(value, str) else ",".join(map(str, np.atleast_1d(value)))
-        if text.strip().lower() == "balanced":
-            return "balanced"
-        if not re.search(r".=[^,=]+,?$", text):
-            raise FirstsightError(f"{flag} must be balanced or NAME=W, not {text!r}.")
-        value = {
-            name.strip(): weight for name, weight in re.findall(r"(.+?)=([^,=]+)(?:,|$)", text)
-        }
+    if _joined(value).strip().lower() == "balanced":
+        return "balanced"
     weight = _number(float, lambda w: 0 < w < np.inf, "a weight above 0")
-    return {composed(str(name)): weight(flag, w) for name, w in value.items()}
+    return dict(_per_class(weight, "balanced or NAME=W")(flag, value))
 
 
 def _merges(flag: str, value: Any) -> tuple[str, ...]:
@@ -151,6 +161,9 @@ _PARSERS: dict[str, Parse] = {
     "reg": _listed(_number(float, lambda x: 0 <= x < np.inf, "numbers from 0 up")),
     "l1_ratio": _listed(_number(float, lambda x: 0 <= x <= 1, "numbers from 0 to 1")),
     "class_weight": _class_weight,
+    "min_recall": _per_class(
+        _number(float, lambda x: 0 < x < 1, "a share above 0 and below 1"), "like CLASS=0.95"
+    ),
     "seed": _number(int, lambda n: 0 <= n < 2**32, "a whole number from 0 to 4294967295"),
     "strict": lambda _, value: bool(value),
     "related": _choice(("all", "copies", "none")),

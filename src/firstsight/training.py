@@ -18,6 +18,7 @@ from firstsight.images.image_set import open_dataset
 from firstsight.run import PathLike, Run, check_output
 from firstsight.selection import plan
 from firstsight.selection.fit import label_check_answers, nested_answers, tune
+from firstsight.selection.learning_curve import learning_curve
 from firstsight.selection.task import Task
 from firstsight.selection.to_model import to_model
 from firstsight.selection.unfamiliar import unfamiliar_accuracy
@@ -106,7 +107,7 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
         fit.check()
         model = to_model(fit, images, images.group_keys(labels.groups))
         judged = partial(Assessment.of, labels=labels, classes=model.classes, groups=groups)
-        validation = judged(fit.winner.answers, method=fit.method) if fit.winner else None
+        validation = judged(fit.validated, method=fit.method) if fit.validated else None
         clock.lap("select")
 
         test = assess(model, fit.task.X, test_rows, labels, groups) if len(test_rows) else None
@@ -121,13 +122,18 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
             earlier.check_blind(images, labels, test.answers.rows)
         clock.lap("test")
 
+        curve = learning_curve(fit)
+        clock.lap("learning curve")
+
         # Test images are never suspects: correcting only the disputed ones would inflate the score.
-        validated = [validation.answers] if validation else []
-        validated += label_check_answers(fit, train_rows) if len(val_rows) else []
-        suspects = find_suspects(validated, images.names, labels, model.classes)
-        held_out = [test.answers, *validated] if test else validated
+        validated = [fit.winner.answers] if fit.winner else []
+        can_doubt = validation and validation.can_doubt_labels
+        checked = label_check_answers(fit, train_rows) if len(val_rows) else []
+        doubted = validated + checked if can_doubt else []
+        suspects = find_suspects(doubted, images.names, labels, model.classes)
+        held_out = [part.answers for part in (test, validation) if part] + checked
         clock.lap("audit")
     return Run(
         sources, settings, earlier, images, labels, related, fit, model, validation, test,
-        unfamiliar, sampled, held_out, suspects, findings, clock.seconds,
+        unfamiliar, curve, sampled, held_out, suspects, findings, clock.seconds,
     )  # fmt: skip

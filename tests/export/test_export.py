@@ -8,6 +8,7 @@ from PIL import Image
 
 import firstsight
 from firstsight.export.sorting import Sorter
+from firstsight.features.graph import open_session
 from tests.helpers import blobs, class_folders, picture, save
 
 DOCS = Path(__file__).parents[2] / "docs/shipping.md"
@@ -108,3 +109,16 @@ def test_class_names_stay_inside_the_folder_and_apart(tmp_path):
     folders = [sorter.copy(photo, label).parent.resolve() for label in [*classes, None]]
     assert {folder.parent for folder in folders} == {tmp_path / "out"}
     assert len({folder.name.lower() for folder in folders}) == 8
+
+
+@pytest.mark.parametrize("features", ["pixels", "dinov2-small:float32"])
+def test_the_second_output_and_a_recall_target(command, tmp_path, photos, backbone, features):
+    save(photos / "red/hard.png", picture("green", 50))
+    flags = {"features": features, "size": 28, "classifier": "softmax", "min_recall": "red=0.9"}
+    assert_export_matches(command, tmp_path, photos, **flags)
+    model, session = firstsight.load(tmp_path / "run"), open_session(str(tmp_path / "model.onnx"))
+    assert model.calibration.offsets[2] > 0
+    image, index = picture("blue", 99, (28, 28)), model.training_index
+    distance = index.sketch.nearest(model.extractor(image)[None], 1).distances[0]
+    (unknown,) = session.run(["unknown"], {"image": np.asarray(image)[None]})
+    np.testing.assert_allclose(unknown, distance / index.unknown_beyond, rtol=2e-3)

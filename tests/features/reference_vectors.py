@@ -11,6 +11,8 @@ from firstsight.features.network import CENTRE_SPREAD
 from tests.helpers import picture
 
 FILE = Path(__file__).with_suffix(".npy")
+CAPTIONS_FILE = FILE.with_name("captions.npy")
+CAPTIONS = ["a photo of a glass bottle", "two red shoes on the floor"]
 CLASS_TOKEN_FILE = FILE.with_name("class_token.npy")
 SIGLIP_FILE = FILE.with_name("siglip.npy")
 PHOTO_SIZE = (400, 300)
@@ -60,7 +62,18 @@ def siglip_pools():
     yield output.pooler_output[0].numpy()
 
 
+def caption_vectors():
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(repository := "google/siglip-base-patch16-224")
+    tokens = tokenizer(CAPTIONS, padding="max_length", return_tensors="pt").input_ids
+    with torch.no_grad():
+        return AutoModel.from_pretrained(repository).text_model(tokens).pooler_output.numpy()
+
+
 if __name__ == "__main__":
+    np.save(CAPTIONS_FILE, np.float16(caption_vectors()))
     np.save(
         CLASS_TOKEN_FILE,
         np.float16(published_output("facebook/dinov2-small").pooler_output[0].numpy()),

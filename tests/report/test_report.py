@@ -1,5 +1,10 @@
+import json
+import shlex
+from datetime import date
+
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 import firstsight
 from firstsight.report import formatting
@@ -79,3 +84,78 @@ def test_the_verdict_says_where_its_figure_comes_from(photos, tmp_path, test_siz
 def test_a_full_list_of_suspects_is_not_taken_for_all_of_them(count, expected):
     record = {"suspects": [{"path": "a.jpg", "confidence": 0.99}] * count}
     assert formatting.sure_suspects(record)[1] == expected
+
+
+def test_a_cell_opens_its_pair_and_every_path_is_whole(page, command, saved_run, photos):
+    names = [f"red/2024 June/IMG_20240612_1402{n:02}.png" for n in range(30)]
+    for seed, name in enumerate(names):
+        save(photos / name, picture("blue", 100 + seed))
+    save(photos / "blue/odd.png", picture("red", 99))
+    class_folders(photos, 60, ["red"], first=200)
+    command("evaluate", saved_run, photos, "-o", photos / "r.html")
+    page.goto((photos / "r.html").as_uri())
+    assert "red and blue: 31 mistakes (30 taken for the second, 1 for" in page.inner_text("#pair-0")
+    page.locator(".matrix a", has_text="1").click()
+    expect(page.locator("#pair-0 img").first).to_be_visible()
+    for section in ("#pair-0", "#suspects"):
+        page.locator(section).get_by_text("24 of 31 are drawn").click()
+        assert set(page.locator(f"{section} .path:visible").all_inner_texts()) >= set(names)
+    assert shlex.split(page.inner_text("#suspects code")) == ["firstsight", "label", str(photos)]
+    assert f"photos · {date.today()}" in page.inner_text(".brand")
+    assert_fits_a_phone_and_draws(page)
+
+
+def test_many_classes_on_a_phone_in_the_dark_and_on_paper(page, tmp_path):
+    X, y = blobs(2000, 8, 81, spread=0.7)
+    names = np.char.add("Arla-Ecological-Medium-Fat-Milk-", y.astype(str))
+    firstsight.train((X, names), classifier="softmax", output=tmp_path)
+    page.emulate_media(color_scheme="dark")
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 30)"
+    assert page.locator("#pair-0").bounding_box()["y"] < page.locator(".matrix").bounding_box()["y"]
+    headers = page.locator(".matrix th[scope=row]").last, page.locator(".matrix th[scope=col]").last
+    page.eval_on_selector(".matrix", "(table) => table.parentElement.scrollTo(1e5, 1e5)")
+    page.eval_on_selector(".matrix", "(table) => table.parentElement.scrollIntoView()")
+    for header in headers:
+        expect(header).to_be_in_viewport(ratio=0.95)
+        assert header.inner_text() == max(names)
+    assert "No other candidate" in page.inner_text("#why") or "chance" in page.inner_text("#why")
+    assert page.locator("#curves svg").count() == 81
+    assert_fits_a_phone_and_draws(page)
+
+    page.set_viewport_size({"width": 700, "height": 1000})
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("details:not([open])").count() == 0
+    assert page.eval_on_selector_all(
+        ".scroll", "(all) => all.every((s) => s.scrollHeight <= s.clientHeight + 1)"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_model_at_chance_doubts_no_label(page, tmp_path):
+    random = np.random.default_rng(0)
+    images, y = random.integers(256, size=(300, 6, 6), dtype=np.uint8), np.arange(300) % 20
+    images[1] = images[10]
+    run = firstsight.train((images, np.minimum(y, 3)), features="pixels", output=tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert run.record["conflicts"]
+    assert not run.record["suspects"]
+    assert "never recognises" in page.inner_text(".fix")
+
+
+def test_a_misspelled_class_is_named_as_the_cause(page, command, saved_run, tmp_path):
+    photos = class_folders(tmp_path / "photos", first=100)
+    (photos / "red").rename(photos / "Red")
+    command("evaluate", saved_run, photos, "-o", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    assert "add --merge Red=red" in page.inner_text(".fix")
+    assert firstsight.evaluate(saved_run, photos, merge="Red=red").accuracy == 1
+
+
+def test_robustness_has_one_baseline_and_the_worst_condition_first(command, saved_run, photos):
+    save(photos / "red/wrong.png", picture("blue", 99))
+    result = json.loads(command("evaluate", saved_run, photos, "--robustness", "--json")[1])
+    assert result["robustness"]["baseline"] == result["accuracy"]
+    means = [np.mean(accuracies) for accuracies in result["robustness"]["challenges"].values()][:-1]
+    assert means == sorted(means)

@@ -1,48 +1,14 @@
-import re
+import os
 import socket
-import subprocess
 from base64 import b64decode
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-import httpx
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 
 import firstsight
 from firstsight.server import request_limits
-from tests.helpers import COMMAND, picture, save
-
-
-@contextmanager
-def serving(*model):
-    with subprocess.Popen(
-        [*COMMAND, "serve", *model, "--port", "0"], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
-            with httpx.Client(base_url=address, timeout=30, trust_env=False) as client:
-                yield client
-        finally:
-            server.terminate()
-        assert "Traceback" not in server.stderr.read()
-
-
-@pytest.fixture(scope="module")
-def client(saved_run):
-    with serving(saved_run) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def bare():
-    with serving() as client:
-        yield client
-
-
-@pytest.fixture
-def photo(tmp_path):
-    return save(tmp_path / "<img src=x onerror=alert(1)>.jpg", picture("green", 99, (400, 300)))
+from tests.helpers import QUICK, class_folders, server
 
 
 def test_predictions_equal_the_librarys(client, saved_run, photo):
@@ -156,47 +122,21 @@ def test_nonsense_for_the_playground_is_refused(bare):
         assert response.is_client_error
 
 
-def test_the_drop_page(client, page, photo, tmp_path):
-    (tmp_path / "empty.jpg").touch()
-    page.goto(str(client.base_url))
-    expect(page.locator("#classes")).to_contain_text("blue, green, red")
-    page.set_input_files("input", [photo, tmp_path / "empty.jpg"])
-    expect(page.locator(".problem")).to_have_text("empty file")
-    expect(page.locator(".guess").first).to_contain_text("green")
-    assert photo.name in page.inner_text("#results")
+def test_only_an_allowed_origin_may_read_the_answers(client, bare):
+    def allowed(client, origin):
+        headers = client.get("/health", headers={"origin": origin}).headers
+        return headers.get("access-control-allow-origin") == origin
+
+    assert allowed(client, "https://app.example")
+    assert not allowed(client, "https://other.example")
+    assert not allowed(bare, "https://app.example")
 
 
-def test_the_playground_page(bare, page):
-    def settled():
-        page.wait_for_selector("canvas[aria-busy=false]")
-        return int(page.inner_text("#status").split("%")[0])
-
-    def colour_at(x, y):
-        settled()
-        pixel = f"getContext('2d').getImageData({500 + 500 * x}, {500 - 500 * y}, 1, 1).data"
-        red, _, blue, _ = page.evaluate(f"[...document.querySelector('canvas').{pixel}]")
-        return "orange" if red > blue else "blue"
-
-    page.goto(f"{bare.base_url}/playground")
-    page.get_by_role("button", name="Stray point").click()
-    assert colour_at(-0.44, 0.48) == "orange"
-    page.get_by_label("k", exact=True).fill("5")
-    assert colour_at(-0.44, 0.48) == "blue"
-    for preset in ("Quadrants", "Ring", "Three modes"):
-        page.get_by_role("button", name=preset).click()
-        assert settled() < 80
-        page.get_by_text("k-NN", exact=True).click()
-        page.get_by_label("k", exact=True).fill("1")
-        assert settled() == 100
-
-    page.get_by_role("button", name="Clear").click()
-    canvas = page.locator("canvas")
-    canvas.click(position={"x": 100, "y": 176})
-    page.locator("#palette label").nth(1).click()
-    canvas.click(position={"x": 250, "y": 176})
-    assert colour_at(-0.9, 0.5) == "blue"
-    canvas.drag_to(
-        canvas, source_position={"x": 250, "y": 176}, target_position={"x": 20, "y": 176}
-    )
-    assert colour_at(-0.9, 0.5) == "orange"
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+def test_a_class_name_that_is_not_utf_8(tmp_path, photo):
+    photos, name = class_folders(tmp_path / "photos"), os.fsdecode(b"gr\xfcn")
+    (photos / "green").rename(photos / name)
+    firstsight.train(photos, output=tmp_path / "run", test_size=0, **QUICK)
+    with server("serve", tmp_path / "run") as client:
+        assert name in client.get("/health").json()["classes"]
+        answer = client.post("/predict", files={"file": photo.read_bytes()}).json()
+    assert answer["predictions"][0]["label"] == name

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from firstsight import __version__
-from firstsight.cli import labelling, predicting, shipping, training
+from firstsight.cli import flags, labelling, predicting, shipping, training
 from firstsight.errors import FirstsightError
 
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE, which Windows lacks
@@ -18,9 +18,9 @@ app = typer.Typer(
 )  # fmt: skip
 for command in (
     training.demo, labelling.label, labelling.suggest, training.train, predicting.predict,
-    predicting.evaluate, training.embed, shipping.export, shipping.serve,
+    predicting.evaluate, predicting.compare, training.embed, shipping.export, shipping.serve,
 ):  # fmt: skip
-    app.command()(command)
+    app.command(cls=flags.GroupedHelp if command is training.train else None)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -30,6 +30,7 @@ def _firstsight(version: bool = typer.Option(False, "--version", help="Show the 
     \b
     Examples:
       firstsight demo
+      firstsight label photos/
       firstsight train photos/ -o run/
       firstsight predict run/ new.jpg
     """

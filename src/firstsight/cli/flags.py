@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from firstsight.errors import import_extra
 
@@ -60,6 +61,10 @@ TABLES: Group = {
                      "and none ignores any such column."),
 }  # fmt: skip
 EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
+RARE_CLASSES: Group = {
+    "min_recall": (list[str], "CLASS=0.95", "Catch at least this share of a class. Repeatable."),
+    "class_weight": (list[str], "WEIGHT", "balanced, or CLASS=W. Repeatable."),
+}
 SPLITTING: Group = {
     "val": (Path, "DATA", "A validation set, in place of folds."),
     "test": (Path, "DATA", "A test set, in place of a split."),
@@ -70,15 +75,32 @@ SPLITTING: Group = {
 SEARCH: Group = {
     "classifier": (str, "LIST", "knn, svm or softmax (default: all)."),
     "scale": (str, "LIST", "none, center, standard or whiten."),
-    "reduce": (str, "LIST", "pca:128, nca:32, random:256 or none."),
+    "reduce": (str, "LIST", "Fewer features: pca:128, nca:32, random:256 or none."),
     "k": (str, "LIST", "Neighbours that vote, such as 1,3,5."),
     "metric": (str, "LIST", "l1, l2 or cosine."),
     "vote": (str, "LIST", "uniform, distance or dino."),
     "search": (str, "HOW", "exact (default), or approximate with the ann extra."),
     "reg": (str, "LIST", "Strength of the penalty, such as 1e-3,1e-2."),
     "l1_ratio": (str, "LIST", "0 is L2 (default), 1 is L1, between is elastic net."),
-    "class_weight": (list[str], "WEIGHT", "balanced, or NAME=W. Repeatable."),
 }
+_HEADINGS = {
+    "Common options": ["output", "force", "from_run", *EFFORT, *FEATURES, *RARE_CLASSES, "help"],
+    "Reading the data": [*READING, "strict"],
+    "Reading a table": [*TABLES],
+    "Splitting": [*SPLITTING],
+    "The search (in a LIST, one value fixes a setting, and several with commas are tried)": [
+        *SEARCH
+    ],
+    "Running": ["threads", "device", "cluster", "as_json", "quiet"],
+}
+
+
+class GroupedHelp(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = {one.name: one.get_help_record(ctx) for one in self.get_params(ctx)}
+        for heading, names in ({"Arguments": ["data"]} | _HEADINGS).items():
+            with formatter.section(heading):
+                formatter.write_dl([records[name] for name in names])
 
 
 def taking(*groups: Group) -> Callable[[Any], Any]:

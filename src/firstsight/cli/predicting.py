@@ -1,4 +1,4 @@
-"""The commands that use a model: predict and evaluate."""
+"""The commands that use a model: predict, evaluate and compare."""
 
 import json
 import sys
@@ -132,7 +132,7 @@ def evaluate(
         parts = result.model, result.images, result.labels, result.tested
         trials = measure_robustness(*parts, seed) if robustness else None
         if output:
-            page = evaluation_report(result, trials)
+            page = evaluation_report(result, data, trials)
             write_together(output.parent, {output.name: page})
     show_warnings(record := result.record, quiet)
     if as_csv:
@@ -143,6 +143,29 @@ def evaluate(
         print_summary(
             [*score_summary(record), *(robustness_summary(trials.figures()) if trials else [])]
         )
+
+
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Two runs' folders, or more.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Compare runs with the first, on the test images that they share.
+
+    \b
+    Example:
+      firstsight train --from run/ --features siglip-base -o run-2/
+      firstsight compare run/ run-2/
+    """
+    from firstsight import comparing
+    from firstsight.cli.terminal import print_summary, working
+    from firstsight.report.comparison import comparison_summary
+
+    with working(None, quiet=False):
+        result = comparing.compare(runs)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        print_summary(comparison_summary(result))
 
 
 def _check_format(as_csv: bool, as_json: bool) -> None:

@@ -40,7 +40,7 @@ def say(text: str, style: str = "") -> None:
 
 def print_summary(lines: Iterable[tuple[str, str]]) -> None:
     for heading, text in lines:
-        print(f"{heading:<12}{printable(text)}")
+        print(f"{heading:<12}{printable(text)}".rstrip())
 
 
 def show_warnings(record: dict[str, Any], quiet: bool) -> None:

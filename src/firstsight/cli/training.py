@@ -13,7 +13,13 @@ _OUTPUT = "-o", "--output"
 
 
 @flags.taking(
-    flags.EFFORT, flags.FEATURES, flags.READING, flags.TABLES, flags.SPLITTING, flags.SEARCH
+    flags.EFFORT,
+    flags.FEATURES,
+    flags.RARE_CLASSES,
+    flags.READING,
+    flags.TABLES,
+    flags.SPLITTING,
+    flags.SEARCH,
 )
 def train(
     data: Annotated[Path | None, typer.Argument(metavar="DATA", help=flags.DATA_HELP)] = None,
@@ -31,9 +37,6 @@ def train(
     **settings: Any,
 ) -> None:
     """Tune a classifier, test it once, and save it with a report.
-
-    In a LIST, one value fixes the setting and several, with commas between, are searched. A setting
-    that is left out gets a default search.
 
     \b
     Examples:

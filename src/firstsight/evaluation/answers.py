@@ -1,7 +1,7 @@
-"""What a model answered on labelled rows: four numbers for each, however many classes there are."""
+"""What a model answered on labelled rows. Probabilities are kept only while they are few."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Answers:
     confidence: np.ndarray  # in the guess
     label_confidence: np.ndarray
     label_rank: np.ndarray  # from 0
+    probabilities: np.ndarray  # with no columns if they were not kept
 
     @property
     def right(self) -> np.ndarray:
@@ -31,16 +32,27 @@ class Answers:
         given = probabilities[each, np.where(known, truth, 0), None]
         ahead = (probabilities > given) | ((probabilities == given) & (places < truth[:, None]))
         rank = np.where(known, ahead.sum(axis=1), UNRANKED)
-        return cls(rows, guesses, probabilities[each, guesses], given[:, 0] * known, rank)
+        confidence, kept = probabilities[each, guesses], probabilities.astype(np.float32)
+        return cls(rows, guesses, confidence, given[:, 0] * known, rank, kept)
 
     @classmethod
     def from_scores(
-        cls, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray, calibration: Calibration
+        cls,
+        rows: np.ndarray,
+        scores: np.ndarray,
+        truth: np.ndarray,
+        calibration: Calibration,
+        most_kept: int = 1 << 18,
     ) -> "Answers":
-        parts = blocks(*scores.shape)
-        return cls.joined([cls.of(rows[p], calibration(scores[p]), truth[p]) for p in parts])
+        parts = (cls.of(rows[p], calibration(scores[p]), truth[p]) for p in blocks(*scores.shape))
+        return cls.joined([p if scores.size <= most_kept else p.brief() for p in parts])
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        if not all(part.probabilities.shape[1] for part in parts):
+            parts = [part.brief() for part in parts]
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
+
+    def brief(self) -> "Answers":
+        return replace(self, probabilities=np.empty((len(self.rows), 0), np.float32))

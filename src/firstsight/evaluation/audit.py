@@ -73,7 +73,7 @@ def find_suspects(
     """Rows that a model which never saw them puts in another class, the most surely first."""
     if not held_out:
         return []
-    answers = Answers.joined(held_out)
+    answers = Answers.joined([part.brief() for part in held_out])
     sure, own = answers.confidence, answers.label_confidence
     wrong = np.flatnonzero(~answers.right & (answers.label_rank != UNRANKED))
     wrong = wrong[np.argsort((own - sure)[wrong], kind="stable")[:MOST_SUSPECTS]]

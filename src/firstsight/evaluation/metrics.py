@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from firstsight.evaluation.answers import Answers
 
 _Z = 1.959964
 _BINS = 15
 _LARGEST_CONFUSION = 2000
+_SMALL_GAIN = 0.03
+CURVE_RECALLS = np.arange(1, 21) / 20
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,20 @@ def score(
     """`answers.rows` index the labels and the groups."""
     (truth, names), groups = encode(labels[answers.rows], classes), groups[answers.rows]
     predicted, right = answers.guesses, answers.right
-    places = np.arange(len(names))
-    precisions, recalls, _, counts = precision_recall_fscore_support(
-        truth, predicted, labels=places, zero_division=np.nan
-    )
-    per_class = {
-        str(name): {"count": int(n), "recall": _number(recall), "precision": _number(precision)}
-        for name, n, recall, precision in zip(names, counts, recalls, precisions, strict=True)
-    }
-    is_small = len(names) <= _LARGEST_CONFUSION
-    confusion = confusion_matrix(truth, predicted, labels=places).tolist() if is_small else None
+    members = zip(*(_rows_of_each(codes, len(names)) for codes in (truth, predicted)), strict=True)
+    per_class: dict[str, dict[str, Any]] = {}
+    for place, (own, answered) in enumerate(members):
+        per_class[str(names[place])] = (
+            {"count": len(own)}
+            | _share("recall", right[own], groups[own])
+            | _share("precision", right[answered], groups[answered])
+            | {"precision_at_recall": _precision_curve(answers, place, own)}
+        )
+    confusion = None
+    if len(names) <= _LARGEST_CONFUSION:
+        cells = np.bincount(truth * len(names) + predicted, minlength=len(names) ** 2)
+        confusion = cells.reshape(len(names), -1).tolist()
+    recalls = [row["recall"] for row in per_class.values() if row["count"]]
     sizes, confidence, accuracy = reliability(answers.confidence, right)
     return Scores(
         method,
@@ -67,7 +72,7 @@ def score(
         float(right.mean()),
         interval(right, groups),
         float((answers.label_rank < 5).mean()),
-        float(np.nanmean(recalls)),
+        float(np.mean(recalls)),
         float(sizes @ np.abs(confidence - accuracy) / len(truth)),
         names,
         per_class,
@@ -75,8 +80,27 @@ def score(
     )
 
 
-def _number(share: float) -> float | None:
-    return None if np.isnan(share) else float(share)
+def _rows_of_each(codes: np.ndarray, count: int) -> list[np.ndarray]:
+    ends = np.cumsum(np.bincount(codes, minlength=count))[:-1]
+    return np.split(np.argsort(codes, kind="stable"), ends)
+
+
+def _share(name: str, right: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    if not len(right):
+        return {name: None, f"{name}_interval": None}
+    return {name: float(right.mean()), f"{name}_interval": interval(right, groups)}
+
+
+def _precision_curve(answers: Answers, place: int, own: np.ndarray) -> list[float] | None:
+    """For each of CURVE_RECALLS, the best precision of a threshold that reaches it."""
+    if place >= answers.probabilities.shape[1] or not len(own):
+        return None
+    chances = answers.probabilities[:, place]
+    everyone, thresholds = np.sort(chances), np.sort(chances[own])
+    found = len(own) - np.searchsorted(thresholds, thresholds)
+    precisions = found / (len(everyone) - np.searchsorted(everyone, thresholds))
+    needed = np.ceil(CURVE_RECALLS * len(own) - 1e-9).astype(int)
+    return np.maximum.accumulate(precisions)[len(own) - needed].round(3).tolist()
 
 
 def standard_error(
@@ -96,11 +120,29 @@ def interval(right: np.ndarray, groups: np.ndarray) -> list[float]:
     """
     p, sizes = float(right.mean()), np.unique(groups, return_counts=True)[1]
     n = len(right) ** 2 / float(sizes @ sizes)  # if each group were right or wrong as one
-    if (error := standard_error(right.astype(float), groups)) > 1e-12:
+    if n < len(right) and (error := standard_error(right.astype(float), groups)) > 1e-12:
         n = min(len(right), max(n, p * (1 - p) / error**2))
     centre, half = p + _Z**2 / (2 * n), _Z * np.sqrt(p * (1 - p) / n + (_Z / (2 * n)) ** 2)
     low, high = (float(end / (1 + _Z**2 / n)) for end in (centre - half, centre + half))
     return [min(p, max(0.0, low)), max(p, min(1.0, high))]
+
+
+def paired_interval(gains: np.ndarray, groups: np.ndarray) -> list[float]:
+    """The 95% interval of a difference in accuracy. Each image's gain is -1, 0 or 1."""
+    mean, half = float(gains.mean()), _Z * _paired_error(gains, groups)
+    return [max(-1.0, mean - half), min(1.0, mean + half)]
+
+
+def trend(gains: np.ndarray, groups: np.ndarray) -> str:
+    """Whether accuracy is "rising" beyond its error, surely about "level", or "unclear"."""
+    if gains.mean() > _paired_error(gains, groups):
+        return "rising"
+    return "level" if paired_interval(gains, groups)[1] < _SMALL_GAIN else "unclear"
+
+
+def _paired_error(gains: np.ndarray, groups: np.ndarray) -> float:
+    """Half a gain and half a loss are added (Agresti and Min), as no change seen is no proof."""
+    return float(np.hypot(standard_error(gains, groups), 1 / len(np.unique(groups))))
 
 
 def reliability(

@@ -21,13 +21,14 @@ from firstsight.utils.progress import tracked
 STRENGTHS = (1 / 3, 2 / 3, 1.0)
 VARIATION = "variation within a class"
 SAMPLE_SIZE = 100
+_LARGE_SIDE = 320  # pictures up to this are left at the size that the model reads them at
 
 
 @dataclass(frozen=True)
 class Robustness:
     count: int
     baseline: float
-    challenges: dict[str, list[float | None]]  # accuracy at each strength
+    challenges: dict[str, list[float | None]]  # accuracy at each strength, the worst first
     pictures: dict[str, list[Image.Image]]  # one example at each
 
     def figures(self) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def measure_robustness(
 
     def picture(row: int) -> Image.Image:
         image = decode(items[row], extractor.decode_side)
-        shrink = min(1, 1.25 * extractor.decode_side / min(image.size))
+        shrink = min(1, max(1.25 * extractor.decode_side, _LARGE_SIDE) / min(image.size))
         return image.resize((round(image.width * shrink), round(image.height * shrink)))
 
     originals = [picture(row) for row in sample]
@@ -64,6 +65,7 @@ def measure_robustness(
         challenges[name].append(accuracy(shown))
         pictures[name].append(shown[0])
 
+    challenges = dict(sorted(challenges.items(), key=lambda item: np.mean(item[1])))  # type: ignore[arg-type]
     right = assessment.answers.right
     thirds = _thirds_by_typicality(model.transform(images.features(extractor)), truth)
     challenges[VARIATION] = [
@@ -71,7 +73,7 @@ def measure_robustness(
     ]
     kin = [np.flatnonzero((thirds == t) & (truth == truth[sample[0]])) for t in range(3)]
     pictures[VARIATION] = [picture(rows[0]) for rows in kin if len(rows)]
-    return Robustness(len(sample), accuracy(originals), challenges, pictures)
+    return Robustness(len(sample), float(right[sample].mean()), challenges, pictures)
 
 
 def _thirds_by_typicality(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.evaluation.metrics import interval, standard_error
+from firstsight.evaluation.metrics import interval, trend
 from firstsight.labelling.guesses import Guesses
 
 USUAL_SIZE, BATCH = 100, 20
 _RESERVE_SHARE, _RESERVE_SIZE = 0.2, 400
 _FEWEST_PHOTOS, _LABELS_BEFORE = 50, 40
-_SMALL_GAIN = 0.03
 
 
 def lots(hashes: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -54,13 +53,10 @@ def estimate(
     right = guesses.probabilities(rows).argmax(axis=1) == labels
     was_right = guesses.learner.half.logits(guesses.features.Z[rows]).argmax(axis=1) == labels
     gains = right.astype(float) - was_right
-    # A small sample in which no answer changed does not show that none would.
-    gain, error = gains.mean(), max(standard_error(gains, groups[rows]), 1 / len(rows))
-    trend = "rising" if gain > error else "level" if gain + error < _SMALL_GAIN else "unclear"
     return {
         "accuracy": float(right.mean()),
         "interval": interval(right, groups[rows]),
         "count": len(rows),
         "accuracy_at_half": float(was_right.mean()),
-        "trend": trend,
+        "trend": trend(gains, groups[rows]),
     }

@@ -15,7 +15,7 @@ from firstsight.selection.splits import cross_folds
 
 _CAPTION_SCALE = 100  # from a cosine to a logit, about as SigLIP learned it
 _CAPTION_WORTH = 3  # labels a class, at which a class's name counts half
-_SUSPECT_LEAD = 0.3
+_SUSPECT_LEAD = 0.5
 
 
 @dataclass(frozen=True, eq=False)

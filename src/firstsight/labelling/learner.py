@@ -11,7 +11,7 @@ from firstsight.linear.solver import Solver
 from firstsight.linear.spectrum import Spectrum
 from firstsight.model.calibration import calibrate
 from firstsight.transforms.whitening import class_means, whitening_matrix
-from firstsight.utils.arrays import fixed_sample
+from firstsight.utils.arrays import fixed_sample, rank_in_class
 
 _MOST_ROWS = 3000
 _WEAKER_REG, _TOLERANCE = 30, 0.02
@@ -36,7 +36,7 @@ class Learner:
         """
         kept = np.union1d(fixed_sample(len(rows), _MOST_ROWS), np.unique(labels, True)[1])
         rows, labels = rows[kept], labels[kept]
-        is_early = _rank_in_class(labels) < np.bincount(labels)[labels] / 2
+        is_early = rank_in_class(labels) < np.bincount(labels)[labels] / 2
         half = _average(features, rows[is_early], labels[is_early], count)
         factor = _USUAL_INVERSE_TEMPERATURE
         if np.count_nonzero(~is_early) >= _ROWS_TO_CALIBRATE:
@@ -83,9 +83,3 @@ def _softmax(Z: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray,
     solver = Solver(problem, spectrum, CrossEntropy())
     solution = solver.solve(solver.strongest_useful_reg / _WEAKER_REG, _TOLERANCE)
     return solver.loss.split(solution.coefficients)
-
-
-def _rank_in_class(labels: np.ndarray) -> np.ndarray:
-    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), int)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks

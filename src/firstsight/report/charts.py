@@ -16,12 +16,13 @@ from firstsight.evaluation.metrics import reliability
 from firstsight.report.formatting import Record, kind_of
 from firstsight.report.pictures import data_uri
 
-INK, ACCENT, WRONG = "#1d2433", "#2563a8", "#c2410c"
-_CURVE_COLOURS = (ACCENT, "#b7791f", "#2f855a")
+# These can be read on white and on the dark theme alike.
+INK, ACCENT, WRONG = "#7a8497", "#3d84d6", "#e0642a"
+_CURVE_COLOURS = (ACCENT, "#c08a2b", "#3a9d6c")
 _STYLE: Any = {
-    "font.size": 9.5, "text.color": INK, "axes.labelcolor": INK, "axes.edgecolor": "#c9ced8",
-    "xtick.color": "#5b6475", "ytick.color": "#5b6475", "axes.spines.top": False,
-    "axes.spines.right": False, "axes.grid": True, "grid.color": "#eceef2", "legend.frameon": False,
+    "font.size": 9.5, "text.color": INK, "axes.labelcolor": INK, "axes.edgecolor": INK,
+    "xtick.color": INK, "ytick.color": INK, "axes.spines.top": False, "axes.spines.right": False,
+    "axes.grid": True, "grid.color": INK, "grid.alpha": 0.18, "legend.frameon": False,
     "legend.fontsize": 8.5, "svg.hashsalt": "firstsight",
 }  # fmt: skip
 
@@ -43,6 +44,20 @@ def validation_curves(record: Record) -> dict[str, str]:
                 axes.yaxis.set_major_formatter(PercentFormatter(1, 1 if high - low < 0.04 else 0))
                 charts[classifier] = _uri(figure, "svg")
     return charts
+
+
+def learning_plot(points: list[Record]) -> str:
+    images, accuracies = ([point[key] for point in points] for key in ("images", "accuracy"))
+    low, high = np.transpose([point["interval"] for point in points])
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(4.6, 2.8), layout="constrained")
+        axes = figure.subplots()
+        axes.fill_between(np.log(images), low, high, color=ACCENT, alpha=0.15, lw=0)
+        axes.plot(np.log(images), accuracies, "o-", color=ACCENT, ms=4)
+        axes.set_xticks(np.log(images), [f"{count:,}" for count in images], fontsize=8.5)
+        axes.set_xlabel("training images")
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        return _uri(figure, "svg")
 
 
 def calibration_plot(confidence: np.ndarray, right: np.ndarray) -> str:

@@ -1,43 +1,63 @@
-"""The confusion matrix, cut down to what can be read."""
+"""The mistakes by pair of classes, and the confusion matrix, cut down to what can be read."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 _MOST_CLASSES = 100
-_MOST_PAIRS = 10
+_MOST_PAIRS = 200
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Both directions count together. The first class is the one that is more often missed."""
+
+    names: tuple[str, str]
+    counts: tuple[int, int]
+    places: list[int]  # among the answers, the most confident first
+
+
+@dataclass(frozen=True)
+class Cell:
+    count: int
+    share: float  # of its row
+    pair: int | None  # a place in the pairs
 
 
 @dataclass(frozen=True)
 class Confusion:
     names: list[str]
-    cells: list[tuple[int, int, int, float]]  # row, column, count, share of the row; none is empty
-    pairs: list[tuple[str, str, int, float]]  # the commonest mistakes: truth, guess, count, share
+    cells: dict[tuple[int, int], Cell]  # by row and column; none is empty
+    pairs: list[Pair]  # the commonest first
+    pair_count: int
     left_out: int
 
     @classmethod
-    def of(cls, truth: np.ndarray, guesses: np.ndarray, classes: list[Any]) -> "Confusion":
-        counts, totals = (
-            Counter(zip(truth.tolist(), guesses.tolist(), strict=True)),
+    def of(
+        cls, truth: np.ndarray, guesses: np.ndarray, confidence: np.ndarray, classes: list[Any]
+    ) -> "Confusion":
+        counts = Counter(zip(truth.tolist(), guesses.tolist(), strict=True))
+        wrong, places_of = np.flatnonzero(truth != guesses), defaultdict(list)
+        for place in wrong[np.argsort(-confidence[wrong], kind="stable")].tolist():
+            cell = int(truth[place]), int(guesses[place])
+            places_of[max(cell, cell[::-1], key=lambda c: (counts[c], c))].append(place)
+        ranked = sorted(places_of, key=lambda cell: -len(places_of[cell]))
+        pairs = [
+            Pair((str(classes[a]), str(classes[b])), (counts[a, b], counts[b, a]), places_of[a, b])
+            for a, b in ranked[:_MOST_PAIRS]
+        ]
+        pair_of = {c: n for n, cell in enumerate(ranked[:_MOST_PAIRS]) for c in (cell, cell[::-1])}
+
+        by_trouble = dict.fromkeys([c for cell in ranked for c in cell] + list(range(len(classes))))
+        at, totals = (
+            {c: i for i, c in enumerate(sorted(list(by_trouble)[:_MOST_CLASSES]))},
             np.bincount(truth),
         )
-        mistakes = [(cell, count) for cell, count in counts.most_common() if cell[0] != cell[1]]
-        by_trouble = dict.fromkeys(
-            [c for cell, _ in mistakes for c in cell] + list(range(len(classes)))
-        )
-        place = {c: i for i, c in enumerate(sorted(list(by_trouble)[:_MOST_CLASSES]))}
-        return cls(
-            [str(classes[c]) for c in place],
-            [
-                (place[t], place[g], n, n / totals[t])
-                for (t, g), n in counts.items()
-                if t in place and g in place
-            ],
-            [
-                (str(classes[t]), str(classes[g]), n, n / totals[t])
-                for (t, g), n in mistakes[:_MOST_PAIRS]
-            ],
-            len(classes) - len(place),
-        )
+        cells = {
+            (at[t], at[g]): Cell(count, count / totals[t], pair_of.get((t, g)))
+            for (t, g), count in counts.items()
+            if t in at and g in at
+        }
+        return cls([str(classes[c]) for c in at], cells, pairs, len(ranked), len(classes) - len(at))

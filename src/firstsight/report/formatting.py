@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from firstsight.data.dataset import some_of
 from firstsight.evaluation.audit import MOST_SUSPECTS
 from firstsight.findings import CRITICAL
 
 NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax", "average": "average"}
 SURE = 0.9  # the confidence from which a suspect label is worth a look
 
+_CLEAR_FALL = 0.1
 Record = dict[str, Any]
 
 
@@ -68,6 +70,46 @@ def clearly_lower_unfamiliar(record: Record) -> Record | None:
     return unfamiliar if is_lower else None
 
 
+def why_chosen(record: Record) -> str:
+    best = record["best"]
+    leader = max(record["trials"], key=lambda trial: trial["accuracy"])
+    if len(record["trials"]) == 1:
+        return "It was the only candidate."
+    if leader["accuracy"] <= best["accuracy"]:
+        return "No other candidate was more accurate on the held-out images."
+    if "members" in best:
+        merit = "An average depends less on luck."
+    elif "k" in leader and "k" not in best:
+        merit = "This one need not carry its training images."
+    else:
+        merit = "This one's confidence is closer to the truth."
+    lead, name = 100 * (leader["accuracy"] - best["accuracy"]), NAMES[kind_of(leader)]
+    return f"The best {name} was {lead:.1f} points ahead, which could be chance. {merit}"
+
+
+def target_in_words(target: Record) -> str:
+    wanted = "{label}, recall of {target:.0%}".format_map(target)
+    if target["recall"] is None:
+        return f"{wanted}: no image of it could be held out, so no threshold is set."
+    if not target["offset"]:
+        return f"{wanted}: it is {target['recall']:.1%} on held-out images, with no threshold."
+    recall = "recall rises from {recall_before:.1%} to {recall:.1%}".format_map(target)
+    cost = "is" if (before := target["precision_before"]) is None else f"goes from {before:.1%} to"
+    return (
+        f"{wanted}: on held-out images, {recall}, and precision {cost} {target['precision']:.1%}."
+    )
+
+
+def worst_condition(robustness: Record) -> str:
+    name, accuracies = next(iter(robustness["challenges"].items()))
+    if min(accuracies) > robustness["baseline"] - _CLEAR_FALL:
+        return "No condition lowers the accuracy by much."
+    return (
+        f"The worst condition is {name}, where it falls to {min(accuracies):.0%}. If real photos "
+        "will vary in that way, add some that do."
+    )
+
+
 def weakest_classes(scores: Record) -> list[tuple[str, Record]]:
     """Those that were not tested come last."""
     rows = scores["per_class"].items()
@@ -94,23 +136,27 @@ def findings(record: Record, *codes: str) -> list[Record]:
 def first_fix(record: Record, scores: Record | None) -> str:
     """The one thing most worth doing next: what makes the figure untrue, then what lowers it."""
     critical = [finding for finding in record["findings"] if finding["severity"] == CRITICAL]
-    if urgent := critical or findings(record, "conflict"):
+    if urgent := critical or findings(record, "unseen-class", "recall-unsure"):
         return "{message} {advice}".format(**urgent[0])
     if scores is None:
         return "Add images. With one a class, nothing can be tested."
     name, weakest = weakest_classes(scores)[0]
-    if (
-        weakest["recall"] < 0.5 < scores["accuracy"]
-        and scores["accuracy"] - scores["balanced_accuracy"] > 0.1
-    ):
+    missed = [f"“{name}”" for name, row in weakest_classes(scores) if row["recall"] == 0]
+    never = f"It never recognises {some_of(missed)}. " * bool(missed)
+    is_simple = record["features"]["kind"] in ("pixels", "hog", "edges")
+    if scores["balanced_accuracy"] < 0.8 and is_simple:
+        advice = "the default, dinov2-small, sees objects and not just pixels"
+        return f"{never}Use stronger features: {advice}."
+    gap = scores["accuracy"] - scores["balanced_accuracy"]
+    if weakest["recall"] < 0.5 < scores["accuracy"] and gap > 0.1:
         return (
-            f"Small classes such as “{name}” are being outvoted. Add images of them, or train with "
-            "--class-weight balanced."
+            f"{never}Small classes such as “{name}” are being outvoted. Add images of them, or "
+            "train with --class-weight balanced or --min-recall."
         )
-    if scores["accuracy"] < 0.8 and record["features"]["kind"] in ("pixels", "hog", "edges"):
-        return "Use stronger features: the default, dinov2-small, sees objects and not just pixels."
     if weakest["recall"] < 0.5:
         return f"“{name}” is mostly missed. Check its labels, and add varied images of it."
+    if conflicts := findings(record, "conflict"):
+        return "{message} {advice}".format(**conflicts[0])
     paths, how_many = sure_suspects(record)
     if paths:
         return f"The model firmly disagrees with {how_many}. Check the suspects below."

@@ -1,7 +1,11 @@
 """Gathering what the report shows. Every list is cut short, which bounds the page's size."""
 
+import shlex
+from base64 import b64encode
 from contextlib import suppress
+from datetime import date
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +16,6 @@ from PIL import Image
 from firstsight import __version__
 from firstsight.data.dataset import are_vectors
 from firstsight.data.decode import decode
-from firstsight.data.labels import Labels
 from firstsight.data.reading import causes
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.answers import Answers
@@ -22,7 +25,7 @@ from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
 from firstsight.model.heatmaps import heatmap, overlaid
-from firstsight.report import charts, formatting
+from firstsight.report import charts, formatting, galleries
 from firstsight.report.confusion import Confusion
 from firstsight.report.pictures import THUMBNAIL_SIDE, Thumbnails, as_uri, class_templates
 from firstsight.utils.arrays import fixed_sample
@@ -32,32 +35,32 @@ if TYPE_CHECKING:
     from firstsight.evaluating import Evaluation
     from firstsight.run import Run
 
-_MISTAKES, _NEIGHBOURS, _SUSPECTS, _GROUPS, _GROUP_SIZE, _MAP_POINTS = 12, 3, 18, 6, 4, 800
+_MISTAKES, _NEIGHBOURS, _MAP_POINTS = 12, 3, 800
 
 
 def run_report(run: "Run") -> bytes:
-    record = run.record
+    record, curve = run.record, run.learning_curve
     return _render(
-        run, run.tested or run.validated, None, run.suspects, record,
+        run, run.tested or run.validated, None, run.suspects, record, record["sources"]["data"],
         is_test=bool(run.tested), robustness=None,
         contenders=formatting.best_of_each(record) if record["trials"] else [],
         curves=charts.validation_curves(record) if record["trials"] else {},
+        learning=curve and len(curve["points"]) > 1 and charts.learning_plot(curve["points"]),
     )  # fmt: skip
 
 
-def evaluation_report(result: "Evaluation", robustness: Robustness | None) -> bytes:
-    model = result.model
-    suspects = find_suspects(
-        [result.tested.answers], result.images.names, result.labels, model.classes
-    )
+def evaluation_report(result: "Evaluation", data: Path, robustness: Robustness | None) -> bytes:
+    model, doubted = result.model, [result.tested.answers] * result.tested.can_doubt_labels
+    suspects = find_suspects(doubted, result.images.names, result.labels, model.classes)
     record = result.record | {
         "best": {"classifier": model.head.classifier},
         "features": model.extractor.spec(),
         "suspects": [suspect.record() for suspect in suspects],
+        "recall_targets": [],
     }
     return _render(
-        result, result.tested, result.training_folder, suspects, record,
-        is_test=True, robustness=robustness, contenders=[], curves={},
+        result, result.tested, result.training_folder, suspects, record, str(data.absolute()),
+        is_test=True, robustness=robustness, contenders=[], curves={}, learning=None,
     )  # fmt: skip
 
 
@@ -67,36 +70,51 @@ def _render(
     training_folder: Path | None,
     suspects: list[Suspect],
     record: dict[str, Any],
+    data: str | None,
     **sections: Any,
 ) -> bytes:
     with Cache() as cache:
         thumbnails = Thumbnails(result.images, result.labels, result.model, cache, training_folder)
-        sections["suspects"] = [
-            (thumbnails.of_example(one.row), one) for one in suspects[:_SUSPECTS]
-        ]
-        sections["groups"] = {
-            kind: [
-                list(map(thumbnails.of_example, _varied(g, result.labels))) for g in found[:_GROUPS]
-            ]
-            for kind, found in vars(result.audit).items()
-        }
+        sections["suspects"] = galleries.suspect_gallery(suspects, thumbnails)
+        sections["groups"] = galleries.group_galleries(result.audit, result.labels, thumbnails)
         sections |= _answers(result, assessment.answers, thumbnails) if assessment else {}
     environment = Environment(
         loader=PackageLoader("firstsight.report"), autoescape=True, undefined=StrictUndefined,
         trim_blocks=True, lstrip_blocks=True, finalize=_cut_short,
     )  # fmt: skip
     environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format, "uri": as_uri}
+    script = environment.get_template("report.js").render()
     page = environment.get_template("report.html").render(
         version=__version__,
+        data_name=data and "/".join(Path(data).parts[1:][-2:]),
+        date=date.today(),
+        fixing_command=_fixing_command(result, data, record.get("settings", {})),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         formatting=formatting,
         record=record,
         scores=assessment and vars(assessment.scores),
+        can_doubt_labels=assessment and assessment.can_doubt_labels,
         features=Path(result.model.extractor.name).name,
         skipped=causes(result.images.skipped),
         templates=class_templates(result.model),
         **sections,
     )
     return page.encode(errors="replace")
+
+
+def _fixing_command(result: "Run | Evaluation", data: str | None, settings: dict) -> str | None:
+    """None where the labelling page could not open the data."""
+    if not data or not isinstance(result.images.items[0], Path) or settings.get("label_pattern"):
+        return None
+    words = ["firstsight", "label", data]
+    if not Path(data).is_dir():
+        words[2] = settings.get("images") or str(Path(data).parent)
+        words += ["--labels", data] * (Path(data).suffix.lower() in (".csv", ".tsv"))
+    flags = [(name, settings.get(name)) for name in ("image_column", "label_column")]
+    flags += [("classes", "leaf")] * (settings.get("classes") == "leaf")
+    flags += [("exclude", pattern) for pattern in settings.get("exclude", [])]
+    return shlex.join(words + [f"--{name.replace('_', '-')}={v}" for name, v in flags if v])
 
 
 def _answers(
@@ -119,11 +137,9 @@ def _answers(
         with suppress(FirstsightError):
             model.extractor.prepare()  # before threads race to
     heats = parallel_map(partial(_heat_picture, result), rows[worst])
-    for place, nearest, heat in zip(worst, found.rows, heats, strict=True):
-        picture, near = (
-            thumbnails.of_example(rows[place]),
-            map(thumbnails.of_training_image, nearest),
-        )
+    pictures = thumbnails.of_examples(rows[worst].tolist())
+    for place, picture, nearest, heat in zip(worst, pictures, found.rows, list(heats), strict=True):
+        near = map(thumbnails.of_training_image, nearest)
         # After cross-validation the final model has trained on the mistake itself.
         others = [other for other in near if other.name != picture.name][:_NEIGHBOURS]
         mistakes.append((picture, classes[guesses[place]], confidence[place], others, heat))
@@ -131,7 +147,8 @@ def _answers(
     shown = fixed_sample(len(rows), _MAP_POINTS)
     vectors = model.transform(X[rows[shown]])
     return {
-        "confusion": Confusion.of(truth, guesses, classes),
+        "confusion": (confusion := Confusion.of(truth, guesses, confidence, classes)),
+        "pairs": galleries.pair_galleries(confusion, answers, classes, thumbnails),
         "mistakes": mistakes,
         "mistake_count": int((~right).sum()),
         "calibration": charts.calibration_plot(confidence, right),
@@ -148,12 +165,6 @@ def _heat_picture(result: "Run | Evaluation", row: int) -> Image.Image | None:
             grid = heatmap(model, items[row], result.images.features(model.extractor)[row])
             return overlaid(decode(items[row], THUMBNAIL_SIDE), grid, THUMBNAIL_SIDE)
     return None
-
-
-def _varied(rows: list[int], labels: Labels) -> list[int]:
-    """A few of a group, with each of its labels and splits among them if possible."""
-    firsts = {(labels.values[row], labels.splits[row]): row for row in rows}
-    return list(dict.fromkeys([*firsts.values(), *rows]))[:_GROUP_SIZE]
 
 
 def _cut_short(value: Any) -> Any:

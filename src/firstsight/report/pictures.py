@@ -3,6 +3,7 @@
 import io
 from base64 import b64encode
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from firstsight.features.stream import content_hash
 from firstsight.images.image_set import ImageSet
 from firstsight.model.heads import LinearHead
 from firstsight.model.model import Model
+from firstsight.utils.parallel import parallel_map
 
 THUMBNAIL_SIDE = 176
 _MOST_TEMPLATES = 40
@@ -39,9 +41,13 @@ class Thumbnails:
         self._training_folder = folder
         self._row_of = {digest: row for row, digest in enumerate(images.hashes)}
 
-    def of_example(self, row: int) -> Picture:
-        uri = self._uri(self._images.hashes[row])
-        return Picture(self._images.names[row], self._labels.values[row], uri)
+    def of_examples(self, rows: list[int], drawn: int | None = None) -> list[Picture]:
+        """Only the first `drawn` get an image."""
+        uris = list(parallel_map(self._uri, self._images.hashes[rows[:drawn]].tolist()))
+        return [
+            Picture(self._images.names[row], self._labels.values[row], uri)
+            for row, uri in zip_longest(rows, uris)
+        ]
 
     def of_training_image(self, row: int) -> Picture:
         index = self._model.training_index

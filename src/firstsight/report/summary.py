@@ -11,6 +11,7 @@ from firstsight.report.formatting import Record, counted, describe
 
 Lines = Iterator[tuple[str, str]]
 _CLASSES_SHOWN = 10
+_RECALL = "{recall:6.1%} of {count:<5,} ({recall_interval[0]:.0%} to {recall_interval[1]:.0%})"
 
 
 def run_summary(record: Record) -> Lines:
@@ -51,11 +52,15 @@ def run_summary(record: Record) -> Lines:
         yield "Dropped", formatting.screening_in_words(record["dropped"])
     yield "Chosen", describe(best)
     if any(trial["accuracy"] > best["accuracy"] for trial in contenders):
-        yield "", "It ties with the best within their error, and is smaller or better calibrated."
+        yield "", formatting.why_chosen(record)
     if "recall" in best:
         yield "Search", f"approximate: it finds {best['recall']:.1%} of the 10 nearest, on a sample"
     if scores := record["test"] or validation:
         yield from score_summary(scores, bool(record["test"]), _unfamiliar(record))
+    for target in record["recall_targets"]:
+        yield "Target", formatting.target_in_words(target)
+    if curve := record["learning_curve"]:
+        yield "More data", curve["advice"]
     suspects, how_many = formatting.sure_suspects(record)
     if suspects:
         yield "Check", f"{how_many} that may be wrong, or just hard: {some_of(suspects, 3)}"
@@ -67,22 +72,25 @@ def score_summary(
     yield "Test" if is_test else "Validation", formatting.accuracy_in_words(scores)
     if not is_test:
         yield "", "There is no test set. This figure chose the model, so it is a little high."
-    yield from beside
     are_many = len(scores["classes"]) > _CLASSES_SHOWN
     figures = "balanced {balanced_accuracy:.1%}, " + "top-5 {top5_accuracy:.1%}, " * are_many
     yield "", (figures + "calibration error {calibration_error:.3f}").format_map(scores)
+    yield from beside
     shown = formatting.weakest_classes(scores)[:_CLASSES_SHOWN]
     width, heading = max(cell_len(name) for name, _ in shown), "Weakest" if are_many else "Recall"
     for place, (name, row) in enumerate(shown):
-        recall = "{recall:6.1%} of {count:,}".format_map(row) if row["count"] else "not available"
+        recall = _RECALL.format_map(row) if row["count"] else "not available"
         yield "" if place else heading, f"{name}{' ' * (width - cell_len(name))}  {recall}"
 
 
 def robustness_summary(robustness: Record) -> Lines:
     yield (
         "Robustness",
-        "simulated on {count} images; unchanged, {baseline:.0%} right".format_map(robustness),
+        "simulated on {count} images, of which {baseline:.1%} are right as they are".format_map(
+            robustness
+        ),
     )
+    yield "", formatting.worst_condition(robustness)
     yield "", f"{'':26}  mild  medium  strong"
     for name, accuracies in robustness["challenges"].items():
         yield (
@@ -117,12 +125,14 @@ def _changes(changes: Record) -> str:
         if names := changes[f"classes_{what}"]:
             parts.append(f"classes {what}: {some_of(names)}")
     for name, values in changes["settings"].items():
-        parts.append("--{} from {} to {}".format(name.replace("_", "-"), *map(_as_flag, values)))
+        parts.append("--{} from {} to {}".format(name.replace("_", "-"), *map(as_flag, values)))
     text, then = f"{', '.join(parts) or 'none'} since the earlier run", changes["earlier_accuracy"]
     return text if then is None else f"{text} (it scored {then:.1%})"
 
 
-def _as_flag(value: object) -> str:
+def as_flag(value: object) -> str:
     if value is None or value == []:
         return "its default"
+    if isinstance(value, dict):
+        value = [f"{name}={number}" for name, number in value.items()]
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -5,7 +5,7 @@ weigh the members' calibrated scores.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, ClassVar, Self
 
@@ -76,6 +76,10 @@ class AverageSpec(Spec):
                 intercept += factor * head.intercept
                 figures = of_member if of_member and figures.get("converged", True) else figures
         return LinearHead("softmax", coef, intercept), figures
+
+    def for_share(self, share: float) -> Self:
+        members = ((spec.for_share(share), *factors) for spec, *factors in self.members)
+        return replace(self, members=tuple(members))  # type: ignore[arg-type]
 
     def record(self) -> dict[str, Any]:
         members = [spec.record() | {"weight": weight} for spec, weight, _ in self.members]

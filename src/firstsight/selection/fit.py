@@ -11,6 +11,7 @@ from firstsight.findings import warn
 from firstsight.model.calibration import Calibration, calibrate
 from firstsight.model.heads import Head
 from firstsight.selection import plan
+from firstsight.selection.recall_targets import RecallTarget, meet_targets
 from firstsight.selection.search import list_families, search
 from firstsight.selection.splits import Fold, cross_folds, map_folds
 from firstsight.selection.task import Task, TransformedFold
@@ -18,7 +19,7 @@ from firstsight.selection.trials import Judge, Spec, Trial
 from firstsight.settings import Settings
 from firstsight.transforms.affine import Affine
 from firstsight.utils.progress import tracked, watching
-from firstsight.utils.scratch import filled
+from firstsight.utils.scratch import filled, stacked
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Fit:
     trials: list[Trial] = field(default_factory=list)
     dropped: list[tuple[Trial, int]] = field(default_factory=list)
     compared: list[tuple[Extractor, Trial]] = field(default_factory=list)  # each one's winner
+    validated: Answers | None = None  # on the folds
+    recall_targets: list[RecallTarget] = field(default_factory=list)
 
     @classmethod
     def of(cls, task: Task, rows: np.ndarray, spec: Spec, calibration: Calibration) -> "Fit":
@@ -63,6 +66,8 @@ class Fit:
         return list(tracked(answers, activity, len(folds)))
 
     def check(self) -> None:
+        for target in self.recall_targets:
+            target.check()
         if not self.trials:
             message = "No class has two unrelated images, so nothing could be validated."
             warn("untuned", f"{message} The settings are defaults, and are not calibrated.")
@@ -82,7 +87,8 @@ def tune(tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settin
     folds, method = plan.validation_folds(train, val, task.labels, task.groups, settings)
     if not folds:
         calibration = calibrate(np.empty((0, len(task.classes))), val, task.class_weights)[0]
-        return Fit.of(task, train, list_families(task, settings)[-1], calibration)
+        fit = Fit.of(task, train, list_families(task, settings)[-1], calibration)
+        return _with_recall_targets(fit, train, settings)
     judge, searches = Judge(task, folds), [search(task, folds, settings) for task in tasks]
     winners = [judge.winner(trials) for trials, _ in searches]
     place = max(range(len(tasks)), key=lambda n: (winners[n].accuracy, -winners[n].log_loss))
@@ -90,8 +96,32 @@ def tune(tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settin
     (fit,) = [Fit.of(tasks[place], train, winner.spec, winner.calibration) for winner in chosen]
     compared = [(task.extractor, winner) for task, winner in zip(tasks, winners, strict=True)]
     trials, dropped = searches[place]
+    fit = replace(fit, folds=folds, method=method, validated=winners[place].answers)
+    fit = replace(fit, trials=trials, dropped=dropped, compared=compared)
+    return _with_recall_targets(fit, train, settings)
+
+
+def _with_recall_targets(fit: Fit, train: np.ndarray, settings: Settings) -> Fit:
+    """A given validation set may hold few of a rare class, so the training rows are folded too."""
+    if not settings.min_recall:
+        return fit
+    task, folds = fit.task, fit.folds
+    if len(folds) == 1 and len(train) <= plan.LARGE:
+        folds = folds + cross_folds(train, task.labels, task.groups, plan.FOLDS, task.seed)
+    parts = map_folds(lambda fold: fit.refit(fold.train).scores(fold.held_out), folds)
+    none = np.empty((0, len(task.classes)))
+    scores = stacked([none, *tracked(parts, "Setting thresholds", len(folds))])
+    rows = np.concatenate([train[:0], *(fold.held_out for fold in folds)])
+    labels, groups = task.labels[rows], task.groups[rows]
+    calibration, targets = meet_targets(
+        fit.calibration, scores, labels, groups, task.classes, settings.min_recall
+    )
+    fit = replace(fit, calibration=calibration, recall_targets=targets)
+    if not fit.validated:
+        return fit
+    own = slice(len(fit.validated.rows))
     return replace(
-        fit, folds=folds, method=method, trials=trials, dropped=dropped, compared=compared
+        fit, validated=Answers.from_scores(rows[own], scores[own], labels[own], calibration)
     )
 
 
@@ -114,7 +144,8 @@ def label_check_answers(fit: Fit, rows: np.ndarray) -> list[Answers]:
     folds = (
         cross_folds(rows, task.labels, task.groups, 3, task.seed) if len(rows) <= plan.LARGE else []
     )
-    return fit.cross_answers(folds, "Checking labels")
+    plain = replace(fit, calibration=fit.winner.calibration) if fit.winner else fit  # no targets
+    return plain.cross_answers(folds, "Checking labels")
 
 
 def out_of_fold_probabilities(fit: Fit, train: np.ndarray) -> np.ndarray:

@@ -57,6 +57,10 @@ class LinearSpec(Family):
         figures = {"objective": solution.objective, "gap": solution.gap}
         return self.head(solver, solution), figures | {"converged": bool(solution.meets(tol))}
 
+    def for_share(self, share: float) -> Self:
+        """The loss is a mean, so the same prior on the weights needs a larger reg."""
+        return replace(self, reg=self.reg and self.reg / share)
+
     def head(self, solver: Solver, solution: Solution) -> LinearHead:
         return LinearHead(self.classifier, *solver.loss.split(solution.coefficients))
 

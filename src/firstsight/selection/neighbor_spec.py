@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,6 +56,9 @@ class NeighborSpec(Family):
         k = min(self.k, len(labels))
         head = NeighborHead(fold.train, labels, count, k, self.metric, self.vote, self.search)
         return head, {} if self.search == "exact" else {"recall": head.index.recall}
+
+    def for_share(self, share: float) -> Self:
+        return replace(self, k=ceil(self.k * share), search="exact")
 
     def _try(
         self, folds: list[TransformedFold], judge: Judge, ks: list[int], votes: list[str]

@@ -39,12 +39,12 @@ def check_before_work(labels: Labels, settings: Settings) -> None:
                 f"training classes ({some_of(names)}), so nothing could be right. Give them the "
                 "same names, by hand or with --merge, or leave that split out with --exclude."
             )
-    weights = settings.class_weight
-    if isinstance(weights, dict) and (strays := set(weights) - set(names)):
-        raise FirstsightError(
-            f"--class-weight names {some_of(sorted(strays))}, "
-            f"but the classes are {some_of(names, 20)}."
-        )
+    by_class = {"--class-weight": settings.class_weight, "--min-recall": settings.min_recall}
+    for flag, given in by_class.items():
+        if isinstance(given, dict) and (strays := some_of(sorted(set(given) - set(names)))):
+            raise FirstsightError(
+                f"{flag} names {strays}, but the classes are {some_of(names, 20)}."
+            )
     if settings.search == "approximate":
         import_extra("faiss", "ann", "--search approximate")
 

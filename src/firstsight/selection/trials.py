@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,8 +38,12 @@ class Spec(ABC):
     def fit(self, fold: TransformedFold) -> tuple[Head, dict[str, Any]]:
         """The classifier, and what run.json says of its fit."""
 
+    def for_share(self, share: float) -> Self:
+        """What stands for this candidate when there is only that share of the rows."""
+        return self
+
     def record(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(vars(self))
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,13 @@ def fixed_sample(count: int, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
+def rank_in_class(labels: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier ones have its label."""
+    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), int)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks
+
+
 def native_dtype(X: Any) -> type:
     """The smallest of the kernels' three number types that holds X without loss."""
     dtype = getattr(X, "dtype", None)

@@ -3,7 +3,7 @@ import { counted, find } from "../common.js";
 import { clearAlert, showAlert } from "./alerts.js";
 import { editClass, showLarge, viewer } from "./dialogs.js";
 import { area } from "./grid.js";
-import { ask, inTurn, refreshStatus, status } from "./server.js";
+import { ask, inTurn, isLastInTurn, refreshStatus, status } from "./server.js";
 import { showSidebar } from "./sidebar.js";
 import { views } from "./views.js";
 
@@ -87,6 +87,7 @@ async function save(from, photos, labelOf, how) {
 
 // After a change: the next screenful if this one is finished.
 async function carryOn() {
+  if (!isLastInTurn()) return;
   await update();
   if (view.name === "all") await view.grid.reload();
   else if (view.grid.ids.length && photosOf(view).every((photo) => photo.isDone)) await (view.name === "next" ? load("next") : view.again());

@@ -1,6 +1,6 @@
 // Any number of photos in one scrolling grid. Only those near the screen exist in the page.
 import { element } from "../common.js";
-import { area, GAP, Grid, tileSide } from "./grid.js";
+import { area, GAP, Grid, setTileSide, USUAL_SIDE } from "./grid.js";
 import { ask } from "./server.js";
 import { newTile } from "./tiles.js";
 
@@ -18,8 +18,10 @@ export class ContactSheet extends Grid {
   show() {
     const scrolled = this.#sheet.isConnected ? area.scrollTop : 0;
     area.replaceChildren(this.#sheet);
-    this.step = tileSide() + GAP;
-    this.columns = Math.max(1, Math.floor((this.#sheet.clientWidth - 16) / this.step));
+    const width = this.#sheet.clientWidth - 12;  // a scroll bar may be about to appear
+    this.columns = Math.max(1, Math.floor(width / (USUAL_SIDE + GAP)));
+    this.step = Math.floor(width / this.columns);
+    setTileSide(this.step - GAP);
     this.#sheet.style.height = `${Math.ceil(this.ids.length / this.columns) * this.step}px`;
     area.scrollTop = scrolled;
     area.onscroll = () => this.#fill();

@@ -3,8 +3,8 @@ import { find } from "../common.js";
 import { paintTile } from "./tiles.js";
 
 export const area = find("#photos");
-export const GAP = 6;
-export const tileSide = () => parseFloat(getComputedStyle(area).getPropertyValue("--tile"));
+export const GAP = 6, USUAL_SIDE = 124;
+export const setTileSide = (pixels) => area.style.setProperty("--tile", `${pixels}px`);
 
 export class Grid {
   ids = [];

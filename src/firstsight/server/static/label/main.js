@@ -37,7 +37,7 @@ onSubmit("#add-class", (text) => commands.addClasses(text.split(",").filter((nam
 find("#filter").onchange = ({ target }) => commands.open("all", target.value);
 area.onclick = onTile((id, { shiftKey }) => view.grid.click(id, shiftKey));
 area.ondblclick = onTile(commands.enlarge);
-onresize = () => view?.name === "all" && view.grid.show();
+onresize = () => view?.grid.show();
 
 area.addEventListener("paint", () => {
   const count = toConfirm().length, { current, selected } = view.grid;

@@ -1,12 +1,13 @@
 // A screenful of photos, in a box for each class.
 import { element } from "../common.js";
-import { area, GAP, Grid, tileSide } from "./grid.js";
+import { area, GAP, Grid, setTileSide, USUAL_SIDE } from "./grid.js";
 import { coloured, newTile, swatch } from "./tiles.js";
 
-// Headings and part-filled rows take about a third of the room.
+const LARGEST_SIDE = 204, SMALLEST_SIDE = 92;
+
 export function screenfulSize() {
-  const step = tileSide() + GAP, room = Math.floor((area.clientWidth - 46) / step) * Math.floor(area.clientHeight / step);
-  return Math.max(6, Math.min(96, Math.round(0.7 * room)));
+  const step = USUAL_SIDE + GAP, room = Math.floor((area.clientWidth - 46) / step) * Math.floor(area.clientHeight / step);
+  return Math.max(6, Math.min(96, Math.round(0.9 * room)));
 }
 
 export class Screenful extends Grid {
@@ -26,6 +27,11 @@ export class Screenful extends Grid {
     area.onscroll = null;
     area.replaceChildren(...this.boxes);
     area.scrollTop = 0;
+    // The pictures are as large as they can be with all of them in view.
+    for (let side = LARGEST_SIDE; side >= SMALLEST_SIDE; side -= 8) {
+      setTileSide(side);
+      if (area.scrollHeight <= area.clientHeight) break;
+    }
     this.paint();
   }
 

@@ -34,6 +34,8 @@ export async function ask(route, body) {
 // Jobs run in the order of the keys that asked for them, however fast those come.
 let queue = Promise.resolve(), waiting = 0;
 
+export const isLastInTurn = () => waiting === 1;
+
 export function inTurn(job) {
   waiting++;
   queue = queue.then(job).catch((error) => showAlert("failure", error.message, { Dismiss: null })).finally(() => waiting--);

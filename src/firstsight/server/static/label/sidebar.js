@@ -6,7 +6,7 @@ import { swatch } from "./tiles.js";
 const TRENDS = {
   rising: "More labels still help",
   level: "More labels no longer help much",
-  unclear: "Too few test photos to tell if more labels help",
+  unclear: "It is not yet clear if more labels help",
 };
 const figure = (value, rest) => [element("b", {}, value), ` ${rest}`];
 let drawnClasses = "";
@@ -24,7 +24,7 @@ function showProgress({ classes, photos, progress, skipped, unreadable, unreadab
 function showAccuracy(estimate) {
   find("#accuracy").replaceChildren(...estimate ? figure(percent(estimate.accuracy), `likely ${estimate.interval.map((end) => percent(end)).join(" to ")}`) : []);
   find("#trend").textContent = estimate
-    ? `On ${counted(estimate.count, "test photo")}. ${TRENDS[estimate.trend]}: half of them gave ${percent(estimate.accuracy_at_half)}.`
+    ? `On ${counted(estimate.count, "test photo")}. With half the labels it scored ${percent(estimate.accuracy_at_half)}. ${TRENDS[estimate.trend]}.`
     : "It is measured on random photos that you label with no guess shown. They come up as you go.";
 }
 

@@ -1,0 +1,81 @@
+"""Which images the report draws, and which it only names. The limits bound the page's size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from firstsight.data.labels import Labels
+from firstsight.evaluation.answers import Answers
+from firstsight.evaluation.audit import Audit, Suspect
+from firstsight.report.confusion import Confusion
+from firstsight.report.pictures import Picture, Thumbnails
+
+_PAIR_PICTURES, _MOST_IN_PAIR, _PAIR_NAMES = 160, 24, 2000
+_SUSPECTS = 24
+_GROUPS, _GROUP_SIZE, _GROUP_NAMES = 6, 4, 2000
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Each entry is a picture, the class that it was taken for, and the confidence in that."""
+
+    drawn: list[tuple[Picture, Any, float]]
+    named: list[tuple[Picture, Any, float]]
+    total: int
+
+
+@dataclass(frozen=True)
+class Groups:
+    drawn: list[list[Picture]]
+    named: list[list[str]]
+
+
+def pair_galleries(
+    confusion: Confusion, answers: Answers, classes: list[Any], thumbnails: Thumbnails
+) -> list[Gallery]:
+    """Every pair gets a first picture before any gets a second."""
+    sizes = [len(pair.places) for pair in confusion.pairs]
+    drawn, named = (
+        _shared_out(_PAIR_PICTURES, sizes, _MOST_IN_PAIR),
+        _shared_out(_PAIR_NAMES, sizes, 200),
+    )
+    galleries = []
+    for pair, pictures, names in zip(confusion.pairs, drawn, named, strict=True):
+        places = pair.places[:names]
+        found = thumbnails.of_examples(answers.rows[places].tolist(), pictures)
+        guesses = [classes[guess] for guess in answers.guesses[places]]
+        entries = list(zip(found, guesses, answers.confidence[places].tolist(), strict=True))
+        galleries.append(Gallery(entries[:pictures], entries[pictures:], len(pair.places)))
+    return galleries
+
+
+def suspect_gallery(suspects: list[Suspect], thumbnails: Thumbnails) -> Gallery:
+    found = thumbnails.of_examples([one.row for one in suspects], _SUSPECTS)
+    entries = [(p, one.predicted, one.confidence) for p, one in zip(found, suspects, strict=True)]
+    return Gallery(entries[:_SUSPECTS], entries[_SUSPECTS:], len(entries))
+
+
+def group_galleries(audit: Audit, labels: Labels, thumbnails: Thumbnails) -> dict[str, Groups]:
+    galleries = {}
+    for kind, groups in vars(audit).items():
+        drawn = [thumbnails.of_examples(_varied(rows, labels)) for rows in groups[:_GROUPS]]
+        named, room = [], _GROUP_NAMES
+        for rows in groups:
+            if room > 0:
+                named.append([one.name for one in thumbnails.of_examples(rows[:room], 0)])
+            room -= len(rows)
+        galleries[kind] = Groups(drawn, named)
+    return galleries
+
+
+def _shared_out(total: int, wanted: list[int], most: int) -> list[int]:
+    given = [0] * len(wanted)
+    for level in range(1, most + 1):
+        for place in [place for place, count in enumerate(wanted) if count >= level][:total]:
+            given[place], total = level, total - 1
+    return given
+
+
+def _varied(rows: list[int], labels: Labels) -> list[int]:
+    """A few of a group, with each of its labels and splits among them if possible."""
+    firsts = {(labels.values[row], labels.splits[row]): row for row in rows}
+    return list(dict.fromkeys([*firsts.values(), *rows]))[:_GROUP_SIZE]

@@ -1,0 +1,105 @@
+import json
+from pathlib import Path
+
+import numpy as np
+
+from firstsight.features.siglip import Siglip
+from firstsight.features.siglip_text import Captions
+from firstsight.labelling import blind_sample
+from firstsight.labelling.choosing import choose
+from firstsight.labelling.ledger import BLIND, PERSON, Change
+from firstsight.utils.arrays import unit_rows
+from tests.features import reference_vectors
+from tests.helpers import picture, save, shared
+
+
+def clusters(*sizes):
+    kinds = np.repeat(np.arange(len(sizes)), sizes)
+    noise = np.random.default_rng(0).normal(0, 0.03, (len(kinds), 16))
+    return np.float32(np.eye(16)[kinds] + noise), kinds
+
+
+def test_with_no_labels_each_kind_is_shown():
+    Z, kinds = clusters(300, 100, 30, 10)
+    rows = np.arange(len(Z))
+    assert set(kinds[choose(Z, rows, np.ones(len(Z)), rows[:0], 4)]) == {0, 1, 2, 3}
+
+
+def test_doubtful_photos_come_first_and_then_a_rare_kind_that_the_model_is_sure_of():
+    Z, kinds = clusters(4000, 4000, 8)
+    Z[:40] += np.float32(0.8) * np.eye(16, dtype="f")[1]
+    labelled, free = (
+        np.array([100, 101, 4100, 4101]),
+        np.setdiff1d(range(len(Z)), [100, 101, 4100, 4101]),
+    )
+    chosen = choose(Z, free, 1.0 * (free < 40), labelled, 10)
+    assert chosen[0] < 40
+    assert 2 in kinds[chosen]
+
+
+def test_a_large_group_is_no_likelier_to_be_drawn():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(1000), 10)
+    lots = blind_sample.lots([random.bytes(16).hex() for _ in groups], groups)
+    assert len(set(lots)) == 1000
+    assert 0.16 < np.mean(lots < 0.2) < 0.24
+
+
+def test_a_whole_pile_and_its_blind_sample(pile, open_bench):
+    bench, blind, guessed = open_bench(pile), set(), set()
+    reserved = set(np.flatnonzero(bench.standing().is_reserved).tolist())
+    while len((batch := bench.next_batch(24))[0]):
+        rows, is_blind = batch
+        (blind if is_blind else guessed).update(rows.tolist())
+        colours = (bench.pile.names[row].partition("-")[0] for row in rows)
+        source = BLIND if is_blind else PERSON
+        bench.ledger.apply([Change(r, c, "", source) for r, c in zip(rows, colours, strict=True)])
+    assert blind == reserved
+    assert 12 < len(blind) < 40
+    assert set(bench.guesses().rows) == guessed
+    assert (bench.estimate()["accuracy"], bench.estimate()["count"]) == (1, len(blind))
+
+
+def test_the_review_finds_a_wrong_label_and_conflicting_copies(photos, open_bench):
+    save(photos / "red/wrong.png", picture("blue", 99))
+    save(photos / "red/copy.png", picture("green", 1))
+    conflicts, suspects = (bench := open_bench(photos)).to_review()
+    assert [[bench.pile.names[row] for row in rows] for rows in conflicts] == [
+        ["green/green1.png", "red/copy.png"]
+    ]
+    assert [(bench.pile.names[row], guess) for row, guess, _ in suspects] == [
+        ("red/wrong.png", "blue")
+    ]
+
+
+def test_suggest(pile, command):
+    def suggested():
+        output = command("suggest", pile, "-n", 6, "--json", "--features", "pixels")[1]
+        return {Path(row["path"]).name: row for row in map(json.loads, output.splitlines())}
+
+    (pile / "empty.png").touch()
+    first = suggested()
+    assert {name.partition("-")[0] for name in first} == {"red", "green", "blue"}
+    assert {(row["label"], row["confidence"]) for row in first.values()} == {(None, None)}
+    table = "file,class\n" + "".join(f"{name},{name.partition('-')[0]}\n" for name in first)
+    (pile / "labels.csv").write_text(table)
+    second = suggested()
+    assert len(second.keys() - first.keys()) == 6
+    assert all(name.startswith(row["label"]) for name, row in second.items())
+    assert (pile / "labels.csv").read_text() == table
+
+
+def test_captions_match_transformers(backbone):
+    ours = Captions(Siglip.named("siglip-base", 224, "int8"))(reference_vectors.CAPTIONS)
+    theirs = unit_rows(np.load(reference_vectors.CAPTIONS_FILE))
+    assert (ours * theirs).sum(axis=1).min() > 0.995
+
+
+def test_names_give_first_guesses_and_a_phrase_searches(backbone, open_bench, tmp_path):
+    for kind in ("glass", "cardboard"):
+        for number, photo in enumerate(sorted(shared(f"trashnet-mini/{kind}").iterdir())[:4]):
+            (tmp_path / f"{kind}-{number}.jpg").symlink_to(photo)
+    bench = open_bench(tmp_path, features="siglip-base", size=None)
+    for name in ("glass", "cardboard"):
+        bench.ledger.add_class(name)
+    assert all(photo["name"].startswith(photo["guess"]) for photo in bench.describe(range(8)))
+    assert bench.pile.names[bench.matching("a brown box", 1)[0]].startswith("cardboard")

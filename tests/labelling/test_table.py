@@ -1,0 +1,128 @@
+import csv
+
+import pytest
+
+from firstsight import FirstsightError
+from firstsight.data.dataset import Layout
+from firstsight.data.reading import read
+from firstsight.labelling.ledger import BLIND, Change
+from tests.helpers import picture, save
+
+
+def give(bench, name, label, was="", **options):
+    return bench.ledger.apply([Change(bench.pile.row_of[name], label, was, **options)])
+
+
+def as_train_reads(data):
+    found = read(data, Layout())
+    return dict(zip(found.names, found.labels.values, strict=True))
+
+
+@pytest.mark.parametrize("label", ["=1+1", "007", 'a, "b"; c', "NA", "猫", "'=x", "-1"])
+def test_any_label_comes_back_as_it_was_typed(pile, open_bench, label):
+    give(open_bench(pile), "red-1.png", label)
+    assert open_bench(pile).ledger.classes == [label]
+    assert as_train_reads(pile) == as_train_reads(pile / "labels.csv") == {"red-1.png": label}
+    assert ",=" not in (pile / "labels.csv").read_text()
+
+
+def test_class_folders_are_written_out_and_can_be_corrected(photos, open_bench):
+    save(photos / "unsorted/new.png")
+    before = {path: path.read_bytes() for path in photos.rglob("*.png")}
+    give(bench := open_bench(photos), "red/red0.png", "Blue", was="red")
+    assert bench.ledger.classes == ["blue", "green", "red"]
+    labels = as_train_reads(photos)
+    assert (len(labels), labels["red/red0.png"], labels["red/red1.png"]) == (24, "blue", "red")
+    with (photos / "labels.csv").open() as file:
+        sources = [row["labelled_by"] for row in csv.DictReader(file)]
+    assert sorted(sources) == ["folder"] * 23 + ["person"]
+    assert {path: path.read_bytes() for path in photos.rglob("*.png")} == before
+
+
+def test_a_table_from_elsewhere_keeps_its_columns(pile, open_bench, tmp_path):
+    original = "My photos\nFile;Depth;Class\nred-1;-3.5;red\nblue-1;2;blue\ngone.png;1;red\n"
+    (table := tmp_path / "mine.csv").write_text(original)
+    give(open_bench(pile, table), "green-1.png", "green", source=BLIND)
+    with table.open() as file:
+        rows = [
+            (r["File"], r["Depth"], r["Class"], r["split"])
+            for r in csv.DictReader(file, delimiter=";")
+        ]
+    assert rows == [
+        ("red-1", "-3.5", "red", ""),
+        ("blue-1", "2", "blue", ""),
+        ("gone.png", "1", "red", ""),
+        ("pile/green-1.png", "", "green", "test"),
+    ]
+    assert as_train_reads(table)["pile/green-1.png"] == "green"
+    assert (tmp_path / "mine.csv.bak").read_text() == original
+
+
+def test_a_table_in_another_folder_finds_its_photos(pile, open_bench, tmp_path):
+    give(open_bench(pile, table := tmp_path / "notes/labels.tsv"), "red-1.png", "red")
+    assert read(table, Layout()).items[0].samefile(pile / "red-1.png")
+    assert open_bench(pile, table).ledger.sizes() == {"red": 1}
+
+
+def test_photos_that_are_renamed_or_swapped_keep_their_labels(pile, open_bench):
+    bench = open_bench(pile)
+    for name in ("red-1.png", "blue-1.png"):
+        give(bench, name, name[:-6])
+    (pile / "red-1.png").rename(pile / "moved.png")
+    (pile / "blue-1.png").rename(pile / "red-1.png")
+    expected = {"moved.png": "red", "red-1.png": "blue"}
+    entries = open_bench(pile).ledger.table.entries
+    assert (
+        {name: entry.label for name, entry in entries.items()} == as_train_reads(pile) == expected
+    )
+
+
+def test_a_second_labeller_overwrites_nothing(pile, open_bench):
+    one, other = open_bench(pile), open_bench(pile)
+    first = give(one, "red-1.png", "red")
+    assert give(other, "red-1.png", "blue").conflicts == [other.pile.row_of["red-1.png"]]
+    give(other, "blue-1.png", "blue")
+    assert as_train_reads(pile) == {"red-1.png": "red", "blue-1.png": "blue"}
+    give(other, "red-1.png", "pink", was="red")
+    assert one.ledger.undo(first.undo).conflicts
+    assert as_train_reads(pile)["red-1.png"] == "pink"
+
+
+def test_a_stale_copy_saved_over_the_table_can_be_undone(pile, open_bench):
+    give(bench := open_bench(pile), "red-1.png", "red")
+    stale = (pile / "labels.csv").read_bytes()
+    give(bench, "blue-1.png", "blue")
+    (pile / "labels.csv").write_bytes(stale)
+    bench.ledger.refresh()
+    bench.ledger.undo(bench.ledger.outside_edit.undo)
+    assert len(as_train_reads(pile)) == 2
+
+
+def test_a_table_that_cannot_be_read_is_not_replaced(pile, open_bench):
+    bench = open_bench(pile)
+    (pile / "labels.csv").write_bytes(content := "image,label\nred-1.png,rôt".encode("latin1"))
+    with pytest.raises(FirstsightError, match="UTF-8"):
+        give(bench, "blue-1.png", "blue")
+    assert (pile / "labels.csv").read_bytes() == content
+
+
+def test_classes_are_renamed_merged_and_removed(photos, open_bench):
+    ledger = open_bench(photos).ledger
+    ledger.rename("blue", "sky")
+    assert ledger.classes == ["sky", "green", "red"]
+    merge = ledger.rename("green", "SKY")
+    assert (ledger.classes, ledger.sizes()["sky"]) == (["sky", "red"], 16)
+    ledger.undo(merge.undo)
+    ledger.rename("red", "")
+    assert open_bench(photos).ledger.sizes() == {"sky": 8, "green": 8}
+
+
+def test_near_copies_follow_a_label_if_asked_and_a_test_split_always(pile, open_bench):
+    for colour in ("red", "blue"):
+        save(pile / f"{colour}-copy.png", picture(colour, 1))
+    bench = open_bench(pile)
+    bench.ledger.apply([Change(bench.pile.row_of["red-1.png"], "red", "")], with_near_copies=True)
+    give(bench, "blue-1.png", "blue", source=BLIND)
+    assert bench.ledger.sizes() == {"red": 2, "blue": 1}
+    give(bench, "blue-copy.png", "blue")
+    assert bench.ledger.table.entry("blue-copy.png").split == "test"
