@@ -24,8 +24,8 @@ def rare(count, seed=0):
 
 
 def test_a_recall_target_holds_on_new_rows_after_saving(tmp_path):
-    plain = firstsight.train(rare(2000), **SOFTMAX)
-    run = firstsight.train(rare(2000), min_recall="crack=0.9", output=tmp_path, **SOFTMAX)
+    plain = firstsight.train(rare(8000), **SOFTMAX)
+    run = firstsight.train(rare(8000), min_recall="crack=0.9", output=tmp_path, **SOFTMAX)
     before, after = (
         firstsight.evaluate(model, rare(20_000, 1)).per_class["crack"]
         for model in (plain, tmp_path)

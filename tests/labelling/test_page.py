@@ -64,7 +64,7 @@ def test_from_a_pile_to_a_report_by_keys(pile, page, tmp_path):
         names = names_on(page, not_with=names[0])
         assert len(saved(pile)) == 24  # guesses are on the screen, and not in the table
         press(page, " ", "Enter")
-        expect(page.locator(".group h3")).to_contain_text("Picked out")
+        expect(page.locator("#photos")).to_contain_text("Picked out")
         assert saved(pile).keys() & names == set(names[1:])
         assert saved(pile)[names[1]]["labelled_by"] == "person (confirmed a guess)"
         page.keyboard.type(names[0][:3] + "\n")

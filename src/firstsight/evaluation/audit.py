@@ -53,6 +53,14 @@ def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
             f"split, such as {example(leaks[0], labels.splits)}. They may flatter the accuracy."
         )
         warn("leak", message, KEEP_OUT, CRITICAL, images.names[np.concatenate(leaks)])
+    found = _members(images.relations.related) if labels.groups.any() and not leaks else []
+    apart = [rows for rows in found if len(set(labels.splits[rows])) > 1]
+    if (count := sum(map(len, apart))) > len(groups) / 10:
+        message = (
+            f"The given groups part {count:,} images that look related, such as "
+            f"{example(apart[0], labels.splits)}."
+        )
+        warn("narrow-groups", message, "If they are, the accuracy is too high: give wider groups.")
     if conflicts := [rows for rows in copies if len(set(labels.values[rows])) > 1]:
         message = (
             f"Pictures whose copies have different labels: {len(conflicts):,}, such as "

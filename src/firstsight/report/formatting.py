@@ -75,7 +75,7 @@ def why_chosen(record: Record) -> str:
     leader = max(record["trials"], key=lambda trial: trial["accuracy"])
     if len(record["trials"]) == 1:
         return "It was the only candidate."
-    if leader["accuracy"] <= best["accuracy"]:
+    if leader["accuracy"] < best["accuracy"] + 0.0005:
         return "No other candidate was more accurate on the held-out images."
     if "members" in best:
         merit = "An average depends less on luck."
@@ -84,7 +84,8 @@ def why_chosen(record: Record) -> str:
     else:
         merit = "This one's confidence is closer to the truth."
     lead, name = 100 * (leader["accuracy"] - best["accuracy"]), NAMES[kind_of(leader)]
-    return f"The best {name} was {lead:.1f} points ahead, which could be chance. {merit}"
+    which = "Another" if kind_of(leader) == kind_of(best) else "The best"
+    return f"{which} {name} was {lead:.1f} points ahead, which could be chance. {merit}"
 
 
 def target_in_words(target: Record) -> str:

@@ -1,5 +1,6 @@
 """Which images the report draws, and which it only names. The limits bound the page's size."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from firstsight.evaluation.audit import Audit, Suspect
 from firstsight.report.confusion import Confusion
 from firstsight.report.pictures import Picture, Thumbnails
 
-_PAIR_PICTURES, _MOST_IN_PAIR, _PAIR_NAMES = 160, 24, 2000
+_PAIR_PICTURES, _MOST_IN_PAIR, _PAIR_NAMES = 180, 24, 2000
 _SUSPECTS = 24
 _GROUPS, _GROUP_SIZE, _GROUP_NAMES = 6, 4, 2000
 
@@ -32,7 +33,6 @@ class Groups:
 def pair_galleries(
     confusion: Confusion, answers: Answers, classes: list[Any], thumbnails: Thumbnails
 ) -> list[Gallery]:
-    """Every pair gets a first picture before any gets a second."""
     sizes = [len(pair.places) for pair in confusion.pairs]
     drawn, named = (
         _shared_out(_PAIR_PICTURES, sizes, _MOST_IN_PAIR),
@@ -68,11 +68,14 @@ def group_galleries(audit: Audit, labels: Labels, thumbnails: Thumbnails) -> dic
 
 
 def _shared_out(total: int, wanted: list[int], most: int) -> list[int]:
-    given = [0] * len(wanted)
-    for level in range(1, most + 1):
-        for place in [place for place, count in enumerate(wanted) if count >= level][:total]:
-            given[place], total = level, total - 1
-    return given
+    """Each gets one while there are any, and the rest go in proportion to what is wanted."""
+    claims = [
+        (level > 1, level / count, place)
+        for place, count in enumerate(wanted)
+        for level in range(1, min(count, most) + 1)
+    ]
+    given = Counter(place for _, _, place in sorted(claims)[:total])
+    return [given[place] for place in range(len(wanted))]
 
 
 def _varied(rows: list[int], labels: Labels) -> list[int]:

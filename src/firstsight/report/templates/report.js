@@ -1,7 +1,7 @@
 // A cell of the matrix opens its pair's photos, and printing opens everything.
 addEventListener("click", ({ target }) => {
-  const pair = target.hash && document.querySelector(target.hash);
-  if (pair) pair.open = true;
+  let details = target.hash && document.querySelector(target.hash);
+  for (; details; details = details.parentElement.closest("details")) details.open = true;
 });
 let closed = [];
 addEventListener("beforeprint", () => {

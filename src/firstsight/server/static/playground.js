@@ -66,7 +66,7 @@ function showLimits({ k }) {
 // One request at a time. Changes made meanwhile go out together in the next.
 async function refresh() {
   const chosen = settings();
-  for (const output of form.querySelectorAll("output")) output.value = chosen[output.id];
+  for (const output of form.querySelectorAll("output")) output.value = chosen[output.dataset.setting];
   for (const group of form.querySelectorAll("[data-for]")) group.hidden = !group.dataset.for.includes(chosen.classifier);
   showLimits(chosen);
   draw();
