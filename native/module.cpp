@@ -32,25 +32,30 @@ Matrix as_matrix(const Rows& rows) {
 // Packed rows, and for floats the grid and the originals that settle the order.
 class Index {
 public:
-    Index(const std::string& set, Metric metric, const Rows& rows, std::optional<Array<const double, 1>> centre,
-          double step)
-        : originals_(rows),
-          panels_(choose(instruction_set(set), metric, centre.has_value()), rows.shape(0), rows.shape(1)) {
+    Index(const std::string& set, Metric metric, const Rows& rows, Array<const int64_t, 1> order,
+          std::optional<Array<const double, 1>> centre, double step, bool in_bytes)
+        : originals_(rows), order_(order.data(), order.data() + order.size()),
+          panels_(choose(instruction_set(set), metric, in_bytes), rows.shape(0), rows.shape(1)) {
         require(rows.shape(1) > 0, "rows need at least one feature");
+        require(order.size() == rows.shape(0) && all_below(order, order.size()), "the order does not fit the rows");
+        require(centre || (in_bytes && metric != Metric::cosine), "words and cosines need a grid");
         if (!centre) return;
         require(centre->size() == rows.shape(1) && step > 0, "the grid does not fit the rows");
-        grid_ = Grid{metric, {centre->data(), centre->data() + centre->size()}, step};
+        grid_ = Grid{metric, {centre->data(), centre->data() + centre->size()}, step, in_bytes};
         scales_.resize(rows.shape(0));
     }
 
-    void store(size_t first_row, const Rows& block) {
+    // `block` holds the rows that belong at the places from `first`.
+    void store(size_t first, const Rows& block) {
         const Matrix rows = checked(block);
-        require(first_row <= panels_.rows && rows.rows <= panels_.rows - first_row, "rows out of range");
+        require(first <= panels_.rows && rows.rows <= panels_.rows - first, "rows out of range");
         nb::gil_scoped_release release;
-        if (!grid_) return panels_.store(first_row, rows.data, rows.rows);
+        if (!grid_) return panels_.store(first, rows.data, rows.rows);
         std::vector<int16_t> codes(rows.rows * rows.columns);
-        grid_->snap(rows, codes.data(), scales_.data() + first_row);
-        panels_.store(first_row, codes.data(), rows.rows);
+        std::vector<double> scales(rows.rows);
+        grid_->snap(rows, codes.data(), scales.data());
+        panels_.store(first, codes.data(), rows.rows);
+        for (size_t i = 0; i < rows.rows; ++i) scales_[order_[first + i]] = scales[i];
     }
 
     void scan(const Rows& block, size_t first_row, size_t last_row, Array<double, 2> distances,
@@ -70,7 +75,7 @@ public:
         const Heaps heaps{distances.data(), nearest.data(), queries.rows, k};
         if (!grid_) {
             nb::gil_scoped_release release;
-            Best best(heaps, groups, nullptr);
+            Best best(heaps, groups, nullptr, order_.data());
             return panels_.scan(first_row, last_row, queries.data, queries.rows, best);
         }
         std::vector<int16_t> codes(queries.rows * queries.columns);
@@ -78,14 +83,13 @@ public:
         const ExactDistances exact{*grid_, as_matrix(originals_), queries, scales_.data(), scales.data()};
         nb::gil_scoped_release release;
         grid_->snap(queries, codes.data(), scales.data());
-        Best best(heaps, groups, &exact);
+        Best best(heaps, groups, &exact, order_.data());
         panels_.scan(first_row, last_row, codes.data(), queries.rows, best);
     }
 
 private:
-    static const Kernel& choose(const InstructionSet& set, Metric metric, bool words) {
-        if (words) return metric == Metric::l1 ? set.word_l1 : set.word_l2;
-        require(metric != Metric::cosine, "cosine needs a grid");
+    static const Kernel& choose(const InstructionSet& set, Metric metric, bool in_bytes) {
+        if (!in_bytes) return metric == Metric::l1 ? set.word_l1 : set.word_l2;
         return metric == Metric::l1 ? set.byte_l1 : set.byte_l2;
     }
 
@@ -97,6 +101,7 @@ private:
     }
 
     Rows originals_;
+    std::vector<int64_t> order_;
     Panels panels_;
     std::optional<Grid> grid_;
     std::vector<double> scales_;
@@ -170,8 +175,10 @@ NB_MODULE(_native, module) {
     nb::enum_<Metric>(module, "Metric").value("l1", Metric::l1).value("l2", Metric::l2).value("cosine", Metric::cosine);
     // noconvert: a silent copy of a large input, or of an output, would be a fault.
     nb::class_<Index>(module, "Index")
-        .def(nb::init<const std::string&, Metric, const Rows&, std::optional<Array<const double, 1>>, double>(),
-             "instruction_set"_a, "metric"_a, "rows"_a.noconvert(), "centre"_a = nb::none(), "step"_a = 1.0)
+        .def(nb::init<const std::string&, Metric, const Rows&, Array<const int64_t, 1>,
+                      std::optional<Array<const double, 1>>, double, bool>(),
+             "instruction_set"_a, "metric"_a, "rows"_a.noconvert(), "order"_a, "centre"_a = nb::none(), "step"_a = 1.0,
+             "in_bytes"_a = true)
         .def("store", &Index::store, "first_row"_a, "block"_a)
         .def("scan", &Index::scan, "queries"_a, "first_row"_a, "last_row"_a, "distances"_a.noconvert(),
              "nearest"_a.noconvert(), "row_groups"_a.none(), "query_groups"_a.none());

@@ -23,15 +23,16 @@ struct Groups {
 
 class Best {
 public:
-    // Without `exact`, code distances are the true ones.
-    Best(Heaps heaps, Groups groups, const ExactDistances* exact)
-        : heaps_(heaps), groups_(groups), exact_(exact), bounds_(heaps.queries) {
+    // Without `exact`, code distances are the true ones. `order` gives the row at each packed place.
+    Best(Heaps heaps, Groups groups, const ExactDistances* exact, const int64_t* order = nullptr)
+        : heaps_(heaps), groups_(groups), exact_(exact), order_(order), bounds_(heaps.queries) {
         for (size_t query = 0; query < heaps.queries; ++query) update_bound(query);
     }
 
     const double* bounds() const { return bounds_.data(); }
 
-    void offer(size_t query, size_t row, double code_distance) {
+    void offer(size_t query, size_t place, double code_distance) {
+        const size_t row = order_ ? order_[place] : place;
         if (groups_.of_rows && groups_.of_rows[row] == groups_.of_queries[query]) return;
         const double distance = exact_ ? exact_->between(query, row) : code_distance;
         const auto candidate = static_cast<int64_t>(row);
@@ -67,6 +68,7 @@ private:
     Heaps heaps_;
     Groups groups_;
     const ExactDistances* exact_;
+    const int64_t* order_;
     std::vector<double> bounds_;
 };
 

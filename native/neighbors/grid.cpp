@@ -25,22 +25,25 @@ double length(const Number* x, size_t count) {
 
 }  // namespace
 
-void Grid::snap(const Matrix& rows, int16_t* codes, double* scales) const {
+void Grid::snap(const Matrix& rows, void* codes, double* scales) const {
     const size_t dimensions = rows.columns;
     std::vector<double> offset(dimensions);
-    for (size_t row = 0; row < rows.rows; ++row, codes += dimensions) {
+    for (size_t row = 0; row < rows.rows; ++row) {
         rows.with_row(row, [&](const auto* x) {
             const double size = metric == Metric::cosine ? length(x, dimensions) : 1;
             const double scale = scales[row] = size > 0 ? 1 / size : 0;
             for (size_t i = 0; i < dimensions; ++i) offset[i] = x[i] * scale - centre[i];
         });
-        const double radius = metric == Metric::l1 ? 0 : length(offset.data(), dimensions);
+        const double radius = metric == Metric::l1 || in_bytes ? 0 : length(offset.data(), dimensions);
         const double factor = 1 / std::max(step, radius / reach);
-        for (size_t i = 0; i < dimensions; ++i) {
-            const double inside = std::min(reach, std::max(-reach, offset[i] * factor));
-            // Truncating a positive number rounds down, and needs no call into the C library.
-            codes[i] = static_cast<int16_t>(static_cast<int32_t>(inside + 32768.5) - 32768);
-        }
+        const auto write = [&](auto* own, double limit, int32_t middle) {
+            for (size_t i = 0; i < dimensions; ++i) {
+                const double inside = std::min(limit, std::max(-limit, offset[i] * factor));
+                // Truncating a positive number rounds down, and needs no call into the C library.
+                own[row * dimensions + i] = static_cast<int32_t>(inside + 32768.5) - 32768 + middle;
+            }
+        };
+        in_bytes ? write(static_cast<uint8_t*>(codes), 127, 128) : write(static_cast<int16_t*>(codes), reach, 0);
     }
 }
 

@@ -1,8 +1,9 @@
-// Floats are screened as 16-bit codes, and only the survivors are measured in float64.
+// Floats are screened as 16-bit or 8-bit codes, and only the survivors are measured in float64.
 //
 // A row x has the code round(P((x - centre) / step)). P projects onto a convex set: the ball of
-// radius `reach` for L2, and the cube of that half-width for L1. In its own norm, P brings no two
-// points farther apart, and rounding moves each coordinate by at most 1/2. So in D dimensions
+// radius `reach` for L2, and the cube of that half-width for L1. For bytes it is a smaller cube.
+// In its own norm, P brings no two points farther apart, and rounding moves each coordinate by at
+// most 1/2. So in D dimensions
 //
 //     |code(q) - code(x)|  <=  |q - x| / step + slack,     slack = sqrt(D) for L2, D for L1.
 //
@@ -26,9 +27,10 @@ struct Grid {
     Metric metric;
     std::vector<double> centre;
     double step;
+    bool in_bytes = false;  // from 1 to 255, in place of signed words
 
     // Writes each row's codes, and the factor that gives it unit length (1 unless cosine).
-    void snap(const Matrix& rows, int16_t* codes, double* scales) const;
+    void snap(const Matrix& rows, void* codes, double* scales) const;
     // The largest code distance of a row at most `distance` away. Both are squared for L2.
     double code_bound(double distance) const;
 };

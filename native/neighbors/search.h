@@ -15,6 +15,8 @@ namespace firstsight {
 
 class Best;
 
+constexpr size_t most_checkpoints = 8;
+
 struct Scan {
     const void* panels;
     const double* row_terms;
@@ -25,13 +27,16 @@ struct Scan {
     double* query_terms;
     const double* bounds;  // for each query; `best` lowers them as it is offered rows
     Best* best;
+    const float* partial_row_terms;  // the terms up to each checkpoint
+    double* partial_query_terms;     // room for (query_count, most_checkpoints)
+    float* limits;                   // likewise
 };
 
 struct Kernel {
     size_t panel_rows;  // rows that one tile covers
     size_t group;       // dimensions that a lane takes at one step
     size_t code_bytes;
-    void (*pack)(const void* codes, size_t row, size_t dimensions, void* panels, double* row_terms);
+    void (*pack)(const void* codes, size_t row, size_t dimensions, void* panels, double* row_terms, float* partial_terms);
     void (*scan)(const Scan&);
 };
 
@@ -51,6 +56,7 @@ public:
 private:
     Aligned panels_;
     std::vector<double> row_terms_;
+    std::vector<float> partial_terms_;  // with room for lanes of 64 bits
 };
 
 void offer(Best&, size_t query, size_t row, double code_distance);

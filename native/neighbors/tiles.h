@@ -1,5 +1,8 @@
 // The packing and scanning loops, written once. An instruction set supplies a `Step`: how to load
 // rows, broadcast a query, and add one group of dimensions to a vector of sums.
+//
+// A distance only grows with more dimensions. So at a few checkpoints a tile looks at its partial
+// distances, and is abandoned if all of them are already past their queries' bounds.
 #pragma once
 
 #include <cstring>
@@ -31,6 +34,12 @@ struct Shape {
 constexpr size_t dimensions_in_31_bits = 32768;  // 32768 * 255^2 < 2^31
 constexpr size_t cached_panel_bytes = 192 * 1024;
 
+// At least 32 steps apart, or looking would cost more than it saves.
+constexpr size_t checkpoint_stride(size_t dimensions, size_t group) {
+    const size_t even = round_up(round_up(dimensions, most_checkpoints) / most_checkpoints, group);
+    return even < 32 * group ? 32 * group : even;
+}
+
 template <class Word>
 Word read(const void* from) {
     Word word;
@@ -48,8 +57,20 @@ double own_term(const typename Step::Code* codes, size_t dimensions, int shift) 
     return static_cast<double>(total);
 }
 
+// Calls `use(checkpoint, term)` with the own term of the dimensions up to each checkpoint.
+template <class Step, class Use>
+double own_terms(const typename Step::Code* codes, size_t dimensions, int shift, Use use) {
+    const size_t stride = checkpoint_stride(dimensions, Step::group);
+    double total = 0;
+    for (size_t start = 0; start < dimensions; start += stride) {
+        total += own_term<Step>(codes + start, least(stride, dimensions - start), shift);
+        use(start / stride, total);
+    }
+    return total;
+}
+
 template <class Step>
-void pack(const void* source, size_t row, size_t dimensions, void* panels, double* row_terms) {
+void pack(const void* source, size_t row, size_t dimensions, void* panels, double* row_terms, float* partial_terms) {
     using Code = typename Step::Code;
     constexpr size_t rows = Step::panel_rows, group = Step::group;
     const auto* codes = static_cast<const Code*>(source);
@@ -59,34 +80,70 @@ void pack(const void* source, size_t row, size_t dimensions, void* panels, doubl
     for (; i + group <= dimensions; i += group)
         std::memcpy(lane + i * rows, codes + i, group * sizeof(Code));
     if (i < dimensions) std::memcpy(lane + i * rows, codes + i, (dimensions - i) * sizeof(Code));
-    row_terms[row] = own_term<Step>(codes, dimensions, Step::query_shift);
+    constexpr size_t slots = sizeof(typename Step::Lane) / 4;
+    float* own = partial_terms + ((row - row % rows) * most_checkpoints + row % rows) * slots;
+    row_terms[row] = own_terms<Step>(codes, dimensions, Step::query_shift,
+                                     [&](size_t checkpoint, double term) { own[checkpoint * rows * slots] = term; });
 }
 
-// Not inlined, so that the compiler has every register for the sums.
+struct Checkpoints {
+    size_t stride;
+    const float* row_terms;  // (checkpoints, the tile's sums as 32-bit slots); infinite where there is no row
+    const float* limits;     // (queries, checkpoints): the bound, less the query's own term
+};
+
 template <class Step, size_t queries>
-[[gnu::noinline]] void sum_tile(const typename Step::Code* panel, const typename Step::Query* query,
-                                size_t stride, size_t dimensions, typename Step::Lane* out) {
+[[gnu::always_inline]] inline bool any_within(const typename Step::Sum* sums, const Checkpoints& at, size_t checkpoint) {
+    constexpr size_t bytes = sizeof(typename Step::Sum), slots = bytes / 4;
+    constexpr float factor = Step::sums == Sums::differences ? 1 : -2;
+    typedef int32_t Whole __attribute__((vector_size(bytes)));
+    typedef float Real __attribute__((vector_size(bytes)));
+    Whole within = {};  // a sign bit is set where a partial distance is under its limit
+#pragma GCC unroll 8
+    for (size_t q = 0; q < queries; ++q)
+#pragma GCC unroll 8
+        for (size_t v = 0; v < Step::vectors; ++v) {
+            const auto sum = sums[q * Step::vectors + v];
+            const Real terms = read<Real>(at.row_terms + (checkpoint * Step::vectors + v) * slots);
+            const Real partial = __builtin_convertvector(read<Whole>(&sum), Real) * factor + terms;
+            within |= Whole(partial - at.limits[q * most_checkpoints + checkpoint]);
+        }
+    uint64_t words[(slots + 1) / 2] = {}, signs = 0;
+    std::memcpy(words, &within, bytes);
+#pragma GCC unroll 8
+    for (const uint64_t word : words) signs |= word;
+    return signs & 0x8000000080000000;
+}
+
+// False if the tile was abandoned. Not inlined, so that the compiler has every register for the sums.
+template <class Step, size_t queries>
+[[gnu::noinline]] bool sum_tile(const typename Step::Code* panel, const typename Step::Query* query, size_t stride,
+                                size_t dimensions, const Checkpoints* checkpoints, typename Step::Lane* out) {
     constexpr size_t vectors = Step::vectors;
     typename Step::Sum sums[round_up(queries, Step::queries_in_step) * vectors] = {};
-    for (size_t i = 0; i < dimensions; i += Step::group) {
-        decltype(Step::load(panel)) rows[Step::vectors];
+    for (size_t i = 0, checkpoint = 0; i < dimensions; ++checkpoint) {
+        const size_t end = checkpoints ? least(i + checkpoints->stride, dimensions) : dimensions;
+        for (; i < end; i += Step::group) {
+            decltype(Step::load(panel)) rows[Step::vectors];
 #pragma GCC unroll 8
-        for (size_t v = 0; v < Step::vectors; ++v)
-            rows[v] = Step::load(panel + i * Step::panel_rows + v * Step::lanes * Step::group);
+            for (size_t v = 0; v < Step::vectors; ++v)
+                rows[v] = Step::load(panel + i * Step::panel_rows + v * Step::lanes * Step::group);
 #pragma GCC unroll 8
-        for (size_t q = 0; q < queries; q += Step::queries_in_step) {
-            const auto* own = query + q * stride + i;
-            if constexpr (Step::queries_in_step == 1) {
-                const auto spread = Step::broadcast(own);
+            for (size_t q = 0; q < queries; q += Step::queries_in_step) {
+                const auto* own = query + q * stride + i;
+                if constexpr (Step::queries_in_step == 1) {
+                    const auto spread = Step::broadcast(own);
 #pragma GCC unroll 8
-                for (size_t v = 0; v < vectors; ++v) Step::add(sums[q * vectors + v], rows[v], spread);
-            } else {
-                const auto pair = Step::broadcast(own, q + 1 < queries ? own + stride : own);
+                    for (size_t v = 0; v < vectors; ++v) Step::add(sums[q * vectors + v], rows[v], spread);
+                } else {
+                    const auto pair = Step::broadcast(own, q + 1 < queries ? own + stride : own);
 #pragma GCC unroll 8
-                for (size_t v = 0; v < vectors; ++v)
-                    Step::add(sums[q * vectors + v], sums[(q + 1) * vectors + v], rows[v], pair);
+                    for (size_t v = 0; v < vectors; ++v)
+                        Step::add(sums[q * vectors + v], sums[(q + 1) * vectors + v], rows[v], pair);
+                }
             }
         }
+        if (checkpoints && !any_within<Step, queries>(sums, *checkpoints, checkpoint)) return false;
     }
     if constexpr (Step::queries_in_step == 2)
 #pragma GCC unroll 32
@@ -97,6 +154,15 @@ template <class Step, size_t queries>
         const auto sum = sums[s];
         std::memcpy(out + s * Step::lanes, &sum, sizeof sum);
     }
+    return true;
+}
+
+// Checkpoints are in float32, so a limit leaves room for its rounding of numbers up to 2^33.
+template <class Step>
+void set_limits(const Scan& scan, size_t query) {
+    const double bound = scan.bounds[query] * (1 + 1e-6) + (Step::sums == Sums::differences ? 4 : 8192);
+    for (size_t at = query * most_checkpoints; at < (query + 1) * most_checkpoints; ++at)
+        scan.limits[at] = bound < 1e30 ? bound - scan.partial_query_terms[at] : 1e30;
 }
 
 template <class Step, size_t queries>
@@ -107,19 +173,23 @@ void scan_tile(const Scan& scan, size_t first_query, size_t first_row) {
     const auto* panel = static_cast<const typename Step::Code*>(scan.panels) + first_row * padded;
     const auto* query = static_cast<typename Step::Query*>(scan.query_scratch) + first_query * padded;
 
+    constexpr size_t slots = sizeof(typename Step::Lane) / 4;
+    const Checkpoints checkpoints{checkpoint_stride(scan.dimensions, Step::group),
+                                  scan.partial_row_terms + first_row * most_checkpoints * slots,
+                                  scan.limits + first_query * most_checkpoints};
+    const bool can_abandon = padded <= dimensions_in_31_bits && Step::queries_in_step == 1;
+
     double distances[queries][rows];  // whole numbers, exact below 2^53
-    for (size_t q = 0; q < queries; ++q)
-#pragma omp simd
-        for (size_t r = 0; r < rows; ++r)
-            distances[q][r] = scan.query_terms[first_query + q] + scan.row_terms[first_row + r];
     for (size_t start = 0; start < padded; start += dimensions_in_31_bits) {
         typename Step::Lane sums[queries * rows];
-        sum_tile<Step, queries>(panel + start * rows, query + start, padded,
-                                least(dimensions_in_31_bits, padded - start), sums);
+        if (!sum_tile<Step, queries>(panel + start * rows, query + start, padded, least(dimensions_in_31_bits, padded - start),
+                                     can_abandon ? &checkpoints : nullptr, sums))
+            return;
         for (size_t q = 0; q < queries; ++q)
 #pragma omp simd
             for (size_t r = 0; r < rows; ++r)
-                distances[q][r] += factor * static_cast<int32_t>(sums[q * rows + r]);
+                distances[q][r] = factor * static_cast<int32_t>(sums[q * rows + r]) +
+                                  (start ? distances[q][r] : scan.query_terms[first_query + q] + scan.row_terms[first_row + r]);
     }
     for (size_t q = 0; q < queries; ++q) {
         const double& bound = scan.bounds[first_query + q];
@@ -130,6 +200,7 @@ void scan_tile(const Scan& scan, size_t first_query, size_t first_row) {
         for (size_t r = 0; r < least(rows, scan.last_row - first_row); ++r)
             if (distances[q][r] <= bound)
                 offer(*scan.best, first_query + q, first_row + r, distances[q][r]);
+        set_limits<Step>(scan, first_query + q);
     }
 }
 
@@ -142,7 +213,10 @@ void scan(const Scan& scan) {
         auto* query = static_cast<typename Step::Query*>(scan.query_scratch) + q * padded;
         for (size_t i = 0, count = scan.dimensions; i < count; ++i)
             query[i] = static_cast<typename Step::Query>(codes[i] - Step::query_shift);
-        scan.query_terms[q] = own_term<Step>(codes, scan.dimensions, 0);
+        scan.query_terms[q] = own_terms<Step>(codes, scan.dimensions, 0, [&](size_t checkpoint, double term) {
+            scan.partial_query_terms[q * most_checkpoints + checkpoint] = term;
+        });
+        set_limits<Step>(scan, q);
     }
     // A band of panels stays in the L2 cache while all the queries pass over it.
     const size_t band = round_up(1 + cached_panel_bytes / (padded * sizeof(typename Step::Code)), rows);

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <random>
 
+#include "backbone/storage.h"
 #include "images/align.h"
 #include "instruction_set.h"
 #include "neighbors/best.h"
@@ -37,6 +38,7 @@ bool check_bytes(const Kernel& kernel, bool l2, size_t rows, size_t queries, siz
     std::vector<uint8_t> x(rows * width), q(queries * width);
     for (auto& value : x) value = generator();
     for (auto& value : q) value = generator();
+    for (size_t i = 0; rows > 100 && i < x.size(); ++i) x[i] >>= i / width / 64 % 4;  // far tiles, to abandon
     std::fill_n(x.begin(), width, 255);  // the largest sums, and the largest products
     std::fill_n(q.begin(), width, 0);
     std::fill_n(q.end() - width, width, 255);
@@ -61,7 +63,7 @@ bool check_floats(const Kernel& kernel, Metric metric, double step, size_t rows,
     std::vector<float> x(rows * width), q(queries * width);
     for (auto& value : x) value = normal(generator);
     for (auto& value : q) value = normal(generator);
-    const Grid grid{metric, std::vector<double>(width, 0.0), step};
+    const Grid grid{metric, std::vector<double>(width, 0.0), step, kernel.code_bytes == 1};
     const Matrix xs{x.data(), Matrix::Type::single, rows, width}, qs{q.data(), Matrix::Type::single, queries, width};
     std::vector<int16_t> x_codes(x.size()), q_codes(q.size());
     std::vector<double> x_scales(rows), q_scales(queries);
@@ -116,6 +118,81 @@ bool check_pass(const PassKernel& kernel, bool svm, double tolerance, size_t cou
     return close(totals.loss, loss) && std::equal(gradient.begin(), gradient.end(), expected.begin(), close);
 }
 
+// A transformer layer against the same in float64, to within what 8 bits lose.
+bool check_layer(const LayerKernel& kernel, size_t count, size_t width) {
+    using Rows = std::vector<std::vector<double>>;
+    std::normal_distribution<float> normal;
+    Storage storage;
+    const size_t hidden = 2 * width, loud = 16;
+    const auto random_floats = [&](size_t size, float spread) {
+        float* values = storage.zeros<float>(size);
+        std::generate_n(values, size, [&] { return spread * normal(generator); });
+        return values;
+    };
+    const auto random_dense = [&](size_t inputs, size_t outputs) {
+        std::vector<int8_t> codes(inputs * outputs);
+        for (auto& code : codes) code = int(generator() % 51) - 25;
+        const std::vector<float> steps(outputs, 0.07 / std::sqrt(inputs));
+        return storage.dense(codes.data(), steps.data(), random_floats(outputs, 0.1), inputs, outputs);
+    };
+    const Layer layer{random_dense(width, 3 * width), random_dense(width, width), random_dense(width, hidden),
+                      random_dense(hidden, width), random_floats((width + 1) * loud, 0.1), random_floats(loud * width, 0.2),
+                      loud, 1e-6};
+    const Attention attention = storage.attention(count, width);
+    float* tokens = storage.zeros<float>(attention.padded * width);
+    std::copy_n(random_floats(count * width, 1), count * width, tokens);
+
+    const auto times = [](const std::vector<double>& x, const Dense& dense) {
+        std::vector<double> y(dense.bias, dense.bias + dense.outputs);
+        for (size_t o = 0; o < y.size(); ++o)
+            for (size_t i = 0; i < x.size(); ++i)
+                y[o] += x[i] * dense.steps[o] * dense.codes[((o / 16 * x.size() / 4 + i / 4) * 16 + o % 16) * 4 + i % 4];
+        return y;
+    };
+    const auto normed = [](std::vector<double> x) {
+        double mean = 0, square = 0;
+        for (const double value : x) mean += value / x.size(), square += value * value / x.size();
+        for (double& value : x) value = (value - mean) / std::sqrt(square - mean * mean);
+        return x;
+    };
+    const auto gelu = [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; };
+    Rows expected, qkv;
+    for (size_t t = 0; t < count; ++t)
+        qkv.push_back(times(normed(expected.emplace_back(tokens + t * width, tokens + (t + 1) * width)), layer.qkv));
+    for (size_t t = 0; t < count; ++t) {
+        std::vector<double> mixed(width), totals(width), &x = expected[t];
+        for (size_t head = 0; head < width; head += head_width)
+            for (const auto& other : qkv) {
+                double score = 0;
+                for (size_t i = head; i < head + head_width; ++i) score += qkv[t][i] * other[width + i] / 8;
+                const double odds = std::exp(score);
+                for (size_t i = head; i < head + head_width; ++i) mixed[i] += odds * other[2 * width + i], totals[i] += odds;
+            }
+        for (size_t i = 0; i < width; ++i) mixed[i] /= totals[i];
+        const auto add = [&](const std::vector<double>& change) { for (size_t i = 0; i < width; ++i) x[i] += change[i]; };
+        add(times(mixed, layer.output));
+        const auto input = normed(x);
+        auto units = times(input, layer.expand);
+        std::transform(units.begin(), units.end(), units.begin(), gelu);
+        add(times(units, layer.contract));
+        for (size_t unit = 0; unit < loud; ++unit) {
+            double sum = layer.loud_expand[width * loud + unit];
+            for (size_t i = 0; i < width; ++i) sum += input[i] * layer.loud_expand[i * loud + unit];
+            for (size_t i = 0; i < width; ++i) x[i] += gelu(sum) * layer.loud_contract[unit * width + i];
+        }
+    }
+
+    const Aligned scratch(layer_scratch_bytes(layer, attention));
+    const size_t half = count / 2 / token_alignment * token_alignment;
+    for (const LayerStep step : {kernel.project, kernel.update}) {
+        step(layer, attention, tokens, 0, half, scratch.data());
+        step(layer, attention, tokens, half, count, scratch.data());
+    }
+    for (size_t at = 0; at < count * width; ++at)
+        if (!(std::abs(tokens[at] - expected[at / width][at % width]) < 0.15)) return false;
+    return true;
+}
+
 // Waves that were shifted by a pixel and a half, from a start that may be sound or not.
 bool check_alignment(int side, float start) {
     std::vector<int8_t> fixed(side * side), moving(side * side);
@@ -132,10 +209,15 @@ bool check_alignment(int side, float start) {
 }  // namespace
 
 int main() {
-    const size_t shapes[][3] = {{1, 2, 1}, {7, 3, 3}, {65, 13, 17}, {131, 7, 100}, {3300, 6, 33}, {3, 7, 224 * 224 * 3}};
+    const size_t shapes[][3] = {{1, 2, 1}, {7, 3, 3}, {65, 13, 17}, {131, 7, 100}, {300, 7, 700}, {3300, 6, 33}, {3, 7, 224 * 224 * 3}};
     int passed = 0, failed = 0;
     for (const InstructionSet* set : available_instruction_sets()) {
         std::printf("%s\n", set->name);
+        for (const size_t tokens : {1, 17, 145}) {
+            const bool holds = check_layer(set->layer, tokens, tokens == 17 ? 192 : 64);
+            if (!holds) std::printf("  wrong: a layer of %zu tokens\n", tokens);
+            ++(holds ? passed : failed);
+        }
         for (const auto& [rows, others, width] : shapes) {
             const auto expect = [&, rows = rows, width = width](bool holds, const char* what) {
                 if (!holds) std::printf("  wrong: %s, %zu rows of %zu\n", what, rows, width);
@@ -144,6 +226,8 @@ int main() {
             expect(check_bytes(set->byte_l1, false, rows, others, width), "byte L1");
             expect(check_bytes(set->byte_l2, true, rows, others, width), "byte L2");
             for (const double step : {1e-9, 1e-3, 1.0}) {  // all rows clipped; a good grid; a coarse one
+                expect(check_floats(set->byte_l1, Metric::l1, 30 * step, rows, others, width), "float L1 in bytes");
+                expect(check_floats(set->byte_l2, Metric::l2, 30 * step, rows, others, width), "float L2 in bytes");
                 expect(check_floats(set->word_l1, Metric::l1, step, rows, others, width), "float L1");
                 expect(check_floats(set->word_l2, Metric::l2, step, rows, others, width), "float L2");
                 expect(check_floats(set->word_l2, Metric::cosine, step, rows, others, width), "cosine");

@@ -19,8 +19,10 @@ class Index:
         instruction_set: str,
         metric: Metric,
         rows: ndarray,
+        order: ndarray,
         centre: ndarray | None = None,
         step: float = 1.0,
+        in_bytes: bool = True,
     ) -> None: ...
     def store(self, first_row: int, block: ndarray) -> None: ...
     def scan(

@@ -3,6 +3,7 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
+from firstsight.model.calibration import calibrate
 from firstsight.model.predictions import PredictOptions, predict_vectors
 from tests.helpers import QUICK, blobs, picture, save, scored
 
@@ -79,3 +80,13 @@ def test_class_weights_shape_decisions(classifier):
     )
     assert balanced.per_class["rare"]["recall"] > plain.per_class["rare"]["recall"] + 0.3
     assert balanced.balanced_accuracy > plain.balanced_accuracy + 0.05
+
+
+def test_calibrating_many_classes_in_bins_gives_the_same(monkeypatch):
+    random, y = np.random.default_rng(0), np.arange(900) % 300
+    scores = random.normal(size=(900, 300)) + 2.5 * np.eye(300)[y]
+    binned, loss = calibrate(scores, y, np.ones(300))
+    monkeypatch.setattr("firstsight.model.calibration._EXACT_RANKS", 300)
+    exact, exact_loss = calibrate(scores, y, np.ones(300))
+    assert binned.inverse_temperature == pytest.approx(exact.inverse_temperature, rel=1e-3)
+    assert loss == pytest.approx(exact_loss, abs=1e-3)

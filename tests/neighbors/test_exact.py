@@ -165,7 +165,7 @@ def test_ctrl_c_ends_a_long_search(monkeypatch):
 
 def test_native_code_refuses_wrong_shapes():
     rows = np.zeros((4, 3), np.uint8)
-    index = _native.Index("portable", _native.Metric.l2, rows)
+    index = _native.Index("portable", _native.Metric.l2, rows, np.arange(len(rows)))
     heaps = np.zeros((4, 2)), np.zeros((4, 2), np.int64)
     for call in (
         lambda: index.store(2, rows),
@@ -177,3 +177,20 @@ def test_native_code_refuses_wrong_shapes():
     ):
         with pytest.raises(ValueError):
             call()
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2", "cosine"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_ordering_abandoning_and_8_bit_screening_change_no_answer(simd, metric, dtype, monkeypatch):
+    random = np.random.default_rng(0)
+    X = (128 + 12 * random.normal(size=(8400, 6)) @ random.normal(size=(6, 300))).clip(0, 255)
+    X, groups = X.astype(dtype), np.arange(8400) % 7
+    X[4000:4003] = X[100]
+    monkeypatch.setattr(
+        "firstsight.neighbors.packed._FAST_BYTE_PRODUCTS", _native.instruction_sets()
+    )
+    monkeypatch.setattr("firstsight.neighbors.grids._MOST_GROWTH", 99)
+    found = ExactIndex(X, metric).search(X[70:130], 4, groups, groups[70:130])
+    distances = cdist(X[70:130], X, {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric))
+    distances[groups[70:130, None] == groups] = np.inf
+    np.testing.assert_array_equal(found.rows, np.argsort(distances, kind="stable")[:, :4])

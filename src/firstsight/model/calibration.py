@@ -8,6 +8,7 @@ from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import serial_blas
 
 _SAMPLE_SCORES = 1 << 21
+_EXACT_RANKS, _BINS = 24, 24
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,10 @@ class Calibration:
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         logits = self.logits(scores)  # SciPy would slow `predict`
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits, out=logits)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
 
 def calibrate(
@@ -51,20 +54,25 @@ def calibrate(
     if not len(known):
         return Calibration(1.0, log_prior), float(np.log(len(log_prior)))
     y, n = labels[known], len(known)
-    scores = np.ascontiguousarray(scores[known].T, float)  # classes first: NumPy is faster so
-    scores -= scores.mean(axis=0)
-    scores /= (unit := scores.std() or 1.0)
+    scores = scores[known].astype(float, copy=False)
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores /= (unit := np.sqrt(np.vdot(scores, scores) / scores.size) or 1.0)
     w = class_weights[y] / class_weights[y].sum()
     target = (n + 1 - 1 / (len(log_prior) - 1)) / (n + 2)
-    observed = target * np.array([w @ scores[y, np.arange(n)], w @ log_prior[y]])
+    observed = target * np.array([w @ scores[np.arange(n), y], w @ log_prior[y]])
+    priors, log_sizes = log_prior, np.zeros(len(log_prior))
+    if len(log_prior) > 2 * _EXACT_RANKS and not np.ptp(log_prior):
+        scores, log_sizes = _binned_by_rank(scores)
+        priors = np.zeros(len(log_sizes))
+    scores = np.ascontiguousarray(scores.T)  # classes first: NumPy is faster so
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         beta, gamma = point
-        z = beta * scores + gamma * log_prior[:, None]
+        z = beta * scores + (gamma * priors + log_sizes)[:, None]
         tops = z.max(axis=0)
         odds = np.exp(np.maximum(z - tops, -50, out=z), out=z)
         totals = odds.sum(axis=0)
-        expected = np.array([np.einsum("kn,kn->n", odds, scores), log_prior @ odds]) @ (w / totals)
+        expected = np.array([np.einsum("kn,kn->n", odds, scores), priors @ odds]) @ (w / totals)
         value = w @ (tops + np.log(totals)) - point @ observed + (gamma - 1) ** 2 / (2 * n)
         return value, expected - observed + [0, (gamma - 1) / n]
 
@@ -73,3 +81,14 @@ def calibrate(
             objective, [2, 1], jac=True, method="L-BFGS-B", bounds=[(0.05, 200), (0, 2)]
         )
     return Calibration(float(best.x[0] / unit), best.x[1] * log_prior), float(best.fun)
+
+
+def _binned_by_rank(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best scores, then the means of ever larger runs of the rest, and the runs' sizes
+    as logarithms. Low scores count for little in a sum of exponentials, and lie close together.
+    """
+    ranked = np.sort(-scores.astype(np.float32), axis=1)
+    later = np.geomspace(_EXACT_RANKS, scores.shape[1], _BINS, endpoint=False).astype(int)
+    starts = np.union1d(np.arange(_EXACT_RANKS), later)
+    sizes = np.diff(starts, append=scores.shape[1])
+    return -np.add.reduceat(ranked, starts, axis=1) / sizes, np.log(sizes)

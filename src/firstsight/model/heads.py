@@ -49,7 +49,12 @@ def vote_scores(weights: np.ndarray, labels: np.ndarray, class_count: int) -> np
     """score = log(the class's share of the vote + SHARE_FLOOR)"""
 
     def block(part: slice) -> np.ndarray:
-        return np.log(shares(weights[part], labels[part], class_count) + SHARE_FLOOR)
+        # Only the classes that got a vote need a logarithm.
+        scores = shares(weights[part], labels[part], class_count)
+        voted = np.log(np.take_along_axis(scores, labels[part], 1) + SHARE_FLOOR)
+        scores.fill(np.log(SHARE_FLOOR))
+        np.put_along_axis(scores, labels[part], voted, 1)
+        return scores
 
     return filled((len(labels), class_count), float, block)
 

@@ -1,16 +1,19 @@
 """Rows packed for the native kernels. native/neighbors/search.h tells how they work.
 
-Rows that hold byte values are searched as bytes. Other rows are screened on a 16-bit grid and the
+Rows that hold byte values are searched as bytes. Other rows are screened on a grid and the
 survivors measured in float64 (native/neighbors/grid.h). Both give the order (distance, row).
 """
 
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from firstsight import _native
-from firstsight.utils.arrays import blocks, fixed_sample, unit_rows
+from firstsight.neighbors.grids import Grid, byte_grid, word_grid
+from firstsight.neighbors.ordering import Ordering
+from firstsight.utils.arrays import blocks
 from firstsight.utils.parallel import instruction_set, parallel_map, stop_if_abandoned, thread_count
 
 NO_ROW = np.iinfo(np.int64).max
@@ -20,6 +23,9 @@ _QUERIES_IN_BLOCK = 32 * _QUERY_TILE
 _QUERY_BLOCK_VALUES = 1 << 22
 _WORK_IN_CALL = 1 << 33  # multiplications between two chances to answer Ctrl-C
 _WORK_WORTH_A_THREAD = 1 << 22
+_ORDERED_FROM_ROWS, _ORDERED_FROM_WIDTH, _QUERY_LEAF = 8192, 128, 18
+_ROWS_A_NEIGHBOUR_FOR_BYTES = 2000  # with fewer, measuring the survivors outweighs the scan
+_FAST_BYTE_PRODUCTS = ("avx512-vnni", "avx-vnni", "neon-i8mm", "neon-dot")
 
 
 @dataclass(frozen=True)
@@ -39,12 +45,18 @@ def best_of(parts: list[Neighbors], k: int) -> Neighbors:
 
 
 class PackedRows:
-    """Packs `rows` once. It keeps a reference to them, not a copy."""
+    """Packs `rows` once, floats at their first search. It keeps a reference to them, not a copy."""
 
     def __init__(self, rows: np.ndarray, metric: str) -> None:
         self.rows, self.metric = rows, metric
+        self._ordering, self._order = None, np.arange(len(rows))
+        if len(rows) >= _ORDERED_FROM_ROWS and rows.shape[1] >= _ORDERED_FROM_WIDTH:
+            self._ordering = Ordering(rows, metric)
+            *whole, last = self._ordering.leaves(rows, _native.ROW_ALIGNMENT)
+            # Shuffled, so that every query soon meets some rows that are near it.
+            self._order = np.append(np.random.default_rng(0).permutation(whole), last)
+        self._on_grids: dict[object, _native.Index | None] = {}
         self._bytes = None if metric == "cosine" else self._pack_bytes()
-        self._words = None if self._bytes else self._pack_words()
 
     def search(
         self,
@@ -63,8 +75,17 @@ class PackedRows:
         size = min(largest, _round_up(ceil(count / max(1, block_count)), _QUERY_TILE))
         found = Neighbors(np.empty((count, k)), np.empty((count, k), np.int64))
 
-        def search_block(block: slice) -> None:
-            index, codes = self._index_for(queries[block])
+        order = np.arange(count)
+        if self._ordering and count > _QUERY_TILE:
+            order = np.concatenate(self._ordering.leaves(queries, _QUERY_LEAF))
+        are_bytes = self._bytes and all(
+            _as_bytes(queries[part]) is not None for part in blocks(count, width)
+        )
+        index = self._bytes if self._bytes and are_bytes else self._for_floats(k)
+
+        def search_block(part: slice) -> None:
+            codes = queries[block := order[part]]
+            codes = codes.astype(np.uint8, copy=False) if index is self._bytes else codes
             groups = row_groups, None if query_groups is None else query_groups[block]
             spans = _spans(range(len(self.rows)), ceil(len(self.rows) / shards))
             parts = parallel_map(lambda span: _scan(index, codes, span, k, *groups), spans)
@@ -74,29 +95,41 @@ class PackedRows:
         list(parallel_map(search_block, blocks(count, 1, size)))
         return found
 
-    def _index_for(self, queries: np.ndarray) -> tuple[_native.Index, np.ndarray]:
-        if self._bytes and (codes := _as_bytes(queries)) is not None:
-            return self._bytes, codes
-        self._words = self._words or self._pack_words()
-        return self._words, queries
+    def _for_floats(self, k: int) -> _native.Index:
+        is_faster = self.metric == "l1" or instruction_set() in _FAST_BYTE_PRODUCTS
+        is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_BYTES * k
+        for fit_grid in (byte_grid, word_grid) if is_worth_it else (word_grid,):
+            if fit_grid not in self._on_grids:
+                grid = fit_grid(self.rows, self.metric)
+                self._on_grids[fit_grid] = grid and self._pack_on(grid)
+            if index := self._on_grids[fit_grid]:
+                break
+        assert index
+        return index
 
     def _pack_bytes(self) -> _native.Index | None:
         if _as_bytes(self.rows[:1]) is None:
             return None
-        index = _native.Index(instruction_set(), _native.Metric[self.metric], self.rows)
+        index = self._empty_index()
 
         def store(block: slice) -> bool:
-            if (codes := _as_bytes(self.rows[block])) is not None:
+            if (codes := _as_bytes(self.rows[self._order[block]])) is not None:
                 index.store(block.start, codes)
             return codes is not None
 
         return index if all(parallel_map(store, blocks(*self.rows.shape))) else None
 
-    def _pack_words(self) -> _native.Index:
-        grid = _fit_grid(self.rows, self.metric)
-        index = _native.Index(instruction_set(), _native.Metric[self.metric], self.rows, *grid)
-        list(parallel_map(lambda b: index.store(b.start, self.rows[b]), blocks(*self.rows.shape)))
+    def _pack_on(self, grid: Grid) -> _native.Index:
+        def store(block: slice) -> None:
+            index.store(block.start, self.rows[self._order[block]])
+
+        index = self._empty_index(*grid)
+        list(parallel_map(store, blocks(*self.rows.shape)))
         return index
+
+    def _empty_index(self, *grid: Any) -> _native.Index:
+        metric = _native.Metric[self.metric]
+        return _native.Index(instruction_set(), metric, self.rows, self._order, *grid)
 
 
 def _scan(
@@ -114,16 +147,6 @@ def _scan(
             queries, rows.start, rows.stop, heaps.distances, heaps.rows, row_groups, query_groups
         )
     return heaps
-
-
-def _fit_grid(rows: np.ndarray, metric: str) -> tuple[np.ndarray, float]:
-    """A centre and a step that resolve typical rows finely, whatever the outliers."""
-    sample = rows[fixed_sample(len(rows), max(8, min(256, (1 << 21) // rows.shape[1])))]
-    sample = unit_rows(sample.astype(float)) if metric == "cosine" else sample.astype(float)
-    centre = np.median(sample, axis=0)
-    extents = np.linalg.norm(sample - centre, ord=np.inf if metric == "l1" else 2, axis=1)
-    extent = np.quantile(extents, 0.95, method="lower") or extents.max() or 1.0
-    return centre, float(np.clip(2 * extent / _native.GRID_REACH, 1e-100, 1e100))
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray | None:

@@ -1,0 +1,46 @@
+"""The grid that floats are screened on (native/neighbors/grid.h). A poor one only costs time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstsight import _native
+from firstsight.utils.arrays import fixed_sample, unit_rows
+
+_BYTE_REACH = 127
+_NEAR_SHARE, _MOST_GROWTH = 0.02, 1.6
+
+
+class Grid(NamedTuple):
+    centre: np.ndarray
+    step: float
+    in_bytes: bool
+
+
+def word_grid(rows: np.ndarray, metric: str) -> Grid:
+    """It resolves typical rows finely, whatever the outliers."""
+    centre, offsets = _sample(rows, metric)
+    extents = np.linalg.norm(offsets, ord=np.inf if metric == "l1" else 2, axis=1)
+    extent = np.quantile(extents, 0.95, method="lower") or extents.max() or 1.0
+    return Grid(centre, float(np.clip(2 * extent / _native.GRID_REACH, 1e-100, 1e100)), False)
+
+
+def byte_grid(rows: np.ndarray, metric: str) -> Grid | None:
+    """None if it is so coarse that, in a sample, it lets many more pairs through than are near."""
+    centre, offsets = _sample(rows, metric)
+    step = float(np.clip(np.quantile(np.abs(offsets), 0.999) / _BYTE_REACH, 1e-100, 1e100))
+    exact, power = offsets / step, 1 if metric == "l1" else 2
+
+    def distances(points: np.ndarray) -> np.ndarray:
+        return np.array([np.linalg.norm(points[16:] - one, power, axis=1) for one in points[:16]])
+
+    bound = np.quantile(distances(exact), _NEAR_SHARE) + rows.shape[1] ** (1 / power)
+    passing = np.mean(distances(exact.clip(-_BYTE_REACH, _BYTE_REACH)) <= bound)
+    return Grid(centre, step, True) if passing < _MOST_GROWTH * _NEAR_SHARE else None
+
+
+def _sample(rows: np.ndarray, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of some rows, and their offsets from it."""
+    sample = rows[fixed_sample(len(rows), max(32, min(256, (1 << 21) // rows.shape[1])))]
+    sample = unit_rows(sample.astype(float)) if metric == "cosine" else sample.astype(float)
+    return (centre := np.median(sample, axis=0)), sample - centre
