@@ -89,6 +89,14 @@ def softmax():
                 if (short := excess(peer.coef_, peer.intercept_)) < 1e-4 or seconds > 6 * mine:
                     break
             say(name, solver, seconds, f"{seconds / mine:.1f}x", "excess", short)
+        if name == "fashion":  # and run on until its objective is as low as ours
+            ours = SoftmaxClassifier(reg).fit(X, y)
+            for tol in (1e-4, 5e-5, 3e-5, 1e-5):
+                peer = LogisticRegression(C=0.5 / reg / len(y), solver="newton-cg", tol=tol)
+                seconds = timed(partial(peer.fit, X, y))[0]
+                if excess(peer.coef_, peer.intercept_) <= excess(ours.coef_, ours.intercept_):
+                    break
+            say(name, "newton-cg, to our objective", seconds, f"{seconds / mine:.1f}x")
         peer = Classifier(loss="multiclass-logistic", penalty="l2", lambda_1=2 * reg, tol=1e-4)
         peer.set_params(max_iter=20, verbose=False, n_threads=2)
         seconds = timed(partial(peer.fit, X, y))[0]

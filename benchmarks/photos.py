@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,31 @@ def weighted():
     compared("tiles", class_weight="balanced")
 
 
+def min_recall(target=0.95):
+    """The test recall of each defect, as the mean of ten splits, with one target at a time."""
+    pair = features("tiles"), dataset("tiles").labels.values
+    for name in ("MT_Blowhole", "MT_Break", "MT_Crack", "MT_Fray", "MT_Uneven"):
+        flags = {"groups": groups("tiles"), "scale": "whiten", "classifier": "softmax"}
+        runs = [
+            firstsight.train(pair, min_recall={name: target}, seed=n, **flags) for n in range(10)
+        ]
+        rows = [row for one in runs if (row := one.test.per_class[name])["count"]]
+        recalls, precisions = ([row[key] or 0 for row in rows] for key in ("recall", "precision"))
+        unsure = sum(any(f.code == "recall-unsure" for f in one.findings) for one in runs)
+        say(
+            name,
+            target,
+            "recall",
+            np.mean(recalls),
+            "worst",
+            float(min(recalls)),
+            "precision",
+            np.mean(precisions),
+            "not promised",
+            unsure,
+        )
+
+
 def few_shot(shots=5):
     for name in SETS:
         y, splits, results = dataset(name).labels.values, outer_folds(name), []
@@ -156,6 +182,12 @@ def precision():
     right = [np.mean(np.array(model.classes)[p.argmax(axis=1)] == y) for p in chances]
     say("accuracy in int8, float32", *right, "probabilities apart: mean", apart.mean())
     say("", "95th percentile", np.quantile(apart, 0.95), "most", apart.max())
+    as_exported = images("trashnet").take(test).features(replace(model.extractor, kernels="onnx"))
+    apart = np.abs(chances[0] - (theirs := model.predict_proba(as_exported))).max(axis=1)
+    same = np.mean(chances[0].argmax(axis=1) == theirs.argmax(axis=1))
+    say(
+        "ONNX Runtime's 8 bits: same answer", same, "apart: mean", apart.mean(), "most", apart.max()
+    )
 
 
 def speed():
@@ -188,4 +220,6 @@ def bfloat16():
 
 
 if __name__ == "__main__":
-    run(standard, quick, best, weighted, few_shot, heat_maps, precision, speed, bfloat16)
+    run(
+        standard, quick, best, weighted, min_recall, few_shot, heat_maps, precision, speed, bfloat16
+    )

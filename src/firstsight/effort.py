@@ -22,7 +22,14 @@ _QUICK_SIZE, _LARGER_SIZE = 154, 336  # 121 and 576 patches, against the usual 2
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = 400, 8
 _LEAST_SHARE = 0.2  # of the sample's average, for a backbone to be worth its time
 # Seconds for one core to take an image through dinov2-small at its usual size.
-_SECONDS, _SECONDS_OTHERWISE = {"avx512": 0.055, "avx2": 0.11}, 0.2
+_SECONDS = {
+    "avx512-vnni": 0.035,
+    "avx-vnni": 0.045,
+    "avx512": 0.095,
+    "avx2": 0.085,
+    "portable": 0.5,
+}
+_SECONDS_OTHERWISE = 0.1
 _SECONDS_WORTH_SAYING = 30
 
 

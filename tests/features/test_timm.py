@@ -8,6 +8,8 @@ import pytest
 import firstsight
 from firstsight import FirstsightError
 from firstsight.features.choose import choose_extractor
+from firstsight.features.torch_network import TorchNetwork
+from firstsight.utils.arrays import unit_rows
 from tests.helpers import picture
 
 timm = pytest.importorskip("timm", reason="needs the torch extra: run make test-timm")
@@ -60,8 +62,7 @@ def test_train_save_repeat_and_predict(photos, tmp_path, command):
     np.testing.assert_array_equal(loaded.predict_proba(image), run.model.predict_proba(image))
     assert firstsight.train(from_run=tmp_path / "run").record["features"]["computed"] == 0
     assert (
-        "timm features cannot be exported"
-        in command("export", tmp_path / "run", "-o", tmp_path / "m")[2]
+        "on timm cannot be exported" in command("export", tmp_path / "run", "-o", tmp_path / "m")[2]
     )
 
 
@@ -71,3 +72,16 @@ def test_cuda_agrees_with_the_cpu_or_is_a_clear_error(resnet):
     else:
         with pytest.raises(FirstsightError, match="PyTorch finds none"):
             resnet.on_gpu().prepare()
+
+
+@pytest.mark.parametrize("name", ["dinov2-small:float32@56", "siglip-base:float32"])
+def test_the_gpu_path_in_half_precision_batches_on_the_cpu_device(name):
+    backbone, images = (
+        choose_extractor(name, None, []),
+        [picture(size=(60, 40)), picture(size=(30, 90))],
+    )
+    with backbone.reading_weights() as read:
+        network = TorchNetwork(backbone._network(*read), backbone.pools, "cpu")
+    ours = np.stack(network.run_many([np.asarray(backbone._fitted(image)) for image in images]))
+    expected = np.stack([backbone(image) for image in images])
+    assert (unit_rows(ours) * unit_rows(expected)).sum(axis=1).min() > 0.9999

@@ -1,5 +1,7 @@
 """Flags in; text and progress bars out. Commands import the library only once they run."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -39,6 +41,7 @@ def _firstsight(version: bool = typer.Option(False, "--version", help="Show the 
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python would search all that was imported for garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -2,32 +2,29 @@
 
 import logging
 import os
+import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 from PIL import Image
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskID,
-    TextColumn,
-    TimeRemainingColumn,
-)
-from rich.text import Text
 
 from firstsight.data import limits
-from firstsight.data.dataset import Skipped
-from firstsight.data.reading import causes
+from firstsight.data.dataset import Skipped, causes
 from firstsight.utils.parallel import use_threads
 from firstsight.utils.progress import NOTICE, Watcher, watching
 
 _SECONDS_BETWEEN_LINES = 10
-_stderr = Console(stderr=True, soft_wrap=True)
+
+
+@cache
+def _console() -> Any:
+    from rich.console import Console
+
+    return Console(stderr=True, soft_wrap=True)
 
 
 def printable(text: object) -> str:
@@ -35,7 +32,9 @@ def printable(text: object) -> str:
 
 
 def say(text: str, style: str = "") -> None:
-    _stderr.print(Text(printable(text), style))
+    from rich.text import Text
+
+    _console().print(Text(printable(text), style))
 
 
 def print_summary(lines: Iterable[tuple[str, str]]) -> None:
@@ -63,18 +62,28 @@ def own_the_process() -> None:
 def working(threads: int | None, quiet: bool) -> Iterator[None]:
     """Bars on a terminal, and in a log a line now and then."""
     own_the_process()
-    bars = Progress(
-        TextColumn("{task.description:<26}", markup=False), BarColumn(), MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True), console=_stderr, transient=True,
-        redirect_stdout=False, disable=quiet or not _stderr.is_terminal,
-    )  # fmt: skip
-    watcher = None if quiet else _as_bars(bars) if _stderr.is_terminal else _as_lines()
-    with use_threads(threads), bars if not bars.disable else nullcontext(), watching(watcher):
+    has_bars = not quiet and sys.stderr.isatty()
+    progress = _as_bars() if has_bars else nullcontext(None if quiet else _as_lines())
+    with use_threads(threads), progress as watcher, watching(watcher):
         yield
 
 
-def _as_bars(bars: Progress) -> Watcher:
-    tasks: dict[str, TaskID] = {}
+@contextmanager
+def _as_bars() -> Iterator[Watcher]:
+    from rich.progress import (
+        BarColumn,
+        MofNCompleteColumn,
+        Progress,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    tasks: dict[str, Any] = {}
+    bars = Progress(
+        TextColumn("{task.description:<26}", markup=False), BarColumn(), MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True), console=_console(), transient=True,
+        redirect_stdout=False,
+    )  # fmt: skip
 
     def watch(task: str, done: int, total: int) -> None:
         if total == NOTICE:
@@ -83,7 +92,8 @@ def _as_bars(bars: Progress) -> Watcher:
             tasks[task] = bars.add_task(task, total=total)
         bars.update(tasks[task], completed=done)
 
-    return watch
+    with bars:
+        yield watch
 
 
 def _as_lines() -> Watcher:

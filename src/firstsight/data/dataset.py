@@ -1,6 +1,7 @@
 """What the readers give, and the options that they take."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
@@ -65,6 +66,15 @@ class Dataset:
             return self
         items = items_at(self.items, np.flatnonzero(keep))
         return replace(self, items=items, names=self.names[keep], labels=self.labels.take(keep))
+
+
+def causes(skipped: list[Skipped]) -> list[str]:
+    """A line for each cause, the commonest first."""
+    paths = defaultdict(list)
+    for skip in skipped:
+        paths[skip.reason].append(skip.path)
+    ranked = sorted(paths.items(), key=lambda cause: -len(cause[1]))
+    return [f"{len(names):,} × {reason}: {some_of(names, 3)}" for reason, names in ranked]
 
 
 def items_at(items: Items, rows: np.ndarray) -> Items:

@@ -1,7 +1,6 @@
 """DATA, in whichever form it comes, as a `Dataset`."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -162,15 +161,6 @@ def _is_table(data: Data | None) -> bool:
     if is_frame(data):
         return True
     return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in TABLE_SUFFIXES
-
-
-def causes(skipped: list[Skipped]) -> list[str]:
-    """A line for each cause, the commonest first."""
-    paths = defaultdict(list)
-    for skip in skipped:
-        paths[skip.reason].append(skip.path)
-    ranked = sorted(paths.items(), key=lambda cause: -len(cause[1]))
-    return [f"{len(names):,} × {reason}: {some_of(names, 3)}" for reason, names in ranked]
 
 
 def _read_path(path: Path, layout: Layout, fewest_classes: int, known: Collection[str]) -> Dataset:

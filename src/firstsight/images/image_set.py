@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, items_at, some_of
+from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, causes, items_at, some_of
 from firstsight.data.decode import has_more_frames
 from firstsight.data.labels import Labels
-from firstsight.data.reading import causes
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor

@@ -19,22 +19,25 @@ def solve_folds(solvers: Sequence[Solver], reg: float, tol: float) -> list[Solut
     return solutions + [solver.solve(reg, tol) for solver in solvers[even:]]
 
 
-def walk_grid(solver: Solver, score: Callable[[float], float], drop_losers: bool = False) -> None:
+def walk_grid(
+    solver: Solver, score: Callable[[float], float], drop_losers: bool = False, coarse: bool = False
+) -> None:
     """Calls `score` on a grid of reg that suits the data, and grows it while an edge is best.
 
     The walk runs from strong to weak, and with `drop_losers` ends after two values below the best.
+    Its steps are factors of about 3, or if `coarse` of 10.
     """
-    top = round(2 * log10(solver.strongest_useful_reg))
+    top, step = round(2 * log10(solver.strongest_useful_reg)), 1 + coarse
     scores: dict[int, float] = {}
-    for rung in range(top, top - _GRID_SIZE, -1):
+    for rung in range(top, top - _GRID_SIZE, -step):
         scores[rung] = score(_reg_at(rung))
         if drop_losers and max(list(scores.values())[-2:]) < max(scores.values()):
             break
-    for _ in range(_MOST_GROWTH):
+    for _ in range(_MOST_GROWTH // step):
         first, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
         if scores[first] == scores[second] or min(scores) < first < max(scores):
             return
-        rung = first + (1 if first == max(scores) else -1)
+        rung = first + (step if first == max(scores) else -step)
         scores[rung] = score(_reg_at(rung))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstsight import _native
-from firstsight.utils.arrays import fixed_sample, unit_rows
+from firstsight.utils.arrays import unit_rows
 
 _BYTE_REACH = 127
 _NEAR_SHARE, _MOST_GROWTH = 0.02, 1.6
@@ -21,7 +21,7 @@ def word_grid(rows: np.ndarray, metric: str) -> Grid:
     """It resolves typical rows finely, whatever the outliers."""
     centre, offsets = _sample(rows, metric)
     extents = np.linalg.norm(offsets, ord=np.inf if metric == "l1" else 2, axis=1)
-    extent = np.quantile(extents, 0.95, method="lower") or extents.max() or 1.0
+    extent = np.sort(extents)[(len(extents) - 1) * 19 // 20] or extents.max() or 1.0
     return Grid(centre, float(np.clip(2 * extent / _native.GRID_REACH, 1e-100, 1e100)), False)
 
 
@@ -29,7 +29,7 @@ def byte_grid(rows: np.ndarray, metric: str) -> Grid | None:
     """None if it is so coarse that, in a sample, it lets many more pairs through than are near."""
     centre, offsets = _sample(rows, metric)
     step = float(np.clip(np.quantile(np.abs(offsets), 0.999) / _BYTE_REACH, 1e-100, 1e100))
-    exact, power = offsets / step, 1 if metric == "l1" else 2
+    exact, power = np.random.default_rng(0).permutation(offsets) / step, 1 if metric == "l1" else 2
 
     def distances(points: np.ndarray) -> np.ndarray:
         return np.array([np.linalg.norm(points[16:] - one, power, axis=1) for one in points[:16]])
@@ -41,6 +41,8 @@ def byte_grid(rows: np.ndarray, metric: str) -> Grid | None:
 
 def _sample(rows: np.ndarray, metric: str) -> tuple[np.ndarray, np.ndarray]:
     """The centre of some rows, and their offsets from it."""
-    sample = rows[fixed_sample(len(rows), max(32, min(256, (1 << 21) // rows.shape[1])))]
+    count = min(len(rows), max(32, min(256, (1 << 21) // rows.shape[1])))
+    sample = rows[np.arange(count) * len(rows) // count]
     sample = unit_rows(sample.astype(float)) if metric == "cosine" else sample.astype(float)
-    return (centre := np.median(sample, axis=0)), sample - centre
+    centre = np.sort(sample.T)[:, len(sample) // 2].copy()  # np.median is slow to import
+    return centre, sample - centre

@@ -14,9 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from firstsight import __version__
-from firstsight.data.dataset import are_vectors
+from firstsight.data.dataset import are_vectors, causes
 from firstsight.data.decode import decode
-from firstsight.data.reading import causes
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment

@@ -13,7 +13,7 @@ from firstsight.linear.problem import Problem
 from firstsight.linear.solver import Solution, Solver
 from firstsight.linear.spectrum import Spectrum
 from firstsight.model.heads import LinearHead
-from firstsight.selection.plan import LARGE
+from firstsight.selection.plan import LARGE, MANY_CLASSES
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.selection.trials import Family, Judge, Trial
 from firstsight.settings import Settings
@@ -93,5 +93,9 @@ def _walk_path(
     for reg in sorted(regs or [], reverse=True):
         try_reg(reg)
     if not regs:
-        walk_grid(solvers[0], try_reg, drop_losers=len(solvers[0].problem.rows) > LARGE / 2)
+        problem = solvers[0].problem
+        is_slow = len(problem.rows) > LARGE / 2 or problem.class_count >= MANY_CLASSES
+        walk_grid(
+            solvers[0], try_reg, drop_losers=is_slow, coarse=problem.class_count >= MANY_CLASSES
+        )
     return trials

@@ -17,6 +17,7 @@ from firstsight.settings import Settings
 TEST_SIZE, FOLDS = 0.2, 5
 TINY = 100  # below this a test split would say almost nothing, and cost much
 LARGE = 20_000  # above this one validation split is precise enough
+MANY_CLASSES = 300  # from here, every candidate on every fold takes too long
 _VALIDATION_ROWS = 50_000
 
 

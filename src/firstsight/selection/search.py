@@ -1,4 +1,4 @@
-"""Trying every family of candidates on every fold. On large data, a screening round comes first."""
+"""Trying every family of candidates on every fold. On large problems, screening comes first."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +11,7 @@ from firstsight.errors import FirstsightError
 from firstsight.selection.averaging import average, member_families
 from firstsight.selection.linear_spec import LinearSpec
 from firstsight.selection.neighbor_spec import KS, NeighborSpec
+from firstsight.selection.plan import MANY_CLASSES
 from firstsight.selection.splits import Fold, map_folds
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.selection.trials import Family, Judge, Trial
@@ -39,7 +40,9 @@ def search(
     members, dropped = member_families(task, settings), list[tuple[Trial, int]]()
     # Combined features are always averaged. One transform of them all would be slow, and worse.
     families = [] if members and len(task.extractor.parts) > 1 else list_families(task, settings)
-    if len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE and len(families) > 1:
+    is_large = len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE
+    has_many_classes = len(folds) > 1 and len(task.classes) >= MANY_CLASSES
+    if (is_large or has_many_classes) and len(families) > 1:
         families, dropped = _screen(task, folds[0], families, settings)
     everyone = list(dict.fromkeys(families + members))
     each = tracked(_sweep(task, folds, everyone, settings), "Comparing classifiers", len(everyone))

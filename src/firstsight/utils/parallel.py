@@ -5,9 +5,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
+from itertools import chain, islice
 from math import ceil
 from pathlib import Path
 from typing import TypeVar
@@ -65,7 +66,8 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
 def use_threads(count: int | None) -> Iterator[None]:
     if count is not None and count < 1:
         raise FirstsightError(f"--threads must be at least 1, not {count}.")
-    with pool_of(count), threadpool_limits(count or (cpu_quota() and thread_count())):
+    limit = count or (cpu_quota() and thread_count())
+    with pool_of(count), threadpool_limits(limit) if limit else nullcontext():
         yield
 
 
@@ -119,8 +121,11 @@ def stop_if_abandoned() -> None:
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in order, computed only a few items ahead, so that memory stays bounded."""
-    threads = thread_count()
-    if threads == 1 or (isinstance(items, list | range) and len(items) == 1):
+    threads, items = thread_count(), iter(items)
+    first = list(islice(items, 2 if threads > 1 else 0))
+    is_lone, items = len(first) < 2, chain(iter(first), items)
+    del first  # the items may be large
+    if is_lone:  # it runs here, where it may use all the threads itself
         for item in items:
             stop_if_abandoned()
             yield work(item)

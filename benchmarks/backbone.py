@@ -1,0 +1,152 @@
+"""The backbone's speed, and what a whole process costs, against libraries and the first release.
+
+$FIRSTSIGHT_FIRST_RELEASE is a Python in which commit 88ca52c is installed.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import DATA, dataset, process, run, say, timed
+
+from firstsight.data.decode import decode
+from firstsight.features.choose import choose_extractor
+from firstsight.utils.arrays import unit_rows
+from firstsight.utils.parallel import parallel_map, thread_count
+
+PYTHONS = {"88ca52c": os.environ.get("FIRSTSIGHT_FIRST_RELEASE"), "now": sys.executable}
+COUNT = 96
+FILES_TO_FEATURES = """
+import sys, time
+from pathlib import Path
+from firstsight.features.cache import Cache
+from firstsight.features.choose import choose_extractor
+from firstsight.features.stream import extract_each
+files, extractor = sorted(Path(sys.argv[1]).iterdir())[:200], choose_extractor(None, None, [])
+extractor.prepare()
+start = time.perf_counter()
+list(extract_each(files, extractor, Cache(enabled=False)))
+print(len(files) / (time.perf_counter() - start))
+"""
+MANY_CLASSES = """
+import time, numpy as np, firstsight
+random, y, train = np.random.default_rng(0), np.arange(2500) % 1000, firstsight.train
+X = np.float32(random.normal(size=(1000, 64))[y] + random.normal(size=(2500, 64)))
+start = time.perf_counter()
+record = train((X, y)).record
+print(time.perf_counter() - start, record["test"]["accuracy"])
+"""
+
+
+def libraries():
+    """Images a second, from decoded photos, and the least cosine to float32's class token."""
+    import nncf
+    import openvino
+    import torch
+    from transformers import AutoModel
+
+    images = [decode(path).resize((224, 224)) for path in dataset("trashnet").items[:COUNT]]
+    ours, precise = (choose_extractor(n, None, []) for n in (None, "dinov2-small:float32"))
+    onnx_8_bits, token = replace(ours, kernels="onnx"), slice(7 * 384, 8 * 384)
+    pixels = (np.stack(images) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    pixels = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2).contiguous()
+
+    class ClassToken(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+            self.model.layernorm = torch.nn.LayerNorm(384, 1e-6, elementwise_affine=False)
+            positions = self.model.embeddings.interpolate_pos_encoding(
+                torch.zeros(1, 257, 384), 224, 224
+            )
+            self.model.embeddings.interpolate_pos_encoding = lambda *_, fixed=positions.detach(): (
+                fixed
+            )
+
+        def forward(self, batch):
+            return self.model(batch).pooler_output
+
+    def each(extractor):
+        extractor.prepare()
+        return lambda: np.stack(list(parallel_map(extractor, images)))[:, token]
+
+    def in_torch(network, dtype=torch.float32):
+        return torch.inference_mode()(
+            lambda: torch.cat([network(b.to(dtype)) for b in pixels.split(8)]).float().numpy()
+        )
+
+    def in_openvino(model):
+        settings = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": thread_count()}
+        compiled = openvino.compile_model(model, "CPU", settings)
+
+        def stream(part):
+            request = compiled.create_infer_request()
+            return [request.infer([one[None]])[0][0] for one in part]
+
+        def work():
+            with ThreadPoolExecutor(thread_count()) as pool:
+                return np.vstack(
+                    list(pool.map(stream, np.array_split(pixels.numpy(), thread_count())))
+                )
+
+        return work
+
+    network = ClassToken()
+    converted = openvino.convert_model(network, example_input=pixels[:1], input=[1, 3, 224, 224])
+    sample = nncf.Dataset([one[None] for one in pixels[::4].numpy()])
+    quantised = nncf.quantize(converted.clone(), sample, model_type=nncf.ModelType.TRANSFORMER)
+    contenders = {
+        "firstsight": each(ours),
+        "ONNX Runtime, 8 bits": each(onnx_8_bits),
+        "ONNX Runtime, float32": each(precise),
+        "OpenVINO, its default precision": in_openvino(converted),
+        "OpenVINO, 8 bits by NNCF": in_openvino(quantised),
+        "PyTorch, float32": in_torch(network),
+        "PyTorch, 8 bits": in_torch(
+            torch.ao.quantization.quantize_dynamic(network, {torch.nn.Linear})
+        ),
+    }
+    if "bf16" in Path("/proc/cpuinfo").read_text():
+        contenders["PyTorch, bfloat16"] = in_torch(ClassToken().bfloat16(), torch.bfloat16)
+    truth, best = unit_rows(each(precise)()), None
+    for name, work in contenders.items():
+        seconds, tokens = timed(work, repeats=2)
+        best, cosine = best or seconds, float((unit_rows(tokens) * truth).sum(axis=1).min())
+        say(name, COUNT / seconds, f"{seconds / best:.2f}x", "cosine", cosine)
+
+
+def from_files():
+    for name, python in PYTHONS.items():
+        runs = [process(python, "-c", FILES_TO_FEATURES, DATA / "trashnet/glass") for _ in range(2)]
+        say(name, "images a second", max(float(output) for _, _, output in runs))
+
+
+def one_photo():
+    photos = sorted((DATA / "trashnet/glass").iterdir())
+    for name, python in PYTHONS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            for kind in ("glass", "metal"):
+                Path(folder, "photos", kind).mkdir(parents=True)
+                for photo in sorted((DATA / "trashnet" / kind).iterdir())[:60]:
+                    shutil.copy(photo, Path(folder, "photos", kind))
+            command, model = [python, "-m", "firstsight"], Path(folder, "run")
+            process(*command, "train", Path(folder, "photos"), "-o", model, FIRSTSIGHT_CACHE=folder)
+            times = [
+                process(*command, "predict", model, photo, FIRSTSIGHT_CACHE=folder)[0]
+                for photo in photos[100:109]
+            ]
+            say(name, "median seconds", float(np.median(times)))
+
+
+def many_classes():
+    for name, python in PYTHONS.items():
+        say(name, "seconds, accuracy", process(python, "-c", MANY_CLASSES)[2].strip())
+
+
+if __name__ == "__main__":
+    run(libraries, from_files, one_photo, many_classes)
