@@ -16,7 +16,7 @@ function(gcc_flags result)
   set(${result} "${ARGN}" PARENT_SCOPE)
 endfunction()
 
-add_library(kernels STATIC
+add_library(kernels OBJECT
   native/instruction_set.cpp native/neighbors/search.cpp native/isa/portable.cpp native/images/align.cpp)
 target_include_directories(kernels PUBLIC native)
 gcc_flags(everywhere -Wall -Wextra -Wno-psabi -fopenmp-simd -fno-trapping-math -fno-math-errno -ffp-contract=fast)
@@ -55,7 +55,8 @@ endif()
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_native STABLE_ABI native/module.cpp native/backbone/binding.cpp)
+  # With nanobind's own library in a package apart, one build serves every Python from 3.11.
+  nanobind_add_module(_native BACKEND_MODULE nanobind_backend native/module.cpp native/backbone/binding.cpp)
   target_link_libraries(_native PRIVATE kernels)
   install(TARGETS _native LIBRARY DESTINATION firstsight)
 else()

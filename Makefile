@@ -1,8 +1,9 @@
+SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 
-.PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm
+.PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm test-oldest test-windows build-macos wheel
 
 demo: .venv/installed
 	$(BIN)/firstsight demo --force
@@ -16,6 +17,27 @@ test-timm:
 	build/timm/bin/pip install --quiet "pip>=25.1"
 	build/timm/bin/pip install --quiet --group dev ".[torch]"
 	build/timm/bin/pytest tests/features/test_timm.py
+
+# Every dependency at the lowest version that pyproject.toml allows.
+test-oldest: build/tools
+	$(PYTHON) -m venv --clear build/oldest
+	build/tools/bin/uv pip install --quiet --python build/oldest/bin/python --resolution lowest-direct \
+		--only-binary :all: --no-binary firstsight --editable ".[ann,cluster,parquet,serve]"
+	build/tools/bin/uv pip install --quiet --python build/oldest/bin/python --group dev \
+		--constraints <(build/tools/bin/uv pip freeze --exclude-editable --python build/oldest/bin/python)
+	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
+
+# For this Linux. The workflow builds those that are released.
+wheel: build/tools
+	rm -rf build/wheel
+	build/tools/bin/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	PATH="build/tools/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	build/tools/bin/abi3audit --strict dist/*.whl
+
+build/tools:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet "pip>=25.1"
+	$@/bin/pip install --quiet --group tools
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .
@@ -52,3 +74,18 @@ test-arm:
 
 test-x86:
 	$(call check_kernels,-DEMULATE_X86=ON -DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1)
+
+# Zig carries Clang, and the C and C++ libraries of other systems.
+cross = -DCMAKE_SYSTEM_NAME=$(1) -DCMAKE_SYSTEM_PROCESSOR=$(2) -DCMAKE_BUILD_TYPE=Release \
+	-DCMAKE_CXX_COMPILER="$(CURDIR)/build/tools/bin/python;-m;ziglang;c++;-target;$(3)"
+
+test-windows: build/tools
+	cmake -S . -B build/$@ --log-level=WARNING $(call cross,Windows,AMD64,x86_64-windows-gnu)
+	cmake --build build/$@ --parallel 2
+	wine build/$@/check_kernels.exe
+
+build-macos: build/tools
+	cmake -S . -B build/$@-arm --log-level=WARNING $(call cross,Darwin,arm64,aarch64-macos)
+	cmake --build build/$@-arm --parallel 2
+	cmake -S . -B build/$@-intel --log-level=WARNING $(call cross,Darwin,x86_64,x86_64-macos)
+	cmake --build build/$@-intel --parallel 2

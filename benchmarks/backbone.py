@@ -64,9 +64,8 @@ def libraries():
             positions = self.model.embeddings.interpolate_pos_encoding(
                 torch.zeros(1, 257, 384), 224, 224
             )
-            self.model.embeddings.interpolate_pos_encoding = lambda *_, fixed=positions.detach(): (
-                fixed
-            )
+            positions = positions.detach()  # or they would be resized for every batch
+            self.model.embeddings.interpolate_pos_encoding = lambda *_: positions
 
         def forward(self, batch):
             return self.model(batch).pooler_output

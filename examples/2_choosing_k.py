@@ -5,7 +5,7 @@
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
-from shared import load, save
+from shared import arguments, load, save
 
 from firstsight.course import KNearestNeighbor
 
@@ -21,7 +21,13 @@ def right_at_each_k(X_train, y_train, X, y):
     return np.array([model.predict_labels(distances, k) == y for k in ks])
 
 
-X, y, fold_of = train.X, train.y, np.arange(len(train.y)) % 5
+X, y, fold_of = train.X, train.y.copy(), np.arange(len(train.y)) % 5
+# The digits are so clean that one neighbour is enough. Real labels have mistakes, so we add some.
+wrong_share = 0.0 if arguments.data else 0.15
+noise = np.random.default_rng(0)
+is_wrong = noise.random(len(y)) < wrong_share
+y[is_wrong] = (y[is_wrong] + noise.integers(1, len(classes), is_wrong.sum())) % len(classes)
+
 folds = np.array([
     right_at_each_k(X[fold_of != f], y[fold_of != f], X[fold_of == f], y[fold_of == f]).mean(axis=1)
     for f in range(5)
@@ -32,6 +38,8 @@ figure, (curve, fitted, peeking) = plt.subplots(1, 3, figsize=(12, 3.8))
 curve.plot(ks, folds.T, ".", color="silver")
 curve.errorbar(ks, folds.mean(axis=0), folds.std(axis=0), marker="o")
 curve.set(title=f"Five folds, and their mean, choose k = {ks[best]}", ylabel="accuracy")
+if wrong_share:
+    figure.suptitle(f"Handwritten digits, with {wrong_share:.0%} of the training labels made wrong")
 
 # %% [markdown]
 # ## Never on the training set

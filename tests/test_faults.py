@@ -4,6 +4,8 @@ import csv
 import io
 import multiprocessing
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import firstsight
 from firstsight import NCA, FirstsightError, KNNClassifier, SoftmaxClassifier, SVMClassifier
 from firstsight.export.sorting import FreeNames
 from firstsight.features.cache import Cache
+from firstsight.utils.files import write_together
 from firstsight.utils.parallel import cpu_quota
 from tests.helpers import QUICK, blobs, picture, save
 
@@ -103,3 +106,26 @@ def test_a_containers_cpu_quota(tmp_path, contents, cores):
     for name, text in contents.items():
         (tmp_path / name).write_text(text + "\n")
     assert cpu_quota(tmp_path) == cores
+
+
+def test_a_file_that_is_open_elsewhere_is_waited_for_and_then_named(tmp_path, monkeypatch):
+    refusals, replace = [1, 2], Path.replace
+
+    def as_on_windows(draft, path):
+        if refusals and refusals.pop():
+            raise PermissionError
+        return replace(draft, path)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    write_together(tmp_path, {"labels.csv": b"first"})
+    refusals += [1] * 9
+    with pytest.raises(FirstsightError, match="open in another program"):
+        write_together(tmp_path, {"labels.csv": b"second"})
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"first"]
+
+
+def test_the_heic_library_is_loaded_only_for_heic(photos):
+    code = f"import firstsight, sys; firstsight.embed({str(photos)!r}, 'hog'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "PIL" in loaded
+    assert "pillow_heif" not in loaded

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from firstsight import FirstsightError, course
+from tests.helpers import blobs
 
 SVM = """
 def student(W, X, y, reg):
@@ -121,3 +123,47 @@ def test_the_example_in_the_docs():
     page = Path(__file__).parents[2] / "docs/course.md"
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert (failed, attempted) == (0, 4)
+
+
+def softmax_loss(x, y):
+    chances = np.exp(x - x.max(axis=1, keepdims=True))
+    chances /= chances.sum(axis=1, keepdims=True)
+    loss = -np.log(chances[range(len(y)), y]).mean()
+    return loss, (chances - np.eye(x.shape[1])[y]) / len(y)
+
+
+def test_a_loss_of_the_scores():
+    assert course.check(softmax_loss)
+    summed = course.check(lambda x, y: (softmax_loss(x, y)[0], softmax_loss(x, y)[1] * len(y)))
+    assert ["divide by N" in slip for slip in summed.slips] == [True]
+    assert (
+        "in place" in course.check(lambda x, y: softmax_loss(np.subtract(x, 1, out=x), y)).slips[0]
+    )
+
+
+def test_distance_methods_bound_or_not():
+    (model := course.KNearestNeighbor()).train(np.ones((2, 3)), np.arange(2))
+    assert course.check(model.compute_distances_no_loops)
+    assert model.X_train.shape == (2, 3)
+    assert course.check(lambda self, X: cdist(X, self.X_train))
+
+
+@pytest.mark.parametrize(
+    ("fn", "words"),
+    [
+        (lambda X, X_train: cdist(X, X_train) ** 2, "square root"),
+        (lambda X, X_train: cdist(X_train, X), "shape (9, 5)"),
+        (lambda X, X_train: cdist(X, X_train, "cityblock"), "L1"),
+        (lambda X, X_train: cdist(X, -X_train), "wrong sign"),
+        (lambda X, X_train: cdist(X, X_train) + 1, "and not"),
+        (lambda X, X_train: np.sqrt(cdist(X, X_train) ** 2 - 1e-12), "NaN"),
+    ],
+)
+def test_wrong_distances(fn, words):
+    assert words in course.check(fn).slips[0]
+
+
+def test_a_diverging_train_names_the_learning_rate():
+    X, y = blobs()
+    with pytest.warns(RuntimeWarning, match="learning_rate=10"):
+        course.LinearSVM().train(X, y, learning_rate=10, reg=1, num_iters=300)

@@ -30,7 +30,7 @@ def example(monkeypatch, tmp_path):
 
 CLAIMS = {
     1: lambda v: v["unchanged"]["L1"] < 0.9 < 0.98 < v["unchanged"]["L2"],
-    2: lambda v: v["excess"].mean() > 0,
+    2: lambda v: v["excess"].mean() > 0 and v["ks"][v["best"]] >= 3,
     3: lambda v: (
         np.ptp([v["np"].linalg.norm(c - v["original"]) for c in list(v["copies"].values())[1:]])
         < 1e-3

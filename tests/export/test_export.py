@@ -1,4 +1,7 @@
+import json
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +12,7 @@ from PIL import Image
 import firstsight
 from firstsight.export.sorting import Sorter
 from firstsight.features.graph import open_session
-from tests.helpers import blobs, class_folders, picture, save
+from tests.helpers import COMMAND, blobs, class_folders, picture, save
 
 DOCS = Path(__file__).parents[2] / "docs/shipping.md"
 
@@ -122,3 +125,20 @@ def test_the_second_output_and_a_recall_target(command, tmp_path, photos, backbo
     distance = index.sketch.nearest(model.extractor(image)[None], 1).distances[0]
     (unknown,) = session.run(["unknown"], {"image": np.asarray(image)[None]})
     np.testing.assert_allclose(unknown, distance / index.unknown_beyond, rtol=2e-3)
+
+
+def test_a_model_with_its_weights_needs_no_network(command, tmp_path, photos, backbone):
+    flags = {"features": "dinov2-small@28+hog", "classifier": "softmax", "test_size": 0}
+    model = firstsight.train(photos, output=tmp_path / "run", **flags).model
+    assert command("export", tmp_path / "run", "--with-weights", "-o", tmp_path / "out")[0] == 0
+    moved, photo = (tmp_path / "out").rename(tmp_path / "moved"), photos / "red/red0.png"
+    empty = dict.fromkeys(["HF_HOME", "HF_HUB_CACHE", "FIRSTSIGHT_CACHE"], str(tmp_path / "empty"))
+
+    def predict(folder):
+        offline = os.environ | empty | {"HF_HUB_OFFLINE": "1"}
+        arguments = [*COMMAND, "predict", folder, photo, "--json"]
+        return subprocess.run(arguments, env=offline, capture_output=True, text=True)
+
+    assert "export --with-weights" in predict(tmp_path / "run").stderr
+    answer = json.loads(predict(moved).stdout)
+    assert answer["confidence"] == pytest.approx(model.predict_proba(photo).max())

@@ -6,25 +6,33 @@ from typing import Annotated
 import typer
 
 from firstsight.cli import flags
-from firstsight.cli.flags import flag
+from firstsight.cli.flags import flag, switch
 
 
 def export(
     model: flags.ModelPath,
-    output: Annotated[Path, flag("MODEL_ONNX", "The file to write.", "-o", "--output")],
+    output: Annotated[Path, flag("PATH", "The file or folder to write.", "-o", "--output")],
+    with_weights: Annotated[
+        bool, switch("--with-weights", "Write a folder that firstsight can use with no network.")
+    ] = False,
     force: flags.Force = False,
 ) -> None:
-    """Write one ONNX file that goes from pixels to probabilities.
+    """Write a model as one ONNX file, or as a folder with its backbone's weights.
 
     \b
-    Example:
+    Examples:
       firstsight export run/ -o model.onnx
+      firstsight export run/ --with-weights -o shipped/
     """
     from firstsight.cli.terminal import printable
     from firstsight.export.onnx_model import exported
+    from firstsight.export.with_weights import save_with_weights
     from firstsight.model.storage import load
     from firstsight.utils.files import check_new_file, write_together
 
+    if with_weights:
+        save_with_weights(load(model), output, force)
+        return print(printable(f"Saved {output}. Copy the whole folder, and give it as MODEL."))
     check_new_file(output, force)
     content = exported(load(model))
     write_together(output.parent, {output.name: content})

@@ -56,7 +56,8 @@ class SharedFolder:
         return self._files[key]
 
     def _forget(self, key: int) -> None:
-        self._files.pop(key).unlink(missing_ok=True)
+        with suppress(OSError):  # Windows keeps a file that a worker still maps
+            self._files.pop(key).unlink()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Checking a student's loss function, and naming the likely slip."""
+"""Checking a student's function, and naming the likely mistake."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,12 +6,16 @@ from inspect import signature
 
 import numpy as np
 
+from firstsight.course.checking_distances import distance_mistakes, gives_distances
 from firstsight.course.common_mistakes import RIGHT, catalogue
 from firstsight.errors import FirstsightError, check_choice
 
 LossFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, float], tuple[float, np.ndarray]]
 
-_FORM = "The function must take (W, X, y, reg), and return (loss, dW)."
+_FORM = (
+    "The function must take (W, X, y, reg) and return (loss, dW), or take (scores, y) and return "
+    "(loss, dscores), or compute distances."
+)
 _KINDS = ("svm", "softmax")
 _ROWS, _FEATURES, _CLASSES, _REG = 11, 7, 4, 0.3  # all different, so that a mix-up shows
 
@@ -27,6 +31,9 @@ class Verdict:
         return not self.slips
 
     def __str__(self) -> str:
+        if self.loss == "distances":
+            verdict = "differ from the reference:" if self.slips else "match the reference."
+            return "\n- ".join([f"The distances {verdict}", *self.slips])
         if not self.slips:
             return f"The loss and the gradient match the reference {self.loss} loss."
         return "\n- ".join([f"This differs from the reference {self.loss} loss:", *self.slips])
@@ -35,20 +42,61 @@ class Verdict:
         return f"<Verdict: {'passed' if self else 'failed'}>"
 
 
-def check(fn: LossFunction, loss: str | None = None) -> Verdict:
-    """Compares `fn(W, X, y, reg) -> (loss, dW)` with the reference, and prints what it finds.
+def check(fn: Callable, loss: str | None = None) -> Verdict:
+    """Compares a function with the reference, and prints what it finds.
 
+    `fn` is a loss, `fn(W, X, y, reg) -> (loss, dW)` or `fn(scores, y) -> (loss, dscores)`. Or it
+    gives L2 distances: a classifier's `compute_distances_...` method, or `fn(X, X_train)`.
     `loss` is "svm" or "softmax". Without it, the name of `fn` decides, or else its answers.
     """
     if loss is not None:
         check_choice("loss", loss := loss.lower(), _KINDS)
+    if _takes(fn, 4):
+        verdict = _check_loss(fn, loss, "dW")
+    elif loss is None and (_takes(fn, 1) or _takes(fn, 2)) and gives_distances(fn):
+        verdict = Verdict("distances", distance_mistakes(fn))
+    elif _takes(fn, 2):
+        verdict = _check_loss(_on_weights(fn), loss, "dscores")
+        if _changes_scores(fn):
+            verdict.slips.append("It changes the scores or y in place, and so its caller's arrays.")
+    else:
+        raise FirstsightError(_FORM)
+    print(verdict)
+    return verdict
+
+
+def _takes(fn: Callable, count: int) -> bool:
     try:
-        signature(fn).bind("W", "X", "y", "reg")
-    except TypeError as error:
-        raise FirstsightError(_FORM) from error
+        signature(fn).bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def _on_weights(of_scores: Callable) -> LossFunction:
+    """A loss of the scores as a loss of W, with the right penalty."""
+
+    def loss(W: np.ndarray, X: np.ndarray, y: np.ndarray, reg: float) -> tuple[float, np.ndarray]:
+        value, slopes = _checked(of_scores(X @ W, y.copy()), "dscores", (len(X), W.shape[1]))
+        return float(value + reg * np.sum(W**2)), X.T @ slopes + 2 * reg * W
+
+    loss.__name__ = getattr(of_scores, "__name__", "")
+    return loss
+
+
+def _changes_scores(fn: Callable) -> bool:
+    scores, y = np.arange(9.0).reshape(3, 3), np.arange(3)
+    fn(given := scores.copy(), labels := y.copy())
+    return not (np.array_equal(given, scores) and np.array_equal(labels, y))
+
+
+def _check_loss(fn: LossFunction, loss: str | None, gradient_name: str) -> Verdict:
     random = np.random.default_rng(0)
     W, X = random.normal(size=(_FEATURES, _CLASSES)), random.normal(size=(_ROWS, _FEATURES))
     y = np.arange(_ROWS) % _CLASSES
+    if gradient_name == "dscores":  # then W is the scores
+        W, X = X @ W, np.eye(_ROWS)
+
     # The answer at reg = 0 is the data's part, and what reg adds to it is the penalty's.
     (data_loss, data_gradient), (total, gradient) = (_call(fn, W, X, y, reg) for reg in (0.0, _REG))
     found = {
@@ -74,7 +122,8 @@ def check(fn: LossFunction, loss: str | None = None) -> Verdict:
         return kind in getattr(fn, "__name__", "").lower(), *explained
 
     kind = loss or max(_KINDS, key=likeness)
-    slips = [slip for part in found if (slip := _slip(part, found[part], known[kind][part]))]
+    slips = [_slip(part, found[part], known[kind][part], gradient_name) for part in found]
+    slips = [slip for slip in slips if slip]
     if kind == "softmax" and _overflows(fn):
         slips.append(
             "Scores such as 123, 456 and 789 overflow exp. Subtract each row's own largest score "
@@ -87,22 +136,25 @@ def check(fn: LossFunction, loss: str | None = None) -> Verdict:
         )
     if _changes_its_arguments(fn, W, X, y):
         slips.append("It changes W, X or y in place, and so its caller's arrays.")
-    print(verdict := Verdict(kind, slips))
-    return verdict
+    return Verdict(kind, slips)
 
 
 def _call(
     fn: LossFunction, W: np.ndarray, X: np.ndarray, y: np.ndarray, reg: float
 ) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(all="ignore"):
-        result = fn(W.copy(), X.copy(), y.copy(), reg)
+        return _checked(fn(W.copy(), X.copy(), y.copy(), reg), "dW", W.shape)
+
+
+def _checked(result: object, name: str, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(result, tuple | list) or len(result) != 2 or any(r is None for r in result):
         raise FirstsightError(_FORM)
     value, dW = (np.asarray(part, float) for part in result)
     if value.size != 1:
         raise FirstsightError(f"The loss must be one number, and has shape {value.shape}.")
-    if dW.shape != W.shape:
-        raise FirstsightError(f"dW must have W's shape {W.shape}, which is (D, C), not {dW.shape}.")
+    if dW.shape != shape:
+        whose = "W's shape {}, which is (D, C)" if name == "dW" else "the scores' shape {}"
+        raise FirstsightError(f"{name} must have {whose.format(shape)}, not {dW.shape}.")
     return value.reshape(()), dW
 
 
@@ -111,16 +163,16 @@ def _matching(value: np.ndarray, known: dict[str, np.ndarray]) -> str | None:
     return next((words for words, v in known.items() if np.allclose(value, v, 1e-4, 1e-5)), None)
 
 
-def _slip(part: str, value: np.ndarray, known: dict[str, np.ndarray]) -> str | None:
+def _slip(part: str, value: np.ndarray, known: dict[str, np.ndarray], gradient_name: str) -> str:
     if (words := _matching(value, known)) == RIGHT:
-        return None
+        return ""
     if words is None and not value.ndim:
         words = f"is {value:.6g} on a small random problem, and should be {known[RIGHT]:.6g}"
     elif words is None:
         row, column = np.unravel_index(np.abs(value - known[RIGHT]).argmax(), value.shape)
         words = (
-            f"is {value[row, column]:.6g} at dW[{row}, {column}] on a small random problem, and "
-            f"should be {known[RIGHT][row, column]:.6g}"
+            f"is {value[row, column]:.6g} at {gradient_name}[{row}, {column}] on a small random "
+            f"problem, and should be {known[RIGHT][row, column]:.6g}"
         )
     return f"The {part} {words}."
 

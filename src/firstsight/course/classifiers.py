@@ -1,5 +1,6 @@
 """Linear classifiers, trained by mini-batch gradient descent. `np.random.seed` repeats a run."""
 
+import warnings
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from firstsight.course.losses import softmax_loss_vectorized, svm_loss_vectorized
 from firstsight.course.shapes import as_labels, as_rows
 from firstsight.errors import FirstsightError
+
+_DIVERGED = 100  # times the first loss
 
 
 class LinearClassifier(ABC):
@@ -30,11 +33,19 @@ class LinearClassifier(ABC):
         history = []
         for step in range(num_iters):
             batch = np.random.choice(len(X), batch_size)
-            loss, dW = self.loss(X[batch], y[batch], reg)
-            self.W -= learning_rate * dW
+            with np.errstate(over="ignore", invalid="ignore"):
+                loss, dW = self.loss(X[batch], y[batch], reg)
+                self.W -= learning_rate * dW
             history.append(loss)
             if verbose and step % 100 == 0:
                 print(f"step {step} of {num_iters}: loss {loss:f}")
+        # A warning and no error, so that a grid search goes on to its next setting.
+        if history and not history[-1] < _DIVERGED * max(1, history[0]):
+            message = (
+                f"Gradient descent diverged: the loss went from {history[0]:.3g} to "
+                f"{history[-1]:.3g}. Lower the learning rate, now learning_rate={learning_rate:g}."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         return history
 
     def predict(self, X: np.ndarray) -> np.ndarray:

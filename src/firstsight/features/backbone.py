@@ -112,6 +112,10 @@ class Backbone(Extractor):
         last = [View("last", first, width, scale) for scale in ("whiten", "center")]
         return [View("all", 0, width, "whiten"), *last]
 
+    def with_weights_in(self, folder: Path) -> Self:
+        weights.copy_files(self._folder, [CONFIG, WEIGHTS], folder)
+        return replace(self, path=str(folder), config_sha256=file_hash(folder / CONFIG))
+
     def on_gpu(self) -> Self:
         """The 8-bit kernels are a CPU's. Half precision gives nearly float32's features."""
         return replace(self, device="cuda", precision="float32", kernels="onnx")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -64,6 +65,10 @@ class Combined(Extractor):
             for part, start, stop in self._columns
             for view in part.views(stop - start)
         ]
+
+    def with_weights_in(self, folder: Path) -> Self:
+        parts = enumerate(self.parts, start=1)
+        return replace(self, members=tuple(p.with_weights_in(folder / str(n)) for n, p in parts))
 
     def on_gpu(self) -> Self:
         return replace(self, members=tuple(part.on_gpu() for part in self.parts))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -120,6 +121,10 @@ class Extractor(ABC):
     def identity(self) -> dict[str, Any]:
         """All that the features depend on, which is not where the weights are kept."""
         return {key: value for key, value in self.spec().items() if key != "path"}
+
+    def with_weights_in(self, folder: Path) -> Self:
+        """The same extractor, after the files that it needs are copied into a new `folder`."""
+        return self
 
     def on_gpu(self) -> Self:
         if not self.is_backbone:

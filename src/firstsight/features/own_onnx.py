@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -20,7 +20,7 @@ from firstsight.features.extractor import (
     squashed,
 )
 from firstsight.features.graph import open_session
-from firstsight.features.weights import check_hash, file_hash
+from firstsight.features.weights import check_hash, copy_files, file_hash
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 
@@ -71,6 +71,12 @@ class OwnOnnx(Extractor):
     @property
     def name(self) -> str:
         return self.path
+
+    def with_weights_in(self, folder: Path) -> Self:
+        self.prepare()  # which checks the hashes
+        path = Path(self.path)
+        copy_files(path.parent, [path.name, *_data_files(path)], folder)
+        return replace(self, path=str(folder / path.name))
 
     def prepare(self) -> None:
         _ = self._session
@@ -138,12 +144,15 @@ def _has_channels_first(shape: list[Any]) -> bool:
     return shape[1] == 3 or not is_last
 
 
-def _data_hash(path: Path) -> str | None:
+def _data_files(path: Path) -> list[str]:
     import onnx
 
     with damage_in(path, "an ONNX model"):
-        names = sorted(set(_external_files(onnx.load(path, load_external_data=False))))
-    hashes = [file_hash(path.parent / name) for name in names]
+        return sorted(set(_external_files(onnx.load(path, load_external_data=False))))
+
+
+def _data_hash(path: Path) -> str | None:
+    hashes = [file_hash(path.parent / name) for name in _data_files(path)]
     return sha256("".join(hashes).encode()).hexdigest() if hashes else None
 
 

@@ -4,16 +4,24 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
 
 from firstsight.errors import FirstsightError, damage_in, import_extra
 from firstsight.features.extractor import Extractor
-from firstsight.features.weights import WEIGHTS, check_hash, check_revision, file_hash, from_hub
+from firstsight.features.weights import (
+    WEIGHTS,
+    check_hash,
+    check_revision,
+    copy_files,
+    file_hash,
+    from_hub,
+)
 
 PREFIX = "timm:"
 _entering, _threads_before = threading.Lock(), list[int]()
@@ -33,6 +41,7 @@ class Timm(Extractor):
     revision: str
     sha256: str
     preprocessing: dict[str, Any]
+    path: str | None = None  # a folder with the weights, in place of the hub
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 16)
@@ -65,6 +74,15 @@ class Timm(Extractor):
     def name(self) -> str:
         return PREFIX + self.model
 
+    def with_weights_in(self, folder: Path) -> Self:
+        copy_files(self._weights().parent, [WEIGHTS], folder)
+        return replace(self, path=str(folder))
+
+    def _weights(self) -> Path:
+        folder = Path(self.path) if self.path else from_hub(f"timm/{self.model}", self.revision)
+        check_hash(folder / WEIGHTS, self.sha256)
+        return folder / WEIGHTS
+
     def prepare(self) -> None:
         _ = self._network, self._preprocess
 
@@ -90,12 +108,12 @@ class Timm(Extractor):
         timm, torch = _timm(), import_extra("torch", "torch", PREFIX)
         if self.device == "cuda" and not torch.cuda.is_available():
             raise FirstsightError("--device cuda needs an NVIDIA GPU, and PyTorch finds none.")
-        weights = from_hub(f"timm/{self.model}", self.revision) / WEIGHTS
-        check_hash(weights, self.sha256)
+        weights = self._weights()
+        source = {"file": str(weights), "custom_load": False}  # or it expects the original format
         with damage_in(weights, f"weights that this timm can run at size {self.size}"):
             is_fixed = timm.get_pretrained_cfg(self.model).fixed_input_size
             network = timm.create_model(
-                self.model, pretrained=True, pretrained_cfg_overlay={"file": str(weights)},
+                self.model, pretrained=True, pretrained_cfg_overlay=source,
                 num_classes=0, **({"img_size": (self.height, self.size)} if is_fixed else {}),
             )  # fmt: skip
         return network.eval().to(self.device)

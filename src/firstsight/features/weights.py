@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from firstsight.errors import FirstsightError, damage_in
+from firstsight.utils.files import replacing
 
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 
@@ -67,12 +69,19 @@ def from_hub(
         except Exception as error:  # the hub, its HTTP client and the disk all raise their own
             raise FirstsightError(
                 f"Cannot get the weights of {repository} from the Hugging Face hub "
-                f"({str(error).partition(chr(10))[0][:200]}). Check the network, give a folder of "
-                "weights as --features, or train with --features hog, which needs no download."
+                f"({str(error).partition(chr(10))[0][:200]}). Check the network. To use a model "
+                "without one, first run `firstsight export --with-weights` on a machine that has "
+                "one. To train without one, use --features hog or a folder of weights."
             ) from error
         folder = Path(str(path)).parent
         revision = folder.name
     return folder
+
+
+def copy_files(source: Path, names: list[str], folder: Path) -> None:
+    for name in names:
+        with replacing(folder / name) as draft:
+            shutil.copyfile(source / name, draft)
 
 
 def check_revision(repository: object, revision: object) -> None:

@@ -1,6 +1,7 @@
 """The model file's outer layer: safetensors, with a versioned JSON header and a checksum."""
 
 import json
+import os
 from hashlib import sha256
 from math import prod
 from pathlib import Path
@@ -12,7 +13,7 @@ from safetensors.numpy import save_file
 
 from firstsight.data import limits
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.utils.scratch import converted, is_large
+from firstsight.utils.scratch import converted, filled, is_large
 
 FORMAT_VERSION = 2
 EXPECTED = "a firstsight model"
@@ -77,6 +78,8 @@ def _arrays(file: Any, path: Path, header_bytes: int) -> dict[str, np.ndarray]:
         array = (
             np.memmap(path, dtype, "r", start, shape) if is_large(size) else file.get_tensor(name)
         )
+        if is_large(size) and os.name == "nt":  # or its file could not be replaced meanwhile
+            array = filled(shape, dtype, array.__getitem__)
         arrays[name], start = converted(np.asarray(array), dtype), start + size
     return arrays
 

@@ -73,8 +73,10 @@ def _unknown_threshold(fit: Fit, sketch: Sketch) -> float:
 
 def _relative_names(names: np.ndarray) -> list[str]:
     """A model may be passed on, and should not tell where on a disk its images were."""
-    absolute = [name for name in names if PurePath(name).is_absolute()]
-    root = PurePath(commonpath(absolute) if absolute else "").parent
+    paths, roots = list(map(PurePath, names)), dict[str, PurePath]()
+    for anchor in {path.anchor for path in paths if path.is_absolute()}:  # each Windows drive
+        roots[anchor] = PurePath(commonpath([p for p in paths if p.anchor == anchor])).parent
     return [
-        PurePath(n).relative_to(root).as_posix() if PurePath(n).is_absolute() else n for n in names
+        path.relative_to(roots[path.anchor]).as_posix() if path.is_absolute() else name
+        for name, path in zip(names, paths, strict=True)
     ]

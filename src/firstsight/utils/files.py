@@ -16,6 +16,7 @@ Contents = Mapping[str, bytes | Callable[[Path], None]]
 
 DERIVED_BYTES = 4 << 30
 _ABANDONED_AFTER_SECONDS = 3600
+_PAUSES = (0.02, 0.1, 0.3, 0.6, 0)
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
         _sweep_drafts(path.parent)
         yield draft
         _flush(draft)
-        draft.replace(path)
+        _rename_patiently(draft, path)
     except OSError as error:
         raise FirstsightError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
@@ -109,6 +110,16 @@ def derived(name: str, build: Callable[[], bytes]) -> bytes:
             file.writelines([_checksum(content), content])
         _drop_least_recent(path.parent)
     return content
+
+
+def _rename_patiently(draft: Path, path: Path) -> None:
+    """Windows cannot replace an open file, and its virus scanner briefly opens every new one."""
+    for seconds in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(seconds)
+    raise OSError("it is open in another program, or protected")
 
 
 def _checksum(content: bytes) -> bytes:
