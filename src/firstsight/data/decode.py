@@ -131,7 +131,10 @@ def _open(file: BinaryIO) -> Image.Image:
             with suppress(SyntaxError, IndexError, TypeError, struct.error):  # not its format
                 return plugin(file, "")
     if start[4:8] == b"ftyp":
-        from pillow_heif import HeifImageFile
+        try:
+            from pillow_heif import HeifImageFile  # only now: its wheels bundle GPL code
+        except ImportError as error:
+            raise UnreadableImage("HEIC, which needs pillow-heif") from error
 
         file.seek(0)
         with suppress(SyntaxError):

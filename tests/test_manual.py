@@ -1,0 +1,86 @@
+"""The manual's commands and snippets, run on real photos. Its links, too."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+
+import firstsight
+from firstsight.cli import app
+from tests.helpers import blobs, server, shared
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNABLE = [page for page in PAGES if re.search("```(console|python)", page.read_text())]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, backbone):
+    """The files that the manual speaks of, and a cache of their features."""
+    home, rows = tmp_path_factory.mktemp("manual"), ["image,label,patient"]
+    for number, kind in enumerate(("cardboard", "paper", "trash")):
+        photos = sorted(shared(f"trashnet-mini/{kind}").iterdir())
+        for n, photo in enumerate(photos[:35]):
+            name = f"photos/{kind}/visit{100 * number + n // 2}-{n}.jpg"
+            rows.append(f"{name},{kind},{100 * number + n // 2}")
+            for path in [home / name] + [home / f"pile/{number}-{n}.jpg"] * (n < 8):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(photo, path)
+        (home / "new-photos" / kind).mkdir(parents=True)
+        shutil.copy(photos[-1], home / "new-photos" / kind)
+    shutil.copytree(home / "new-photos", home / "inbox")
+    for name in ("new.jpg", "photo.jpg"):
+        shutil.copy(photos[-1], home / name)
+    (home / "patients.csv").write_text("\n".join(rows))
+    for name, array in zip(("features", "labels"), blobs(), strict=True):
+        np.save(home / f"{name}.npy", array)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FIRSTSIGHT_CACHE", str(home / ".cache"))
+        firstsight.train(home / "photos", output=home / "run")
+    return home
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
+def test_its_commands_and_snippets_run(page, home, tmp_path, command, monkeypatch):
+    own_run = ["run"] * (page.stem == "README")
+    shutil.copytree(home, tmp_path / "home", ignore=shutil.ignore_patterns(".cache", *own_run))
+    monkeypatch.chdir(tmp_path / "home")
+    monkeypatch.setenv("FIRSTSIGHT_CACHE", str(home / ".cache"))
+    names = {}
+    for language, text in blocks(page):
+        if language == "python":
+            exec(text, names)
+        for line in re.findall(r"^\$ firstsight (.*)", text, re.M) * (language == "console"):
+            if (words := shlex.split(line))[0] in ("label", "serve"):
+                with server(*words) as client:
+                    assert client.get("/").is_success
+            else:
+                status, _, errors = command(*words)
+                assert status == 0, f"{line}: {errors}"
+
+
+@each_page
+def test_commands_that_are_too_large_to_run_have_real_flags(page):
+    program = typer.main.get_command(app)
+    for text in (text for language, text in blocks(page) if language == "sh"):
+        for name, *words in map(shlex.split, re.findall(r"^firstsight (.*)", text, re.M)):
+            assert program.commands[name].make_context(name, words).params
+
+
+@each_page
+def test_its_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
+        path, _, anchor = target.partition("#")
+        assert (linked := page.parent / path if path else page).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
