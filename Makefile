@@ -2,14 +2,17 @@ SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
+# Two processes share the cores, so no library's idle threads may spin.
+test_with = OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(1)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm test-oldest test-windows build-macos wheel
+.PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm test-oldest \
+	test-windows build-macos wheel
 
 demo: .venv/installed
 	$(BIN)/firstsight demo --force
 
 test: .venv/installed-for-tests
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(call test_with,$(BIN))
 
 # PyTorch takes gigabytes, so it gets an environment of its own.
 test-timm:
@@ -25,7 +28,7 @@ test-oldest: build/tools
 		--only-binary :all: --no-binary firstsight --editable ".[ann,cluster,parquet,serve]"
 	build/tools/bin/uv pip install --quiet --python build/oldest/bin/python --group dev \
 		--constraints <(build/tools/bin/uv pip freeze --exclude-editable --python build/oldest/bin/python)
-	build/oldest/bin/pytest --numprocesses 2 --dist worksteal
+	$(call test_with,build/oldest/bin)
 
 # For this Linux. The workflow builds those that are released.
 wheel: build/tools

@@ -43,11 +43,11 @@ def test_unknown_declines_a_twentieth_at_any_number_of_images(real, tmp_path, sh
     X, y, extractor = real
     strangers = firstsight.embed([picture(seed=seed) for seed in range(10)], size=112)
     known, unknown = [], []
-    for seed in range(6):
+    for seed in range(60 // shots):
         order = np.random.default_rng(seed).permutation(len(y))
         rows = np.concatenate([order[y[order] == name][:shots] for name in set(y)])
         data = embed_file(tmp_path / "x.npz", X[rows], y[rows], extractor)
-        model = firstsight.train(data, test_size=0, classifier="knn").model
+        model = firstsight.train(data, test_size=0, classifier="knn", k=1).model
         known += [*model.is_unknown(np.delete(X, rows, 0))]
         unknown += [*model.is_unknown(strangers)]
     assert 0.02 < np.mean(known) < 0.1

@@ -75,7 +75,7 @@ def test_no_step_holds_all_the_rows_in_memory(tmp_path, shrink, monkeypatch):
     tracemalloc.start()
     try:
         flags = {"classifier": "softmax", "reg": 1, "scale": "center", "test_size": 0.02}
-        run = firstsight.train(tmp_path / "data.npz", **flags)
+        run = firstsight.train(tmp_path / "data.npz", threads=1, **flags)  # each has a workspace
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

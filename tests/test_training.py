@@ -136,7 +136,7 @@ def test_wrong_labels_lead_the_suspects(tmp_path, with_val):
         ({"class_weight": "9=2"}, "names 9, but the classes are 0, 1, 2"),
         ({"class_weight": "heavy"}, "balanced or NAME=W"),
         ({"features": "hog"}, "holds vectors"),
-        ({"group_column": "id"}, "only when DATA is a CSV"),
+        ({"group_column": "id"}, "only when DATA is a label table"),
         ({"threads": 0}, "--threads"),
     ],
 )

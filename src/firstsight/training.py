@@ -126,8 +126,8 @@ def _run(sources: Sources, settings: Settings, earlier: EarlierRun | None, devic
         clock.lap("learning curve")
 
         # Test images are never suspects: correcting only the disputed ones would inflate the score.
-        validated = [fit.winner.answers] if fit.winner else []
-        can_doubt = validation and validation.can_doubt_labels
+        validated = [fit.winner.answers] if fit.winner else []  # with no recall target
+        can_doubt = validated and judged(validated[0], method=fit.method).can_doubt_labels
         checked = label_check_answers(fit, train_rows) if len(val_rows) else []
         doubted = validated + checked if can_doubt else []
         suspects = find_suspects(doubted, images.names, labels, model.classes)

@@ -41,7 +41,6 @@ def _firstsight(version: bool = typer.Option(False, "--version", help="Show the 
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python would search all that was imported for garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
