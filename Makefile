@@ -88,7 +88,8 @@ test-windows: build/tools
 	wine build/$@/check_kernels.exe
 
 build-macos: build/tools
-	cmake -S . -B build/$@-arm --log-level=WARNING $(call cross,Darwin,arm64,aarch64-macos)
+	cmake -S . -B build/$@-arm --log-level=WARNING $(call cross,Darwin,arm64,aarch64-macos) \
+		-DARM_DOT=-mcpu=apple_m1 -DARM_I8MM=-mcpu=apple_m2
 	cmake --build build/$@-arm --parallel 2
 	cmake -S . -B build/$@-intel --log-level=WARNING $(call cross,Darwin,x86_64,x86_64-macos)
 	cmake --build build/$@-intel --parallel 2

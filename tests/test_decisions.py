@@ -121,6 +121,9 @@ def test_compare_answers_afresh_for_a_run_with_no_predictions(command, saved_run
 def test_merge(tmp_path):
     run = firstsight.train(class_folders(tmp_path), merge="blue,green=cool", test_size=0, **QUICK)
     assert run.model.classes == ["cool", "red"]
+    assert firstsight.evaluate(run.save(tmp_path / "run"), tmp_path).accuracy == 1
+    with pytest.raises(FirstsightError, match="--merge names Green"):
+        firstsight.train(tmp_path, merge="blue,Green=cool")
     assert run.model.predict(picture("green", 99)) == ["cool"]
 
 

@@ -80,7 +80,8 @@ def test_commands_that_are_too_large_to_run_have_real_flags(page):
 def test_its_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
         path, _, anchor = target.partition("#")
-        assert (linked := page.parent / path if path else page).exists(), target
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -87,8 +87,9 @@ struct Bytes {
                     sums[s] = Whole(read_as<Halves>(at(half_sums, inputs / run_inputs, s % vectors, start / run_inputs)) *
                                     uint16_t(-zeros[s / vectors]));
             }
+            const size_t last_group = (start + run) / 4;
 #pragma GCC unroll 1
-            for (size_t group = start / 4; group < (start + run) / 4; ++group) {
+            for (size_t group = start / 4; group < last_group; ++group) {
                 __builtin_prefetch(ahead + 64 * group, 0, 2);
                 Whole w[vectors];
 #pragma GCC unroll 4

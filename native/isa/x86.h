@@ -4,6 +4,11 @@
 #if defined(FIRSTSIGHT_EMULATE)  // for tests on processors without these instructions
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+// SIMDe 0.7 misspells the first of these, and lacks the second.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#undef _mm512_cvtepu8_epi16
+#define _mm512_cvtepu8_epi16(x) _mm512_and_si512(_mm512_cvtepi8_epi16(x), _mm512_set1_epi16(255))
 #else
 #include <immintrin.h>
 #endif

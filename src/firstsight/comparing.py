@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.labels import TEST
-from firstsight.earlier_run import RUN_FILE, EarlierRun, training_folder
+from firstsight.earlier_run import RUN_FILE, EarlierRun
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.evaluation.metrics import paired_interval
 from firstsight.features.cache import Cache
@@ -123,7 +123,7 @@ def _fresh_answers(folder: Path, images: list[dict[str, str]]) -> list[str | Non
     answers: list[str | None] = [None] * len(images)
     places = [place for place, image in enumerate(images) if image["split"] == TEST]
     with suppress(FirstsightError), Cache() as cache:
-        model, root = load(folder), training_folder(folder) or folder
+        model, root = load(folder), EarlierRun.read(folder).training_folder or folder
         files, hashes = ([images[p][key] for p in places] for key in ("path", "hash"))
         results = extract_each(map(root.joinpath, files), model.extractor, cache, hashes)
         for place, result in zip(places, results, strict=True):

@@ -49,6 +49,18 @@ class EarlierRun:
                 all(finding["code"] != _NOT_BLIND for finding in record.get("findings", [])),
             )
 
+    @classmethod
+    def beside(cls, model: Path) -> "EarlierRun | None":
+        with suppress(FirstsightError):
+            return cls.read(model if model.is_dir() else model.parent)
+        return None
+
+    @property
+    def training_folder(self) -> Path | None:
+        if not (data := self.sources[0]):
+            return None
+        return Path(self.settings["images"] or (data if Path(data).is_dir() else Path(data).parent))
+
     def sources_for(self, given: Sources) -> Sources:
         pairs = zip(given.named.items(), self.sources, strict=True)
         return replace(given, **{name: then for (name, now), then in pairs if now is None})
@@ -143,13 +155,3 @@ class EarlierRun:
             },
             "earlier_accuracy": self.accuracy,
         }
-
-
-def training_folder(model: Path) -> Path | None:
-    """Where the run.json beside a model says that its training images were, if it says."""
-    with suppress(FirstsightError):
-        earlier = EarlierRun.read(model if model.is_dir() else model.parent)
-        if data := earlier.sources[0]:
-            folder = Path(data) if Path(data).is_dir() else Path(data).parent
-            return Path(earlier.settings["images"] or folder)
-    return None

@@ -9,8 +9,8 @@ import numpy as np
 
 from firstsight.cluster import use_cluster
 from firstsight.data.labels import TEST, VAL, Labels
-from firstsight.data.reading import Data, Sources, read_sources
-from firstsight.earlier_run import training_folder
+from firstsight.data.reading import Data, Sources, merged, read_sources
+from firstsight.earlier_run import EarlierRun
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, assess, prediction_rows
 from firstsight.evaluation.audit import Audit, audit, findings_record
@@ -74,14 +74,16 @@ def evaluate(
     settings = Settings.parse(flags)
     if strays := sorted(set(flags) - set(READING_FLAGS)):
         raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
-    folder = None
-    if isinstance(model, Run | Model):
-        model = model.model if isinstance(model, Run) else model
-    else:
-        folder = training_folder(Path(model).expanduser())
+    folder, merges = None, list[str]()
+    if isinstance(model, Run):
+        merges, model = list(model.settings.layout.merge), model.model
+    elif not isinstance(model, Model):
+        if earlier := EarlierRun.beside(Path(model).expanduser()):
+            folder, merges = earlier.training_folder, earlier.settings["merge"]
         model = load(model, device=device)
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
         dataset = read_sources(Sources(data, groups=groups), settings.layout, known=model.classes)
+        dataset = merged(dataset, merges, may_lack_classes=True)  # as it was in training
         model.check_made_by(dataset.made_by, data)
         splits = set(dataset.labels.splits)
         if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:

@@ -234,3 +234,30 @@ def test_an_archive_is_to_be_unpacked(tmp_path):
     for data in (tmp_path, tmp_path / "photos.tar.gz"):
         with pytest.raises(FirstsightError, match="Unpack it"):
             reading(data)
+
+
+def test_splits_as_lists_of_names(tmp_path):
+    names = [name[7:-4] for name in files(tmp_path, "images/{label}/{n}.png")]
+    (tmp_path / "meta").mkdir()
+    for split, listed in (("train", names[::2]), ("test", names[1::2])):
+        table(tmp_path / f"meta/{split}.txt", *listed)
+    assert list(reading(tmp_path)[1].values()) == ["train", "test"] * 4
+
+
+def test_ids_that_lost_their_zeros(tmp_path):
+    expected = files(tmp_path, "{n:05}.png")
+    table(tmp_path / "t.csv", "id,label", *(f"{int(n[:5])},{c}" for n, c in expected.items()))
+    assert reading(tmp_path)[0] == expected
+
+
+def test_a_table_that_cannot_be_read_is_named(tmp_path):
+    files(tmp_path, "{n}.png")
+    (tmp_path / "t.csv").write_bytes("0.png,grün".encode("cp1252"))
+    with pytest.raises(FirstsightError, match=r"t\.csv holds their labels"):
+        reading(tmp_path)
+
+
+def test_classes_below_another_level(tmp_path):
+    expected = files(tmp_path, "40X/{label}/{n}.png") | files(tmp_path, "100X/{label}/{n}.png")
+    pattern = advised(reading(tmp_path)[2], "--label-pattern")
+    assert reading(tmp_path, label_pattern=pattern)[0] == expected

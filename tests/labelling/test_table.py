@@ -126,3 +126,50 @@ def test_near_copies_follow_a_label_if_asked_and_a_test_split_always(pile, open_
     assert bench.ledger.sizes() == {"red": 2, "blue": 1}
     give(bench, "blue-copy.png", "blue")
     assert bench.ledger.table.entry("blue-copy.png").split == "test"
+
+
+def test_class_folders_go_on_counting_after_the_table_is_written(photos, open_bench):
+    give(open_bench(photos), "red/red0.png", "blue", was="red")
+    for name in ("red0.png", "red1.png"):
+        (photos / "red" / name).rename(photos / "green" / name)
+    save(photos / "camera/new.png")
+    on_the_page = {name: e.label for name, e in open_bench(photos).ledger.table.entries.items()}
+    assert on_the_page == as_train_reads(photos)
+    names = "green/red0.png", "green/red1.png", "camera/new.png"
+    assert [on_the_page[name] for name in names] == ["blue", "green", "camera"]
+
+
+def test_a_cameras_folders_are_no_classes(tmp_path, open_bench):
+    for name in ("2024-06-01/a.png", "2024-06-02/b.png", "100CANON/c.png"):
+        save(tmp_path / name)
+    give(bench := open_bench(tmp_path), "100CANON/c.png", "cat")
+    assert bench.ledger.classes == ["cat"]
+    assert as_train_reads(tmp_path) == {"100CANON/c.png": "cat"}
+
+
+def test_a_blank_form_with_other_columns_is_filled_in(pile, open_bench):
+    (pile / "labels.csv").write_text(
+        "filename,species,confidence\nred-1.png,,+ok\nred-2.png,,=A1\n"
+    )
+    give(open_bench(pile), "red-1.png", "red")
+    assert as_train_reads(pile) == {"red-1.png": "red"}
+    assert "red-1.png,red,+ok," in (pile / "labels.csv").read_text()
+
+
+def test_number_keys_survive_an_undo_and_a_restart(pile, open_bench):
+    bench, order = open_bench(pile), ["red", "green", "blue"]
+    for name in order:
+        bench.ledger.add_class(name)
+    for name in order[::-1]:
+        give(bench, f"{name}-1.png", name)
+    bench.ledger.undo(bench.ledger.rename("red", "green").undo)
+    assert bench.ledger.classes == open_bench(pile).ledger.classes == order
+
+
+def test_a_photo_in_the_test_folder_stays_a_test_photo(tmp_path, open_bench):
+    for name in ("train/a/1.png", "train/b/1.png", "test/a/1.png", "test/loose.png"):
+        save(tmp_path / name)
+    give(bench := open_bench(tmp_path), "test/a/1.png", "", was="a")
+    for name in ("test/a/1.png", "test/loose.png"):
+        give(bench, name, "b")
+    assert list(read(tmp_path / "labels.csv", Layout()).labels.splits).count("test") == 2

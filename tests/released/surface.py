@@ -24,8 +24,8 @@ from firstsight.cli import app
 from firstsight.server.app import create_app
 from tests.helpers import QUICK, QUICK_FLAGS, blobs, class_folders, picture, save
 
-RUN_ATTRIBUTES = ("model", "record", "save", "test")
-MODEL_ATTRIBUTES = ("classes", "predict", "predict_proba")
+RUN_ATTRIBUTES = ("model", "record", "save", "test", "predictions", "out_of_fold")
+MODEL_ATTRIBUTES = ("classes", "predict", "predict_proba", "predict_details", "heatmaps")
 
 
 def surface(folder):
@@ -104,6 +104,8 @@ def outputs(folder, photos):
         "evaluate": ("evaluate", run, photos, "--robustness"),
         "embed": ("embed", photos, "-o", vectors, *QUICK_FLAGS[:4]),
         "predict": (*asking, "--copy-to", folder / "sorted"),
+        "compare": ("compare", run, again),
+        "suggest": ("suggest", photos / "red", "-n", 1, *QUICK_FLAGS[:4]),
     }.items():
         for line in printed(*arguments, "--json").splitlines():
             yield from fields(f"{name} --json", json.loads(line))

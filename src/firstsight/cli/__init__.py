@@ -1,7 +1,5 @@
 """Flags in; text and progress bars out. Commands import the library only once they run."""
 
-import atexit
-import gc
 import os
 import sys
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,13 +16,17 @@ _LOOPBACK = "127.0.0.1"
 _READING = {name: flags.READING[name] for name in ("exclude", "classes")} | {
     name: flags.TABLES[name] for name in ("image_column", "label_column")
 }
+_GROUPS = {
+    "group_column": flags.TABLES["group_column"],
+    "group_pattern": flags.READING["group_pattern"],
+}
 Folder = Annotated[
     Path, typer.Argument(metavar="FOLDER", help="Photos: loose, in class folders, or both.")
 ]
 Table = Annotated[Path | None, flag("TABLE", "The table of labels (default: FOLDER/labels.csv).")]
 
 
-@flags.taking(flags.FEATURES, _READING)
+@flags.taking(flags.FEATURES, _READING, _GROUPS)
 def label(
     folder: Folder,
     labels: Table = None,
@@ -43,6 +48,7 @@ def label(
     from firstsight.cli.terminal import own_the_process, say
     from firstsight.features.cache import Cache
     from firstsight.labelling.background import Background
+    from firstsight.labelling.real_run import train_arguments
     from firstsight.labelling.workbench import Workbench
     from firstsight.server.labelling import create_app
     from firstsight.server.web import listen, run
@@ -57,6 +63,8 @@ def label(
         app = create_app(bench, background := Background(bench))
         address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
         say(f"Labelling at {address} and saving in {table}. Ctrl-C stops it.")
+        words = train_arguments(table, bench.pile.folder, bench.settings)
+        say(f"The Train button runs: firstsight {shlex.join(words)}")
         if sys.stderr.isatty() and not no_browser and _has_a_screen():
             webbrowser.open(address)
         with background.running():

@@ -65,7 +65,7 @@ def find_labels(
         return table.cells(column := table.named(flag, "--label-column")), {column}
     headed = [i for i in table.matching(LABEL_HEADINGS) if i not in taken]
     if headed and not any(any(table.cells(i)) for i in headed):
-        if table.is_own or len(table.headings) == 2:
+        if table.is_own:
             return table.cells(headed[0]), {headed[0]}
         raise FirstsightError(
             f"The column {table.headings[headed[0]]!r} of {table.path} is empty. If another one "

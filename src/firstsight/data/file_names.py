@@ -30,6 +30,10 @@ class FileFinder:
             for ending in _endings(composed(name).casefold()):
                 for key in {ending, splitext(ending)[0]}:
                     self._by_ending[key].append(name)
+        for key in [key for key in self._by_ending if key.isdecimal() and key[0] == "0"]:
+            self._by_ending.setdefault(
+                key.lstrip("0") or "0", self._by_ending[key]
+            )  # as Excel saves 007
 
     def find(self, cell: str) -> list[str]:
         if found := self._as_written(cell):

@@ -3,6 +3,7 @@
 Each reading is tried, the best is taken, and any that is not the plainest is named.
 """
 
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from firstsight.data.idx import read_idx_folder
 from firstsight.data.label_names import suggest_pattern
 from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED
 from firstsight.data.places import find_places
+from firstsight.data.split_lists import with_split_lists
 from firstsight.data.walk import Listing, list_images
 from firstsight.errors import FirstsightError
 from firstsight.findings import collect_findings, pass_on, warn
@@ -42,6 +44,7 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
     if layout.label_pattern:
         return dataset
     dataset = with_tables(dataset, tables_inside(root, listing, layout), layout.names_columns)
+    dataset = with_split_lists(dataset, root, listing)
     if FOLDER in dataset.labels.origins[dataset.labels.is_given]:
         pass_on(of_folders)
     classes = set(dataset.labels.values) - {None}
@@ -56,7 +59,12 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
         advice = f"A table beside it names them. To use that, give as DATA: {arguments}"
     else:
         advice = suggest_pattern(dataset.names[dataset.labels.rows_in(TRAIN, UNASSIGNED)].tolist())
-        advice = advice or f"{EXPECTED} To label them here, run: firstsight label '{root}'"
+        if not advice and 0 < len(listing.tables) < 5:
+            table = shlex.quote(str(root / min(listing.tables, key=lambda n: n.endswith(".txt"))))
+            advice = f"If {table} holds their labels, give it as DATA, to see why it is not read."
+        advice = (
+            advice or f"{EXPECTED} To label them, run: firstsight label {shlex.quote(str(root))}"
+        )
     if classes:
         raise FirstsightError(
             f"{root} has only one class, {some_of(classes)}, and a classifier needs two. {advice}"

@@ -1,6 +1,7 @@
 """Label tables in a folder of images or beside it, and whether they outrank its folders."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,15 +12,15 @@ from posixpath import basename, dirname, splitext
 
 import numpy as np
 
-from firstsight.data.columns import LABEL_HEADINGS, Table
+from firstsight.data.columns import LABEL_HEADINGS, SOURCE, Table
 from firstsight.data.dataset import Dataset, Layout, some_of
 from firstsight.data.file_names import FileFinder
-from firstsight.data.labels import TABLE, TRAIN, UNASSIGNED, UNLISTED, Labels, split_in
-from firstsight.data.places import is_container
+from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, UNLISTED, Labels, split_in
+from firstsight.data.places import is_container, is_waiting
 from firstsight.data.tables import labelled_by, open_table
 from firstsight.data.walk import TABLE_SUFFIXES, Listing
 from firstsight.errors import FirstsightError
-from firstsight.findings import Finding, collect_findings, pass_on, warn
+from firstsight.findings import CRITICAL, Finding, collect_findings, pass_on, warn
 
 _MOST_TABLES, _LARGEST_BYTES = 24, 200_000_000
 _GUESSES = re.compile("submission|predict", re.IGNORECASE)
@@ -38,6 +39,16 @@ class TableReading:
     @cached_property
     def labels(self) -> dict[str, str]:
         return labels_of(self.dataset) if self.dataset else {}
+
+    @property
+    def has_ids(self) -> bool:
+        return any(finding.code == "repeating-id" for finding in self.findings)
+
+    @property
+    def copies_folders(self) -> bool:
+        """Whether `label` wrote it from class folders, which may since have gained photos."""
+        table = self.table
+        return table.is_own and FOLDER in table.cells(table.headings.index(SOURCE))
 
     @property
     def is_headed(self) -> bool:
@@ -88,6 +99,11 @@ def with_tables(folders: Dataset, readings: list[TableReading], is_asked_for: bo
             if not _correspond(reading.labels, rival.labels):
                 message = f"{reading.name} gives other labels than {rival.name}, and is not used."
                 warn("unused-table", message, "To use it, give it as DATA.")
+            elif reading.has_ids and not rival.has_ids:
+                message = f"{reading.name} may tell which images belong together, and is not used."
+                path = shlex.quote(str(reading.table.path))
+                advice = f"To keep its columns, label with --labels {path}."
+                warn("unused-table", message, advice, CRITICAL)
         elif not _overlap(reading.labels, labels_of(folders)):
             taken.append(reading)
         elif is_asked_for or not has_classes or _outranks_folders(reading, folders):
@@ -103,7 +119,7 @@ def name_if_it_differs(reading: TableReading, folders: Dataset) -> None:
         return
     if not _correspond(reading.labels, labels_of(folders)):
         _name_unused(reading, folders, "Its labels differ from the folders'.")
-    elif any(finding.code == "repeating-id" for finding in reading.findings):
+    elif reading.has_ids:
         _name_unused(reading, folders, "It may tell which images belong together.")
     elif reading.dataset.labels.splits.any() and not folders.labels.splits.any():
         _name_unused(reading, folders, "It gives splits.")
@@ -114,10 +130,15 @@ def labels_of(dataset: Dataset) -> dict[str, str]:
     return {name: label for name, label in pairs if label is not None}
 
 
+def overruled(by_folder: dict[str, str], by_table: dict[str, str]) -> set[str]:
+    """Folders whose photos the table lists, and whose names are none of its classes."""
+    return {label for name, label in by_folder.items() if name in by_table} - {*by_table.values()}
+
+
 def as_arguments(reading: TableReading, dataset: Dataset) -> str:
     """What to give as DATA, to use that table."""
     root = str(dataset.items[0]).removesuffix(str(Path(dataset.names[0]))) or "."
-    return f"'{reading.table.path}' --images '{Path(root)}'"
+    return shlex.join([str(reading.table.path), "--images", str(Path(root))])
 
 
 def _readings(
@@ -143,7 +164,10 @@ def _readings(
                 table = open_table(path, layout, files := finders[folder])
                 cells = table.cells(table.image_column)
                 fits = sum(bool(files.find(cell)) for cell in cells) > len(cells) / 2
-                if fits and not table.matching(("confidence|predicted",)):
+                is_guesses = {"confidence"} < {"confidence", "predicted", "error"} & set(
+                    table.headings
+                )
+                if fits and (table.is_own or not is_guesses):
                     yield _reading(name, table, layout, files)
 
 
@@ -196,7 +220,10 @@ def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bo
     row_of = {name: row for row, name in enumerate(folders.names)}
     labels = Labels(*(column.copy() for column in vars(folders.labels).values()))
     if replaces_folders:
-        labels.values[:] = None
+        by_folder_name, first = labels_of(folders), readings[0]
+        kept = set(by_folder_name.values()) - overruled(by_folder_name, first.labels)
+        kept = {name for name in kept if first.copies_folders and not is_waiting(name)}
+        labels.values[[value not in kept for value in labels.values]] = None
     labels.origins[~labels.is_given] = UNLISTED
     skipped = list(folders.skipped)
     has_training_table = any(split_in(Path(reading.name).stem) == TRAIN for reading in readings)

@@ -58,10 +58,14 @@ def _leaf_classes(places: set[tuple[str, Folders]]) -> dict[Folders, str]:
 def _check_branching(places: set[Folders]) -> None:
     leaves = Counter(place[0] for place in places)
     if branching := sorted(place for place in places if leaves[place[0]] > 1 and len(place) > 1):
+        advice = f"For the {len(places)} innermost folders as classes, use --classes leaf."
+        if len(names := {place[-1] for place in places}) <= len(places) / 2:
+            pattern = "([^/]+)/[^/]+$"
+            advice += f" For their {len(names)} names as classes, use --label-pattern '{pattern}'."
         warn(
             "nested-classes",
             f"Class folders branch, as in {'/'.join(branching[0])}, and the top one is the class.",
-            f"For the {len(places)} innermost folders as classes, use --classes leaf.",
+            advice,
         )
 
 

@@ -61,6 +61,11 @@ def is_container(folder: str) -> bool:
     return bool(words) and all(map(_CONTAINER.fullmatch, words))
 
 
+def is_waiting(folder: str) -> bool:
+    """Whether it is where photos wait to be sorted."""
+    return bool(re.fullmatch("unlabell?ed|unsorted|todo|inbox", folder, re.IGNORECASE))
+
+
 def _branches(tree: Tree) -> dict[str, Tree]:
     """By top folder. Images that lie in none are under the empty name."""
     branches: dict[str, Tree] = defaultdict(dict)

@@ -1,7 +1,7 @@
 """DATA, in whichever form it comes, as a `Dataset`."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,7 @@ def read_sources(
             "group_pattern=."
         )
     fewest_classes = (1 if known else 2) * needs_labels
+    is_for_a_model = bool(known)
     parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
     known = set(parts[0].labels.values)
     for split, data in ((VAL, sources.val), (TEST, sources.test)):
@@ -68,7 +69,7 @@ def read_sources(
                 parts[0] = parts[0].take(~replaced)
             own = layout if _is_table(data) else replace(layout, **dict.fromkeys(TABLE_FLAGS))  # type: ignore[arg-type]
             parts.append(_as_split(_read(data, own, 1, known), split))
-    dataset = _merged(join(parts), layout.merge)
+    dataset = merged(join(parts), layout.merge, may_lack_classes=is_for_a_model)
     for flag in TABLE_FLAGS:
         is_used = sources.has_table or (flag != "images" and TABLE in dataset.labels.origins)
         if getattr(layout, flag) and not is_used:
@@ -89,7 +90,7 @@ def read_sources(
 
 def read(data: Data | None, layout: Layout, needs_labels: bool = True) -> Dataset:
     """One source, which may have a single class."""
-    dataset = _merged(_read(data, layout, int(needs_labels), ()), layout.merge)
+    dataset = merged(_read(data, layout, int(needs_labels), ()), layout.merge)
     check_label_names(dataset.labels)
     return dataset
 
@@ -179,7 +180,7 @@ def _read_path(path: Path, layout: Layout, fewest_classes: int, known: Collectio
     )
 
 
-def _merged(dataset: Dataset, merges: tuple[str, ...]) -> Dataset:
+def merged(dataset: Dataset, merges: Sequence[str], may_lack_classes: bool = False) -> Dataset:
     if not merges:
         return dataset
     labels = {str(label) for label in dataset.labels.values if label is not None}
@@ -187,12 +188,9 @@ def _merged(dataset: Dataset, merges: tuple[str, ...]) -> Dataset:
     for merge in merges:
         old, _, new = composed(merge).rpartition("=")
         names = [old] if old in labels else [name.strip() for name in old.split(",")]
-        if strays := [name for name in names if name not in labels]:
+        if (strays := some_of(n for n in names if n not in labels)) and not may_lack_classes:
             classes = some_of(sorted(labels), 20)
-            message = f"--merge names {some_of(strays)}, but the classes are {classes}."
-            if len(strays) == len(names) and new.strip() not in labels:
-                raise FirstsightError(message)
-            warn("unused-flag", message)
+            raise FirstsightError(f"--merge names {strays}, but the classes are {classes}.")
         new_name |= dict.fromkeys(names, new.strip())
     values = [v if v is None else new_name.get(str(v), str(v)) for v in dataset.labels.values]
     return replace(dataset, labels=replace(dataset.labels, values=np.array(values, object)))

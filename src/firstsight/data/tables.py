@@ -5,16 +5,25 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from posixpath import dirname
 from typing import Any
 
 import numpy as np
 
 from firstsight.data.column_roles import SEVERAL, check_for_ids, find_labels, find_splits
-from firstsight.data.columns import HASH, LABEL_HEADINGS, OWN_HEADINGS, Table, as_table, read_table
+from firstsight.data.columns import (
+    HASH,
+    LABEL_HEADINGS,
+    OWN_HEADINGS,
+    SOURCE,
+    Table,
+    as_table,
+    read_table,
+)
 from firstsight.data.dataset import Dataset, Layout, Skipped, some_of
 from firstsight.data.file_names import FileFinder, hash_of_file, is_image_file, relocated
 from firstsight.data.frames import frame_rows, is_frame, json_rows, parquet_rows
-from firstsight.data.labels import TABLE, Labels, split_in
+from firstsight.data.labels import FOLDER, TABLE, Labels, split_in
 from firstsight.data.walk import Listing, excluded, list_images
 from firstsight.errors import FirstsightError
 from firstsight.utils.spreadsheet import uncell
@@ -104,7 +113,8 @@ def labels_and_splits(
     if layout.label_column:
         reserved = [table.named(layout.label_column, "--label-column")]
     splits = find_splits(table, layout.split_column, {*taken, *reserved})
-    return find_labels(table, layout.label_column, taken | splits[1]), splits
+    labels, columns = find_labels(table, layout.label_column, taken | splits[1])
+    return (list(map(uncell, labels)) if table.is_own else labels, columns), splits
 
 
 def _fixed_columns(table: Table) -> set[int]:
@@ -113,17 +123,23 @@ def _fixed_columns(table: Table) -> set[int]:
 
 
 def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[str], str]) -> Table:
-    """A table that `label` wrote guards its text from spreadsheets, and follows renamed photos."""
-    table = replace(table, rows=[(n, list(map(uncell, cells))) for n, cells in table.rows])
-    found = [next(iter(files.find(cell)), cell) for cell in table.cells(table.image_column)]
+    """A table that `label` wrote follows renamed photos.
+
+    A label that was only copied from a folder lapses when its photo is moved to another.
+    """
+    written = list(map(uncell, table.cells(table.image_column)))
+    found = [next(iter(files.find(cell)), cell) for cell in written]
     entries = list(zip(found, table.cells(table.headings.index(HASH)), strict=True))
     names = dict.fromkeys(files.images)
     places = relocated(entries, names, hash_of)
-    for (_, cells), name, place in zip(table.rows, found, places, strict=True):
+    rows, source = [], table.headings.index(SOURCE)
+    for (line, cells), text, name, place in zip(table.rows, written, found, places, strict=True):
+        if place and cells[source] == FOLDER and dirname(place) != dirname(name):
+            continue
         # A name that another photo has taken over names nothing.
-        if place != name:
-            cells[table.image_column] = place or ("" if name in names else name)
-    return table
+        cells[table.image_column] = text if place == name else place or text * (name not in names)
+        rows.append((line, cells))
+    return replace(table, rows=rows)
 
 
 def _rows_by_file(

@@ -7,15 +7,12 @@ from pathlib import Path
 from firstsight.data.dataset import Layout
 from firstsight.data.folder_tables import tables_inside, with_tables
 from firstsight.data.folders import read_class_folders
-from firstsight.data.places import find_places, is_container
+from firstsight.data.places import find_places, is_container, is_waiting
 from firstsight.data.walk import Listing
 from firstsight.labelling.label_table import Entries, Entry
 
-# Where photos wait to be sorted, and the folders that cameras and phones make.
-_NOT_A_CLASS = re.compile(
-    r"unlabell?ed|unsorted|todo|inbox|dcim|camera( roll)?|\d{3}[a-z_]{5}|\d{4}[-_. ]?\d\d.*",
-    re.IGNORECASE,
-)
+# What cameras and phones name their folders: DCIM, 100CANON, or a date.
+_FROM_A_CAMERA = re.compile(r"DCIM|\d{3}[A-Z_]{5}|(19|20)\d\d[-_.]?[01]\d([-_.]?[0-3]\d)?(\D.*)?")
 
 
 def inherited_labels(folder: Path, listing: Listing, layout: Layout, table: Path) -> Entries:
@@ -23,13 +20,19 @@ def inherited_labels(folder: Path, listing: Listing, layout: Layout, table: Path
     listing = replace(listing, tables=others)
     found = read_class_folders(folder, listing, find_places(folder, listing.images, ()), layout)
     labels = found.labels.values
-    sorting = {n for n in set(labels) - {None} if _NOT_A_CLASS.fullmatch(n) or is_container(n)}
-    labels[[label in sorting for label in labels]] = None
+    classes = {name for name in set(labels) - {None} if not is_waiting(name)}
+    if all(_FROM_A_CAMERA.fullmatch(name) or is_container(name) for name in classes):
+        classes = set()
+    labels[[label not in classes for label in labels]] = None
     readings = [reading for reading in tables_inside(folder, listing, layout) if reading.dataset]
     found = with_tables(found, readings, is_asked_for=False)
     columns = found.names, found.labels.values, found.labels.splits, found.labels.origins
     return {
-        name: Entry(label.encode(errors="backslashreplace").decode(), split, origin)
+        name: Entry(_storable(label), split, origin) if label else Entry(split=split)
         for name, label, split, origin in zip(*columns, strict=True)
-        if label
+        if label or split
     }
+
+
+def _storable(label: str) -> str:
+    return label.encode(errors="backslashreplace").decode()

@@ -2,10 +2,10 @@
 
 import csv
 import io
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from posixpath import normpath
@@ -14,9 +14,10 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from firstsight.data.column_roles import SEVERAL
-from firstsight.data.columns import HASH, SOURCE, Table, plain
+from firstsight.data.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
 from firstsight.data.dataset import Layout
 from firstsight.data.file_names import FileFinder, relative_path
+from firstsight.data.folder_tables import overruled
 from firstsight.data.labels import TABLE, split_in
 from firstsight.data.tables import labels_and_splits, open_table
 from firstsight.errors import FirstsightError, damage_in
@@ -54,6 +55,7 @@ class LabelTable:
         inherited: Entries,
     ) -> None:
         self.path, self._layout, self._hash_of, self._inherited = path, layout, hash_of, inherited
+        self.key = sha256(bytes(path.resolve())).hexdigest()[:16]
         self._prefix = relative_path(folder.resolve(), path.parent.resolve())
         self._name_of = {self._cell_for(name): name for name in names}
         self._files: FileFinder | None = None
@@ -68,9 +70,8 @@ class LabelTable:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps out another firstsight that labels the same table."""
-        name = sha256(bytes(self.path.resolve())).hexdigest()[:16]
         try:
-            with FileLock(cache_folder() / "locks" / name, _SECONDS_TO_WAIT):
+            with FileLock(cache_folder() / "locks" / self.key, _SECONDS_TO_WAIT):
                 yield
         except OSError as error:
             raise FirstsightError(f"Cannot lock {self.path}: {error}.") from error
@@ -125,7 +126,10 @@ class LabelTable:
 
     def _load(self, content: bytes) -> None:
         table = self._open() if content.strip() else self._empty()
-        (labels, label_columns), (splits, _) = labels_and_splits(table, self._layout)
+        layout, headed = self._layout, table.matching(LABEL_HEADINGS)
+        if headed and not layout.label_column and not any(any(table.cells(i)) for i in headed):
+            layout = replace(layout, label_column=table.headings[headed[0]])  # a blank form
+        (labels, label_columns), (splits, _) = labels_and_splits(table, layout)
         headings = list(table.headings)
         if not table.has_header:
             headings[table.image_column], headings[min(label_columns)] = "image", "label"
@@ -158,10 +162,13 @@ class LabelTable:
 
     def _still_inherited(self, entries: Entries) -> Entries:
         """Folders whose names the table overrules are not classes."""
-        classes = {entry.label for entry in entries.values()}
-        overruled = {e.label for name, e in self._inherited.items() if name in entries} - classes
-        free = ((name, entry) for name, entry in self._inherited.items() if name not in entries)
-        return {name: entry for name, entry in free if entry.label not in overruled}
+        labels = (
+            {n: e.label for n, e in some.items() if e.label} for some in (self._inherited, entries)
+        )
+        lapsed = overruled(*labels)
+        return {
+            n: e for n, e in self._inherited.items() if n not in entries and e.label not in lapsed
+        }
 
     def _empty(self) -> Table:
         return Table(self.path, ["image", "label", "split", SOURCE, HASH], [], 0, " ")
@@ -179,7 +186,9 @@ class LabelTable:
 
     def _as_bytes(self, rows: list[list[str]]) -> bytes:
         writer = csv.writer(text := io.StringIO(), delimiter=self._separator)
-        writer.writerows(map(_guarded, row) for row in [self._headings, *rows])
+        writer.writerow(self._headings)
+        ours = self._columns[:2]  # the user's other columns stay as they are
+        writer.writerows([cell(t) if i in ours else t for i, t in enumerate(row)] for row in rows)
         # Excel needs a byte-order mark to read more than ASCII.
         return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
@@ -191,8 +200,3 @@ def _split_heading(table: Table) -> str:
         if all(map(split_in, set(table.cells(column)) - {""})):
             return table.headings[column]
     return next(heading for heading in _SPLIT_HEADINGS if heading not in used)
-
-
-def _guarded(text: str) -> str:
-    """A negative number in one of the user's columns stays a number."""
-    return text if text[:1] == "-" and re.fullmatch(r"-[\d.,]+", text) else cell(text)

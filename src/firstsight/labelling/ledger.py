@@ -1,6 +1,8 @@
 """Changing labels: who gave them, what must not be overwritten, and how to take a change back."""
 
+import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from secrets import token_hex
 
@@ -11,6 +13,7 @@ from firstsight.data.labels import TEST
 from firstsight.errors import FirstsightError
 from firstsight.labelling.label_table import Entries, Entry, LabelTable
 from firstsight.labelling.pile import Pile
+from firstsight.utils.files import cache_folder
 
 PERSON = "person"
 CONFIRMED, BLIND, REVIEWED, NEAR_COPY = (
@@ -39,8 +42,9 @@ class Ledger:
         self.table, self._pile = table, pile
         self.version = 0  # rises with every change
         self.outside_edit: Outcome | None = None
-        self._named = dict.fromkeys(self.sizes())  # in order, so that number keys stay put
-        self._steps: dict[str, tuple[Entries, Entries]] = {}
+        self._steps: dict[str, tuple[Entries, Entries, list[str]]] = {}
+        self._order_file = cache_folder() / "classes" / table.key
+        self._named = dict.fromkeys([*self._last_order(), *self.sizes()])
 
     def sizes(self) -> Counter[str]:
         return Counter(entry.label for entry in self.table.entries.values() if entry.label)
@@ -62,8 +66,7 @@ class Ledger:
             self.version += 1
 
     def add_class(self, name: str) -> None:
-        self._named[self._spelled(name)] = None
-        self.version += 1
+        self._set_classes([*self._named, self._spelled(name)])
 
     def apply(self, changes: list[Change], with_near_copies: bool = False) -> Outcome:
         with self.table.locked():
@@ -84,8 +87,7 @@ class Ledger:
             if new in self._named:
                 classes = [name for name in self._named if name != old or name == new]
             outcome = self._save({name: e._replace(label=new) for name, e in own.items()}, [])
-        self._named = dict.fromkeys(filter(None, classes))
-        self.version += 1
+        self._set_classes(classes)
         return outcome
 
     def write_inherited(self) -> None:
@@ -100,19 +102,18 @@ class Ledger:
             self.refresh()
             if token not in self._steps:
                 raise FirstsightError("That change can no longer be undone.")
-            before, after = self._steps[token]
+            before, after, classes = self._steps[token]
             moved = {name for name in after if self.table.entry(name).label != after[name].label}
             back = {name: entry for name, entry in before.items() if name not in moved}
             outcome = self._save(back, sorted(map(self._pile.row_of.__getitem__, moved)))
-        for name in {entry.label for entry in after.values()} - self.sizes().keys():
-            if any(entry.label for entry in back.values()):  # it was a rename, or a slip
-                self._named.pop(name, None)
+        brought = {entry.label for entry in after.values()}
+        self._set_classes([*classes, *(name for name in self._named if name not in brought)])
         return outcome
 
     def _entry_for(self, change: Change) -> Entry:
         split = TEST if change.source == BLIND else self.entry(change.row).split
         if not change.label:
-            return Entry()
+            return Entry(split=split * (self.entry(change.row).source != BLIND))
         return Entry(self._spelled(change.label), split, change.source)
 
     def _follow_relatives(self, entries: dict[int, Entry], labels_them: bool) -> None:
@@ -138,11 +139,25 @@ class Ledger:
         return str(self._pile.hashes[self._pile.row_of[name]])
 
     def _remember(self, before: Entries) -> str:
-        self._steps[token := token_hex(8)] = before, {n: self.table.entry(n) for n in before}
+        after = {name: self.table.entry(name) for name in before}
+        self._steps[token := token_hex(8)] = before, after, self.classes
         self._steps = dict(list(self._steps.items())[-_UNDO_STEPS:])
-        self._named |= dict.fromkeys(self.sizes())
-        self.version += 1
+        self._set_classes(self.classes)
         return token
+
+    def _set_classes(self, classes: list[str]) -> None:
+        """Their order gives the number keys, so it is kept for the next start."""
+        before, self.version = self.classes, self.version + 1
+        self._named = dict.fromkeys(filter(None, [*classes, *self.sizes()]))
+        if self.classes != before or not self._order_file.exists():
+            with suppress(OSError):
+                self._order_file.parent.mkdir(parents=True, exist_ok=True)
+                self._order_file.write_text(json.dumps(self.classes))
+
+    def _last_order(self) -> list[str]:
+        with suppress(OSError, ValueError):
+            return json.loads(self._order_file.read_text()) if self.table.path.exists() else []
+        return []
 
     def _spelled(self, name: str, besides: str = "") -> str:
         """As the class of that name has it, in whatever letter case it was typed."""

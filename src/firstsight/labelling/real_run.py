@@ -9,7 +9,15 @@ from typing import Any
 
 from firstsight.settings import Settings
 
-_PASSED_ON = ("features", "size", "image_column", "label_column")
+_PASSED_ON = ("features", "size", "image_column", "label_column", "group_column", "group_pattern")
+
+
+def train_arguments(table: Path, folder: Path, settings: Settings) -> list[str]:
+    flags = [(name, settings.flat()[name]) for name in _PASSED_ON]
+    flags += [("exclude", pattern) for pattern in settings.layout.exclude]
+    flags += [("images", folder)] * (folder != table.parent)
+    words = (f"--{name.replace('_', '-')}={value}" for name, value in flags if value)
+    return ["train", str(table), *words]
 
 
 class RealRun:
@@ -18,11 +26,8 @@ class RealRun:
     def __init__(self, table: Path, folder: Path, settings: Settings) -> None:
         names = (Path("run" if number == 1 else f"run-{number}") for number in count(1))
         self.output = next(name for name in names if not name.exists()).absolute()
-        flags = [(name, settings.flat()[name]) for name in _PASSED_ON]
-        flags += [("exclude", pattern) for pattern in settings.layout.exclude]
-        flags += [("images", folder), ("output", self.output)]
-        command = [sys.executable, "-P", "-m", "firstsight", "train", str(table.absolute())]
-        command += [f"--{name.replace('_', '-')}={value}" for name, value in flags if value]
+        words = train_arguments(table, folder, settings)
+        command = [sys.executable, "-P", "-m", "firstsight", *words, f"--output={self.output}"]
         self._process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
         )

@@ -45,7 +45,9 @@ def _difference(pair: Record) -> Lines:
     yield "", "That could be chance." if low <= 0 <= high else f"{better} is better."
     for heading, gain in (("Now right", 1), ("Now wrong", -1), ("Other", 0)):
         lines = [
-            "{path} ({label}): {answers[0]}, now {answers[1]}".format_map(image)
+            "{path} is {label}. The answer went from {answers[0]} to {answers[1]}.".format_map(
+                image
+            )
             for image in pair["changed"]
             if image["gain"] == gain
         ]

@@ -1,22 +1,33 @@
-"""Runs that were saved in format version 1 open for good. Never save these files again."""
+"""Runs that were saved in each format version open for good. Never save these files again."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import firstsight
+from firstsight.data.dataset import Layout
+from firstsight.data.reading import read
 from tests.helpers import class_folders
 
-RUNS = Path(__file__).with_name("v1")
-IMAGES_IN_CLASS = {"knn-pixels": 40, "svm-hog": 8, "softmax-edges": 8, "softmax-dinov2": 3}
+HERE = Path(__file__).parent
+IMAGES_IN_CLASS = {
+    "v1/knn-pixels": 40,
+    "v1/svm-hog": 8,
+    "v1/softmax-edges": 8,
+    "v1/softmax-dinov2": 3,
+    "v2/knn-pixels-recall": 40,
+    "v2/average-edges-pixels": 8,
+    "v2/average-dinov2": 3,
+}
 
 
 @pytest.fixture(params=IMAGES_IN_CLASS)
 def run(request):
     if "dinov2" in request.param:
         request.getfixturevalue("backbone")
-    return RUNS / request.param
+    return HERE / request.param
 
 
 def approximately(value):
@@ -28,20 +39,32 @@ def approximately(value):
 
 
 def test_it_gives_the_answers_that_it_gave_when_it_was_saved(run, command, monkeypatch):
-    monkeypatch.chdir(RUNS / "queries")
+    monkeypatch.chdir(HERE / "v1/queries")
     status, output, _ = command("predict", run, ".", "--json", "--explain", "--unknown")
     expected = (run / "expected.jsonl").read_text().splitlines()
     assert status == 0
     assert len(expected) == 5
     for now, then in zip(output.splitlines(), expected, strict=True):
         answer, promised = json.loads(now), json.loads(then)
+        if run.name == "average-dinov2":  # our 8-bit kernels round by the processor
+            assert answer["top"][0] == pytest.approx(promised["top"][0], abs=0.05)
+            continue
         assert {key: answer[key] for key in promised} == approximately(promised)
 
 
 def test_it_can_be_repeated_with_its_settings_and_splits(run, tmp_path):
     then = json.loads((run / "run.json").read_text())
-    photos = class_folders(tmp_path / "photos", IMAGES_IN_CLASS[run.name])
+    photos = class_folders(tmp_path / "photos", IMAGES_IN_CLASS[run.relative_to(HERE).as_posix()])
     now = firstsight.train(photos, from_run=run).record
     splits = [{image["path"]: image["split"] for image in r["images"]} for r in (now, then)]
     assert splits[0] == splits[1]
     assert then["settings"].items() <= now["settings"].items()
+
+
+def test_a_saved_table_of_labels_still_reads(tmp_path):
+    shutil.copytree(HERE / "v1/queries", tmp_path, dirs_exist_ok=True)
+    shutil.copy(HERE / "v2/labels.csv", tmp_path)
+    (tmp_path / "0.png").rename(tmp_path / "9.png")
+    found = read(tmp_path, Layout())
+    rows = zip(found.names, found.labels.values, found.labels.splits, strict=True)
+    assert list(rows) == [("1.png", "grün", "test"), ("9.png", "=red", "")]
