@@ -57,14 +57,15 @@ def libraries():
     pixels = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2).contiguous()
 
     class ClassToken(torch.nn.Module):
-        def __init__(self):
+        def __init__(self, dtype=torch.float32):
             super().__init__()
             self.model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
             self.model.layernorm = torch.nn.LayerNorm(384, 1e-6, elementwise_affine=False)
             positions = self.model.embeddings.interpolate_pos_encoding(
                 torch.zeros(1, 257, 384), 224, 224
             )
-            positions = positions.detach()  # or they would be resized for every batch
+            positions = positions.detach().to(dtype)  # or they would be resized for every batch
+            self.model.to(dtype)
             self.model.embeddings.interpolate_pos_encoding = lambda *_: positions
 
         def forward(self, batch):
@@ -111,7 +112,7 @@ def libraries():
         ),
     }
     if "bf16" in Path("/proc/cpuinfo").read_text():
-        contenders["PyTorch, bfloat16"] = in_torch(ClassToken().bfloat16(), torch.bfloat16)
+        contenders["PyTorch, bfloat16"] = in_torch(ClassToken(torch.bfloat16), torch.bfloat16)
     truth, best = unit_rows(each(precise)()), None
     for name, work in contenders.items():
         seconds, tokens = timed(work, repeats=2)

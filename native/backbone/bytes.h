@@ -2,7 +2,7 @@
 // vector of sums, in which each 32-bit lane is one column.
 #pragma once
 
-#include "backbone/floats.h"
+#include "backbone/attention.h"
 
 namespace firstsight {
 namespace {
@@ -11,6 +11,7 @@ template <size_t vector_bytes_, size_t rows_, size_t vectors_, bool narrow_>
 struct ProductShape {
     using Real = Floats<vector_bytes_, rows_, vectors_>;
     using Whole = typename Real::Whole;
+    using AttentionForm = InFloats<Real>;
     typedef uint16_t Halves __attribute__((vector_size(vector_bytes_)));
     static constexpr size_t rows = rows_, vectors = vectors_;
     static constexpr bool narrow = narrow_;  // whether it sums in 16 bits, and has `widen`
@@ -57,13 +58,6 @@ struct Bytes {
 #pragma omp simd
         for (size_t i = 0; i < count; ++i) codes[i] = uint8_t(int32_t(x[i] * factor + offset) - Step::shift);
         coded.steps[token] = step, coded.zeros[token] = zero - Step::shift;
-    }
-
-    template <class Type>
-    static Type read_as(const void* from) {
-        Type value;
-        std::memcpy(&value, from, sizeof value);
-        return value;
     }
 
     // Vector v of a tile, in an array that gives each panel `depth` groups of 4 bytes a column.

@@ -9,6 +9,21 @@
 namespace firstsight {
 namespace {
 
+// A matrix of 32-bit cells.
+struct Strided {
+    const float* data;
+    size_t stride;
+};
+
+constexpr size_t cached_depth = 96;  // that many rows of a tile's columns stay in the L1 cache
+
+template <class Type>
+Type read_as(const void* from) {
+    Type value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
 // A register tile is `rows` x `vectors`.
 template <size_t vector_bytes, size_t rows, size_t vectors>
 struct Floats {
@@ -17,6 +32,7 @@ struct Floats {
     typedef uint32_t Bits __attribute__((vector_size(vector_bytes)));
     typedef float Four __attribute__((vector_size(16)));
     static constexpr size_t lanes = vector_bytes / sizeof(float);
+    static constexpr float rounder = 12582912;  // 1.5 * 2^23: adding it to x leaves round(x) in the low bits
 
     static Vector load(const float* from) {
         Vector vector;
@@ -32,9 +48,7 @@ struct Floats {
     template <size_t bytes = vector_bytes, class Combine>
     static Four folded(const void* vector, Combine combine) {
         if constexpr (bytes == sizeof(Four)) {
-            Four four;
-            std::memcpy(&four, vector, sizeof four);
-            return four;
+            return read_as<Four>(vector);
         } else {
             typedef float Half __attribute__((vector_size(bytes / 2)));
             Half halves[2];
@@ -52,7 +66,6 @@ struct Floats {
 
     // 2^x for x <= 60, within 1e-5: 2^round(x) times a polynomial in the rest.
     static Vector power_of_two(Vector x) {
-        constexpr float rounder = 12582912;  // 1.5 * 2^23: adding it leaves round(x) in the low bits
         x = larger(x, all(-60));
         const Vector shifted = x + rounder, r = x - (shifted - rounder);
         const Vector near_one = 1 + r * (0.69312420f + r * (0.24022099f + r * (0.05590643f + r * 0.00968280f)));
@@ -87,42 +100,48 @@ struct Floats {
         return across(sums, plus);
     }
 
-    struct Strided {
-        const float* data;
-        size_t stride;
+    // How a tile multiplies its cells, if each is a float.
+    struct Dot {
+        using Cell = float;
+        using Sum = Vector;
+        static void add(Sum& sum, Sum a, Sum b) { sum += a * b; }
     };
 
     // Not inlined, so that the compiler has every register for the sums.
-    template <size_t width>
+    template <class Form, size_t width>
     [[gnu::noinline]] static void tile(Strided a, Strided b, size_t depth, bool adds, float* out, size_t stride) {
-        Vector sums[rows][width] = {};
+        using Sum = typename Form::Sum;
+        Sum sums[rows][width] = {};
         for (size_t i = 0; i < depth; ++i) {
-            Vector row[width];
+            Sum row[width];
 #pragma GCC unroll 4
-            for (size_t v = 0; v < width; ++v) row[v] = load(b.data + i * b.stride + v * lanes);
+            for (size_t v = 0; v < width; ++v) row[v] = read_as<Sum>(b.data + i * b.stride + v * lanes);
 #pragma GCC unroll 6
-            for (size_t r = 0; r < rows; ++r)
+            for (size_t r = 0; r < rows; ++r) {
+                const Sum cell = read_as<typename Form::Cell>(a.data + r * a.stride + i) - Sum{};
 #pragma GCC unroll 4
-                for (size_t v = 0; v < width; ++v) sums[r][v] += a.data[r * a.stride + i] * row[v];
+                for (size_t v = 0; v < width; ++v) Form::add(sums[r][v], cell, row[v]);
+            }
         }
 #pragma GCC unroll 6
         for (size_t r = 0; r < rows; ++r)
 #pragma GCC unroll 4
             for (size_t v = 0; v < width; ++v) {
                 float* to = out + r * stride + v * lanes;
-                store(to, adds ? load(to) + sums[r][v] : sums[r][v]);
+                const Vector sum = __builtin_convertvector(sums[r][v], Vector);
+                store(to, adds ? load(to) + sum : sum);
             }
     }
 
     // out (count, columns) = or += a (count, depth) times b (depth, columns). 16 divides `columns`.
+    template <class Form = Dot>
     static void multiply(Strided a, Strided b, size_t count, size_t depth, size_t columns, bool adds, float* out,
                          size_t stride) {
-        constexpr size_t cached_depth = 96;  // that much of b stays in the L1 cache
         for (size_t c = 0, width; c < columns; c += width * lanes) {
             width = columns - c >= vectors * lanes ? vectors : 1;
             for (size_t i = 0; i < depth; i += cached_depth)
                 for (size_t r = 0; r < count; r += rows)
-                    (width == vectors ? tile<vectors> : tile<1>)(
+                    (width == vectors ? tile<Form, vectors> : tile<Form, 1>)(
                         {a.data + r * a.stride + i, a.stride}, {b.data + i * b.stride + c, b.stride},
                         least(cached_depth, depth - i), adds || i > 0, out + r * stride + c, stride);
         }

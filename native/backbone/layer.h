@@ -43,7 +43,7 @@ struct Layer {
 constexpr size_t head_width = 64;
 struct Attention {
     size_t count, padded;  // tokens; `padded` is a multiple of 48
-    float* queries;        // (heads, padded, 64)
+    float* queries;        // (padded, width), until attention puts its results in their place
     float* keys;           // (heads, 64, padded)
     float* values;         // (heads, padded, 64)
 };
@@ -60,7 +60,8 @@ constexpr size_t tokens_in_chunk = 66;  // so that the hidden units stay in the 
 
 static constexpr size_t layer_scratch_bytes(const Layer& layer, const Attention& attention) {
     const size_t width = layer.qkv.inputs, widest = layer.qkv.outputs + layer.expand.outputs;
-    return tokens_in_chunk * (4 * (width + widest + attention.padded + layer.loud) + widest + 16);
+    return tokens_in_chunk * (4 * (width + widest + attention.padded + layer.loud) + widest + 16) +
+           4 * head_width * attention.padded;
 }
 
 }  // namespace firstsight

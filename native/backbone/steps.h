@@ -16,7 +16,7 @@ struct Chunk {
     const Attention& attention;
     const size_t first, count, width;
     float* const x;
-    float *narrow, *wide, *scores, *loud;  // each has a row for each token
+    float *narrow, *wide, *loud;  // each has a row for each token
     Coded coded;
 
     Chunk(const Layer& layer, const Attention& attention, float* tokens, size_t first, size_t count, void* scratch)
@@ -24,8 +24,7 @@ struct Chunk {
           x(tokens + first * width) {
         narrow = static_cast<float*>(scratch);
         wide = narrow + tokens_in_chunk * width;
-        scores = wide + tokens_in_chunk * (layer.qkv.outputs + layer.expand.outputs);
-        loud = scores + tokens_in_chunk * attention.padded;
+        loud = wide + tokens_in_chunk * (layer.qkv.outputs + layer.expand.outputs);
         coded.steps = loud + tokens_in_chunk * layer.loud;
         coded.zeros = reinterpret_cast<int32_t*>(coded.steps + tokens_in_chunk);
         coded.codes = reinterpret_cast<uint8_t*>(coded.zeros + tokens_in_chunk);
@@ -49,13 +48,14 @@ struct Chunk {
 
     void project() const {
         norm();
-        // Each is laid out by head. The keys go through `wide`, and are then transposed.
+        // The keys go through `wide`, and are then transposed.
         const size_t padded = attention.padded;
-        float* const homes[] = {attention.queries + first * head_width, wide, attention.values + first * head_width};
+        float* const homes[] = {attention.queries + first * width, wide, attention.values + first * head_width};
         multiply(narrow, layer.qkv, [homes, padded, width = width](size_t t, size_t column, Vector value) {
             const size_t which = (column >= width) + (column >= 2 * width), own = column - which * width;
             const size_t head = own - own % head_width, rows = which == 1 ? tokens_in_chunk : padded;
-            Real::store(homes[which] + head * rows + t * head_width + own % head_width, value);
+            const size_t by_head = head * rows + t * head_width + own % head_width;
+            Real::store(homes[which] + (which == 0 ? t * width + own : by_head), value);
         });
         for (size_t i = 0; i < width; ++i) {
             const float* from = wide + (i - i % head_width) * tokens_in_chunk + i % head_width;
@@ -63,27 +63,6 @@ struct Chunk {
             for (size_t t = 0; t < count; t += token_alignment)
 #pragma GCC unroll 6
                 for (size_t u = t; u < t + token_alignment; ++u) to[u] = from[u * head_width];
-        }
-    }
-
-    // narrow = softmax(queries x keys / sqrt(64)) x values, a head at a time.
-    void attend() const {
-        const size_t padded = attention.padded, keys = round_up(attention.count, panel_columns);
-        float totals[tokens_in_chunk];
-        for (size_t head = 0; head < width; head += head_width) {
-            Real::multiply({attention.queries + head * padded + first * head_width, head_width},
-                           {attention.keys + head * padded, padded}, count, head_width, keys, false, scores, padded);
-            for (size_t t = 0; t < count; ++t) {
-                for (size_t key = attention.count; key < keys; ++key) scores[t * padded + key] = -1e30f;
-                totals[t] = Real::exponentiate(scores + t * padded, keys, 1 / 8.f);
-            }
-            Real::multiply({scores, padded}, {attention.values + head * padded, head_width}, count, attention.count,
-                           head_width, false, narrow + head, width);
-            for (size_t t = 0; t < count; ++t) {
-                float* mixed = narrow + t * width + head;
-                const float share = 1 / totals[t];
-                for (size_t i = 0; i < head_width; i += Real::lanes) Real::store(mixed + i, Real::load(mixed + i) * share);
-            }
         }
     }
 
@@ -98,8 +77,7 @@ struct Chunk {
     }
 
     void update() const {
-        attend();
-        add_to_tokens(narrow, layer.output);
+        add_to_tokens(attention.queries + first * width, layer.output);
         norm();
         multiply(narrow, layer.expand, [wide = wide, stride = layer.expand.outputs](size_t t, size_t column, Vector value) {
             Real::store(wide + t * stride + column, Real::gelu(value));
@@ -118,10 +96,16 @@ struct Chunk {
 };
 
 template <class Step>
+void update(const Layer& layer, const Attention& attention, float* tokens, size_t first, size_t last, void* scratch) {
+    attend<typename Step::Real, typename Step::AttentionForm>(attention, layer.qkv.inputs, first,
+                                                              round_up(last, token_alignment), static_cast<float*>(scratch));
+    Chunk<Step>::template each<&Chunk<Step>::update>(layer, attention, tokens, first, last, scratch);
+}
+
+template <class Step>
 constexpr LayerKernel layer_kernel() {
     static_assert(token_alignment % Step::rows == 0 && tokens_in_chunk % token_alignment == 0);
-    using Steps = Chunk<Step>;
-    return {Steps::template each<&Steps::project>, Steps::template each<&Steps::update>};
+    return {Chunk<Step>::template each<&Chunk<Step>::project>, update<Step>};
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ inline void add_32(Words& sum, Register terms) { asm("vpaddd %1, %0, %0" : "+v"(
 [[maybe_unused]] inline void add_16(Words& sum, Register terms) { asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(terms)); }
 #endif
 
+inline void add_words(Words& sum, Register x, Register q);
+void add_pairs(Words& sum, Words a, Words b) { add_words(sum, Register(a), Register(b)); }
+
 struct Vectors {
     using Sum = Words;
     static Register load(const void* rows) { return read<Register>(rows); }
@@ -73,6 +76,7 @@ struct ByteL2 : Vectors, Shape<Sums::products, uint8_t, 4, lanes, 6, across> {
 };
 
 struct Products : ProductShape<bytes, 6, across, false> {
+    using AttentionForm = InPairs<Real, add_pairs>;
     static void add(Whole& sum, Whole x, Whole w) { add_bytes(sum, Register(x), Register(w)); }
 };
 
@@ -88,6 +92,7 @@ struct ByteL2 : Vectors, Shape<Sums::products, uint8_t, 2, lanes, 6, across> {
 };
 
 struct Products : ProductShape<bytes, 6, across, true> {
+    using AttentionForm = InPairs<Real, add_pairs>;
     static void add(Whole& sum, Whole x, Whole w) { add_16(sum, WIDE(maddubs_epi16)(Register(x), Register(w))); }
     static Whole widen(Whole sum) { return Whole(WIDE(madd_epi16)(Register(sum), WIDE(set1_epi16)(1))); }
 };
