@@ -23,10 +23,10 @@ _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = 400, 8
 _LEAST_SHARE = 0.2  # of the sample's average, for a backbone to be worth its time
 # Seconds for one core to take an image through dinov2-small at its usual size.
 _SECONDS = {
-    "avx512-vnni": 0.035,
-    "avx-vnni": 0.045,
+    "avx512-vnni": 0.045,
+    "avx-vnni": 0.055,
     "avx512": 0.095,
-    "avx2": 0.085,
+    "avx2": 0.075,
     "portable": 0.5,
 }
 _SECONDS_OTHERWISE = 0.1

@@ -50,7 +50,7 @@ def test_train_prints_run_json_sums_up_skips_and_keeps_an_earlier_run(command, p
     assert status == 0
     assert json.loads(output) == json.loads((tmp_path / "run/run.json").read_text())
     assert json.loads(output)["skipped"][0] == {"path": "red/a.jpg", "reason": "empty file"}
-    assert errors == "warning: skipped 2 × empty file: red/a.jpg, red/b.jpg\n"
+    assert errors == "warning: skipped red/a.jpg, red/b.jpg: empty file\n"
     assert command(*arguments)[0] == 2
     assert command(*arguments, "--force", "--strict")[0] == 2
     assert command(*arguments, "--force", "--quiet")[::2] == (0, "")

@@ -74,7 +74,7 @@ def causes(skipped: list[Skipped]) -> list[str]:
     for skip in skipped:
         paths[skip.reason].append(skip.path)
     ranked = sorted(paths.items(), key=lambda cause: -len(cause[1]))
-    return [f"{len(names):,} × {reason}: {some_of(names, 3)}" for reason, names in ranked]
+    return [f"{some_of(names, 3)}: {reason}" for reason, names in ranked]
 
 
 def items_at(items: Items, rows: np.ndarray) -> Items:

@@ -96,12 +96,13 @@ def _neediest(fit: Fit, answers: Answers) -> list[Any]:
 def _advice(verdict: str, points: list[dict], ends: list[float], neediest: list[Any]) -> str:
     fewer, now = points[-2:]
     step = f"going from {fewer['images']:,} to {now['images']:,}"
-    gain, which = 100 * (now["accuracy"] - fewer["accuracy"]), some_of(neediest) or "any class"
+    gain = 100 * (now["accuracy"] - fewer["accuracy"])
+    more = f"More images of {some_of(neediest)}" if neediest else "More images"
     if verdict == "rising":
-        return f"More images should help, most of all of {which}: {step} added {gain:.1f} points."
+        return f"{more} should help: {step} added {gain:.1f} points."
     if verdict == "level":
         return (
             f"More images like these would add little: {step} added at most "
             f"{max(0, 100 * ends[1]):.1f} points."
         )
-    return f"More images of {which} may help, but {step} made no clear difference."
+    return f"{more} may help, but {step} made no clear difference."
