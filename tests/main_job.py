@@ -20,7 +20,7 @@ def main(folder):
     from firstsight.data.digits import write_digits
 
     write_digits(photos := folder / "chiffres écrits")
-    others = ["--exclude", "[2-9]", "--exclude", "0[2-9]*.png", "--exclude", "1*.png"]
+    others = ["--exclude", "[2-9]", "--exclude", "0[2-9]*.png", "--exclude", "1???.png"]
     for _ in range(2):  # the second time replaces the files
         print(
             firstsight(

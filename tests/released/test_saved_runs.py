@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import PIL
 import pytest
 
 import firstsight
@@ -46,7 +47,9 @@ def test_it_gives_the_answers_that_it_gave_when_it_was_saved(run, command, monke
     assert len(expected) == 5
     for now, then in zip(output.splitlines(), expected, strict=True):
         answer, promised = json.loads(now), json.loads(then)
-        if run.name == "average-dinov2":  # our 8-bit kernels round by the processor
+        # Our 8-bit kernels round by the processor. Pillow 13 rounds a tall picture differently.
+        is_resized_otherwise = answer["path"] == "1.png" and int(PIL.__version__.split(".")[0]) < 13
+        if run.name == "average-dinov2" or is_resized_otherwise:
             assert answer["top"][0] == pytest.approx(promised["top"][0], abs=0.05)
             continue
         assert {key: answer[key] for key in promised} == approximately(promised)

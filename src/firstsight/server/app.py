@@ -57,7 +57,11 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
     app = new_app(dict.fromkeys(["/predict", "/picture"], UPLOAD_BYTES))
     if origins := list(map(_origin, allowed_origins)):
         app.add_middleware(
-            CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=["Retry-After"]
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After"],
         )
 
     def loaded() -> Model:

@@ -32,7 +32,7 @@ class Json(Response):
 def new_app(upload_limits: Mapping[str, int]) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="firstsight", version=__version__, docs_url=None, redoc_url=None)
-    app.add_middleware(RequestLimits, upload_limits)
+    app.add_middleware(RequestLimits, upload_limits=upload_limits)
     app.add_exception_handler(FirstsightError, lambda _, error: Json({"detail": str(error)}, 422))
     app.add_exception_handler(RequestValidationError, _invalid_request)
     for path in (*_STATIC.rglob("*.js"), *_STATIC.glob("*.css")):
