@@ -141,7 +141,8 @@ def flipped():
     codes[flips] = (codes[flips] + random.integers(1, len(classes), len(flips))) % len(classes)
     result = train_on("trashnet", np.arange(len(data)), classes[codes])
     top = [suspect["path"] for suspect in result.record["suspects"][: len(flips)]]
-    say(len(flips), "flips; share among as many suspects", np.isin(data.names[flips], top).mean())
+    found = [data.items[row].as_posix() in top for row in flips]
+    say(len(flips), "flips; share among as many suspects", np.mean(found))
 
 
 def growth():
