@@ -1,7 +1,8 @@
 """The routes. None of them reads a path that a client names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from threading import BoundedSemaphore
 from typing import Annotated, Any
 
@@ -22,7 +23,7 @@ from firstsight.model.predictions import PredictOptions, predict_images
 from firstsight.server import playground
 from firstsight.server.request_limits import UPLOAD_BYTES
 from firstsight.server.web import Json, new_app, static
-from firstsight.utils.parallel import thread_count
+from firstsight.utils.parallel import pool_of, thread_count
 
 FILES_IN_REQUEST = 32
 _PICTURE_SIDE = 640
@@ -53,7 +54,7 @@ class Refusal(BaseModel):
 def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> FastAPI:
     if model:
         model.extractor.prepare()
-    turns = BoundedSemaphore(2 * thread_count())  # bounds the pictures that are decoded at once
+    turns = _Turns()
     app = new_app(dict.fromkeys(["/predict", "/picture"], UPLOAD_BYTES))
     if origins := list(map(_origin, allowed_origins)):
         app.add_middleware(
@@ -88,7 +89,7 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
         if (count := len(file)) > FILES_IN_REQUEST:
             raise HTTPException(413, f"A request may hold {FILES_IN_REQUEST} files, not {count}.")
         contents = (upload.file.read() for upload in file)
-        with turns:
+        with turns.taken(count):
             answers = list(predict_images(loaded(), contents, options, Cache(enabled=False)))
         rows = [{"path": f.filename or "", **a} for f, a in zip(file, answers, strict=True)]
         if faults := [f"{row['path']}: {row['error']}" for row in rows if "error" in row]:
@@ -98,7 +99,7 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
     @app.post("/picture", include_in_schema=False)
     def picture(file: UploadFile, heatmap: bool = False) -> Response:
         """For the upload page: the photo as a JPEG, or its heat map."""
-        with turns:
+        with turns.taken(1):
             image = decode(content := file.file.read(), _PICTURE_SIDE)
             image = overlaid(image, evidence(loaded(), content)) if heatmap else image
         return Response(Thumbnail(_PICTURE_SIDE)(image).tobytes(), media_type="image/jpeg")
@@ -108,6 +109,24 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
     front = static("predict.html") if model else lambda: RedirectResponse("/playground")
     app.get("/", include_in_schema=False)(front)
     return app
+
+
+class _Turns:
+    """Bounds the pictures that are decoded at once, and shares the cores between requests."""
+
+    def __init__(self) -> None:
+        self._free = BoundedSemaphore(2 * thread_count())
+        self._running: list[int] = []
+
+    @contextmanager
+    def taken(self, pictures: int) -> Iterator[None]:
+        # Splitting one picture between threads pays only if they have nothing else to do.
+        with self._free, pool_of(1 if pictures == 1 and self._running else None):
+            self._running.append(pictures)
+            try:
+                yield
+            finally:
+                self._running.remove(pictures)
 
 
 def _origin(url: str) -> str:
