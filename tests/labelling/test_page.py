@@ -73,6 +73,7 @@ def test_from_a_pile_to_a_report_by_keys(pile, page, tmp_path):
         expect(page.locator("#hint")).to_contain_text("No guesses")
         assert "looks like" not in page.inner_html("#photos")
         press(page, *(KEYS[name.partition("-")[0]] for name in blind))
+        expect_labelled(page, 24 + len(names) + len(blind))
         expect(page.locator("#accuracy")).to_contain_text("100% likely")
         assert {name for name, row in saved(pile).items() if row["split"] == "test"} == set(blind)
         assert all(name.startswith(row["label"]) for name, row in saved(pile).items())
@@ -124,6 +125,15 @@ def test_reviewing_merging_and_browsing(photos, page):
         page.get_by_role("button", name="All photos").click()
         page.get_by_label("Class to show").select_option("blue")
         expect(page.locator(".tile")).to_have_count(17)
+
+
+def test_a_file_that_cannot_be_read_is_named_among_all_photos(pile, page):
+    (pile / "blue-0.png").write_bytes(b"not a picture")
+    with server("label", pile, *FLAGS) as client:
+        visit(page, client)
+        page.get_by_role("button", name="All photos").click()
+        expect(page.locator(".tile .missing")).to_have_text(["Cannot show blue-0.png"])
+        expect(page.get_by_alt_text("blue-0.png")).to_be_hidden()
 
 
 def test_a_kill_a_full_disk_and_an_outside_edit(pile, page):

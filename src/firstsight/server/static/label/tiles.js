@@ -20,7 +20,9 @@ export function inWords({ name, label, guess, confidence }) {
 export function newTile(photo) {
   const tile = element("div", { className: "tile", id: `photo-${photo.id}`, role: "option" });
   tile.dataset.id = photo.id;
-  tile.append(element("img", { src: photoUrl(photo.id), alt: photo.name, draggable: false }), element("span", { className: "caption" }));
+  const picture = element("img", { src: photoUrl(photo.id), alt: photo.name, draggable: false });
+  picture.onerror = () => picture.after(element("p", { className: "missing" }, `Cannot show ${photo.name}`));
+  tile.append(picture, element("span", { className: "caption" }));
   if (photo.near_copies) {
     tile.append(element("span", { className: "copies", title: counted(photo.near_copies, "more near-identical photo") }, `+${photo.near_copies}`));
   }
