@@ -8,6 +8,7 @@
 #include "binding.h"
 #include "images/align.h"
 #include "neighbors/best.h"
+#include "neighbors/means.h"
 
 using namespace nb::literals;
 using namespace firstsight;
@@ -29,16 +30,18 @@ Matrix as_matrix(const Rows& rows) {
     return {rows.data(), type, rows.shape(0), rows.shape(1)};
 }
 
-// Packed rows, and for floats the grid and the originals that settle the order.
+// Packed rows, and the originals, which settle the order if the packed ones are only a screen.
 class Index {
 public:
     Index(const std::string& set, Metric metric, const Rows& rows, Array<const int64_t, 1> order,
-          std::optional<Array<const double, 1>> centre, double step, bool in_bytes)
-        : originals_(rows), order_(order.data(), order.data() + order.size()),
-          panels_(choose(instruction_set(set), metric, in_bytes), rows.shape(0), rows.shape(1)) {
+          std::optional<Array<const double, 1>> centre, double step, bool in_bytes, bool by_means)
+        : originals_(rows), order_(order.data(), order.data() + order.size()), metric_(metric), by_means_(by_means),
+          panels_(choose(instruction_set(set), metric, in_bytes), rows.shape(0),
+                  by_means ? mean_count(rows.shape(1)) : rows.shape(1)) {
         require(rows.shape(1) > 0, "rows need at least one feature");
         require(order.size() == rows.shape(0) && all_below(order, order.size()), "the order does not fit the rows");
         require(centre || (in_bytes && metric != Metric::cosine), "words and cosines need a grid");
+        require(!by_means || (!centre && as_matrix(rows).type == Matrix::Type::byte), "only bytes have means");
         if (!centre) return;
         require(centre->size() == rows.shape(1) && step > 0, "the grid does not fit the rows");
         grid_ = Grid{metric, {centre->data(), centre->data() + centre->size()}, step, in_bytes};
@@ -50,6 +53,7 @@ public:
         const Matrix rows = checked(block);
         require(first <= panels_.rows && rows.rows <= panels_.rows - first, "rows out of range");
         nb::gil_scoped_release release;
+        if (by_means_) return panels_.store(first, block_means(rows).data(), rows.rows);
         if (!grid_) return panels_.store(first, rows.data, rows.rows);
         std::vector<int16_t> codes(rows.rows * rows.columns);
         std::vector<double> scales(rows.rows);
@@ -73,6 +77,12 @@ public:
             groups = {row_groups->data(), query_groups->data()};
         }
         const Heaps heaps{distances.data(), nearest.data(), queries.rows, k};
+        if (by_means_) {
+            const ByteDistances exact(panels_.kernel, metric_, as_matrix(originals_), queries);
+            nb::gil_scoped_release release;
+            Best best(heaps, groups, &exact, order_.data());
+            return panels_.scan(first_row, last_row, block_means(queries).data(), queries.rows, best);
+        }
         if (!grid_) {
             nb::gil_scoped_release release;
             Best best(heaps, groups, nullptr, order_.data());
@@ -80,7 +90,7 @@ public:
         }
         std::vector<int16_t> codes(queries.rows * queries.columns);
         std::vector<double> scales(queries.rows);
-        const ExactDistances exact{*grid_, as_matrix(originals_), queries, scales_.data(), scales.data()};
+        const FloatDistances exact{*grid_, as_matrix(originals_), queries, scales_.data(), scales.data()};
         nb::gil_scoped_release release;
         grid_->snap(queries, codes.data(), scales.data());
         Best best(heaps, groups, &exact, order_.data());
@@ -95,13 +105,15 @@ private:
 
     Matrix checked(const Rows& block) const {
         const Matrix rows = as_matrix(block);
-        require(rows.columns == panels_.dimensions, "wrong number of features");
+        require(rows.columns == originals_.shape(1), "wrong number of features");
         require(grid_ || rows.type == Matrix::Type::byte, "an index of bytes takes only bytes");
         return rows;
     }
 
     Rows originals_;
     std::vector<int64_t> order_;
+    Metric metric_;
+    bool by_means_;
     Panels panels_;
     std::optional<Grid> grid_;
     std::vector<double> scales_;
@@ -166,6 +178,7 @@ void resample_each(Array<const uint8_t, 3> pictures, Array<float, 2> warps, Arra
 
 NB_MODULE(_native, module) {
     module.attr("ROW_ALIGNMENT") = row_alignment;
+    module.attr("BYTES_IN_MEAN") = bytes_in_mean;
     module.attr("GRID_REACH") = Grid::reach;
     module.def("instruction_sets", [] {
         std::vector<std::string> names;
@@ -176,9 +189,9 @@ NB_MODULE(_native, module) {
     // noconvert: a silent copy of a large input, or of an output, would be a fault.
     nb::class_<Index>(module, "Index")
         .def(nb::init<const std::string&, Metric, const Rows&, Array<const int64_t, 1>,
-                      std::optional<Array<const double, 1>>, double, bool>(),
+                      std::optional<Array<const double, 1>>, double, bool, bool>(),
              "instruction_set"_a, "metric"_a, "rows"_a.noconvert(), "order"_a, "centre"_a = nb::none(), "step"_a = 1.0,
-             "in_bytes"_a = true)
+             "in_bytes"_a = true, "by_means"_a = false)
         .def("store", &Index::store, "first_row"_a, "block"_a)
         .def("scan", &Index::scan, "queries"_a, "first_row"_a, "last_row"_a, "distances"_a.noconvert(),
              "nearest"_a.noconvert(), "row_groups"_a.none(), "query_groups"_a.none());

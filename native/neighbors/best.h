@@ -24,7 +24,7 @@ struct Groups {
 class Best {
 public:
     // Without `exact`, code distances are the true ones. `order` gives the row at each packed place.
-    Best(Heaps heaps, Groups groups, const ExactDistances* exact, const int64_t* order = nullptr)
+    Best(Heaps heaps, Groups groups, const TrueDistances* exact, const int64_t* order = nullptr)
         : heaps_(heaps), groups_(groups), exact_(exact), order_(order), bounds_(heaps.queries) {
         for (size_t query = 0; query < heaps.queries; ++query) update_bound(query);
     }
@@ -62,12 +62,12 @@ private:
 
     void update_bound(size_t query) {
         const double worst = heaps_.distances[query * heaps_.k];
-        bounds_[query] = exact_ ? exact_->grid.code_bound(worst) : worst;
+        bounds_[query] = exact_ ? exact_->code_bound(worst) : worst;
     }
 
     Heaps heaps_;
     Groups groups_;
-    const ExactDistances* exact_;
+    const TrueDistances* exact_;
     const int64_t* order_;
     std::vector<double> bounds_;
 };

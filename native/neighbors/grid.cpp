@@ -47,15 +47,15 @@ void Grid::snap(const Matrix& rows, void* codes, double* scales) const {
     }
 }
 
-double Grid::code_bound(double distance) const {
+double FloatDistances::code_bound(double distance) const {
     const double margin = 1 + 1e-6;  // far more than float64 loses in snapping and summing
-    const auto dimensions = static_cast<double>(centre.size());
-    if (metric == Metric::l1) return margin * (distance / step + dimensions);
-    const double apart = std::sqrt(metric == Metric::cosine ? 2 * distance : distance);
-    return margin * square(apart / step + std::sqrt(dimensions));
+    const auto dimensions = static_cast<double>(rows.columns);
+    if (grid.metric == Metric::l1) return margin * (distance / grid.step + dimensions);
+    const double apart = std::sqrt(grid.metric == Metric::cosine ? 2 * distance : distance);
+    return margin * square(apart / grid.step + std::sqrt(dimensions));
 }
 
-double ExactDistances::between(size_t query, size_t row) const {
+double FloatDistances::between(size_t query, size_t row) const {
     const size_t count = rows.columns;
     const double q_scale = query_scales[query], x_scale = row_scales[row];
     if (q_scale == 0 || x_scale == 0) return 1;  // a zero row is at a right angle to every row

@@ -31,18 +31,27 @@ struct Grid {
 
     // Writes each row's codes, and the factor that gives it unit length (1 unless cosine).
     void snap(const Matrix& rows, void* codes, double* scales) const;
-    // The largest code distance of a row at most `distance` away. Both are squared for L2.
-    double code_bound(double distance) const;
+};
+
+// What settles the order of the rows that pass a screen. Distances are squared for L2.
+struct TrueDistances {
+    virtual double between(size_t query, size_t row) const = 0;
+    // The largest code distance of a row at most `distance` away.
+    virtual double code_bound(double distance) const = 0;
+    virtual ~TrueDistances() = default;
 };
 
 // The definition of a float distance: eight interleaved float64 sums, added pairwise at the end.
 // This file is built once, with no fused multiply-add, so every machine gets the same bits.
-struct ExactDistances {
+struct FloatDistances final : TrueDistances {
     const Grid& grid;
     Matrix rows, queries;
     const double *row_scales, *query_scales;
 
-    double between(size_t query, size_t row) const;  // squared for L2
+    FloatDistances(const Grid& grid, Matrix rows, Matrix queries, const double* row_scales, const double* query_scales)
+        : grid(grid), rows(rows), queries(queries), row_scales(row_scales), query_scales(query_scales) {}
+    double between(size_t query, size_t row) const override;
+    double code_bound(double distance) const override;
 };
 
 }  // namespace firstsight

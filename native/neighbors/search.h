@@ -1,8 +1,8 @@
 // Exact neighbour search with no distance matrix.
 //
-// Rows are integer codes: pixels as they are (bytes), or floats snapped to a grid (words, see
-// grid.h). They are packed once into panels, in which each vector lane is one row. A kernel holds a
-// tile of queries x rows in registers, and offers to `Best` only the rows that come within a
+// Rows are integer codes: bytes as they are, their means in blocks (means.h), or floats snapped to a
+// grid (grid.h). They are packed once into panels, in which each vector lane is one row. A kernel
+// holds a tile of queries x rows in registers, and offers to `Best` only the rows that come within a
 // query's current bound.
 #pragma once
 
@@ -38,6 +38,7 @@ struct Kernel {
     size_t code_bytes;
     void (*pack)(const void* codes, size_t row, size_t dimensions, void* panels, double* row_terms, float* partial_terms);
     void (*scan)(const Scan&);
+    double (*between_bytes)(const uint8_t*, const uint8_t*, size_t dimensions);  // one pair, unpacked
 };
 
 // Every kernel's panel_rows divides this, so a scan may start at any multiple of it.

@@ -230,11 +230,26 @@ void scan(const Scan& scan) {
     }
 }
 
+// In the forms that compilers know how to vectorise.
+template <Sums sums>
+double between_bytes(const uint8_t* a, const uint8_t* b, size_t dimensions) {
+    double total = 0;
+    for (size_t start = 0; start < dimensions; start += dimensions_in_31_bits) {
+        int32_t sum = 0;
+        for (size_t i = start, end = least(dimensions, start + dimensions_in_31_bits); i < end; ++i) {
+            const int16_t gap = a[i] - b[i];
+            sum += sums == Sums::products ? gap * gap : __builtin_abs(a[i] - b[i]);
+        }
+        total += sum;
+    }
+    return total;
+}
+
 template <class Step>
 constexpr Kernel kernel() {
     static_assert(row_alignment % Step::panel_rows == 0);
     static_assert(sizeof(typename Step::Sum) == Step::lanes * sizeof(typename Step::Lane));
-    return {Step::panel_rows, Step::group, sizeof(typename Step::Code), pack<Step>, scan<Step>};
+    return {Step::panel_rows, Step::group, sizeof(typename Step::Code), pack<Step>, scan<Step>, between_bytes<Step::sums>};
 }
 
 }  // namespace

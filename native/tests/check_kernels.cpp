@@ -9,6 +9,7 @@
 #include "images/align.h"
 #include "instruction_set.h"
 #include "neighbors/best.h"
+#include "neighbors/means.h"
 
 using namespace firstsight;
 
@@ -52,10 +53,19 @@ bool check_bytes(const Kernel& kernel, bool l2, size_t rows, size_t queries, siz
         }
         return sum;
     };
-    return finds_nearest(rows, queries, distance, [&](Heaps heaps) {
+    const auto in_full = [&](Heaps heaps) {
         Best best(heaps, {}, nullptr);
         panels.scan(0, rows, q.data(), queries, best);
-    });
+    };
+    const auto by_means = [&](Heaps heaps) {
+        const Matrix xs{x.data(), Matrix::Type::byte, rows, width}, qs{q.data(), Matrix::Type::byte, queries, width};
+        const ByteDistances exact(kernel, l2 ? Metric::l2 : Metric::l1, xs, qs);
+        Panels means(kernel, rows, mean_count(width));
+        means.store(0, block_means(xs).data(), rows);
+        Best best(heaps, {}, &exact);
+        means.scan(0, rows, block_means(qs).data(), queries, best);
+    };
+    return finds_nearest(rows, queries, distance, in_full) && finds_nearest(rows, queries, distance, by_means);
 }
 
 bool check_floats(const Kernel& kernel, Metric metric, double step, size_t rows, size_t queries, size_t width) {
@@ -69,7 +79,7 @@ bool check_floats(const Kernel& kernel, Metric metric, double step, size_t rows,
     std::vector<double> x_scales(rows), q_scales(queries);
     grid.snap(xs, x_codes.data(), x_scales.data());
     grid.snap(qs, q_codes.data(), q_scales.data());
-    const ExactDistances exact{grid, xs, qs, x_scales.data(), q_scales.data()};
+    const FloatDistances exact{grid, xs, qs, x_scales.data(), q_scales.data()};
     Panels panels(kernel, rows, width);
     panels.store(0, x_codes.data(), rows);
     const auto distance = [&](size_t query, size_t row) { return exact.between(query, row); };

@@ -3,6 +3,7 @@ from enum import Enum
 from numpy import ndarray
 
 ROW_ALIGNMENT: int
+BYTES_IN_MEAN: int
 GRID_REACH: float
 TOKEN_ALIGNMENT: int
 WEIGHT_REACH: int
@@ -23,6 +24,7 @@ class Index:
         centre: ndarray | None = None,
         step: float = 1.0,
         in_bytes: bool = True,
+        by_means: bool = False,
     ) -> None: ...
     def store(self, first_row: int, block: ndarray) -> None: ...
     def scan(

@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from firstsight import _native
 from firstsight.neighbors import packed
 from firstsight.neighbors.exact import ExactIndex
+from firstsight.neighbors.screens import are_smooth
 from firstsight.utils.parallel import use_threads
 
 SCIPY_NAMES = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
@@ -189,8 +190,41 @@ def test_ordering_abandoning_and_8_bit_screening_change_no_answer(simd, metric, 
     monkeypatch.setattr(
         "firstsight.neighbors.packed._FAST_BYTE_PRODUCTS", _native.instruction_sets()
     )
-    monkeypatch.setattr("firstsight.neighbors.grids._MOST_GROWTH", 99)
+    monkeypatch.setattr("firstsight.neighbors.screens._MOST_GROWTH", 99)
     found = ExactIndex(X, metric).search(X[70:130], 4, groups, groups[70:130])
     distances = cdist(X[70:130], X, {"l1": "cityblock", "l2": "euclidean"}.get(metric, metric))
     distances[groups[70:130, None] == groups] = np.inf
     np.testing.assert_array_equal(found.rows, np.argsort(distances, kind="stable")[:, :4])
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2"])
+@given(shapes, st.sampled_from([2, 8, 256]), st.sampled_from([1, 4]))
+def test_screening_by_means_changes_no_answer(simd, metric, shape, levels, run):
+    """Runs of equal bytes make the bound tight, and few levels make rounding matter."""
+    count, queries, width, seed = shape
+    random = np.random.default_rng(seed)
+    values = random.integers(levels, size=(count + queries, width), dtype=np.uint8)
+    values = values.repeat(run, axis=1)[:, :width].copy()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(packed, "_ROWS_A_NEIGHBOUR_FOR_A_SCREEN", 0)
+        patch.setattr(packed, "_MEANS_FROM_ROWS", 0)
+        patch.setattr(packed, "_MEANS_FROM_WIDTH", {metric: 0})
+        patch.setattr(packed, "_FAST_BYTE_PRODUCTS", ())
+        patch.setattr(packed, "are_smooth", lambda *_: True)
+        assert_equals_brute_force(values[:count], values[count:], metric, 1 + seed % min(count, 9))
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2"])
+def test_only_smooth_bytes_are_screened_by_means(metric):
+    noise = np.random.default_rng(0).integers(256, size=(300, 201), dtype=np.uint8)
+    assert not are_smooth(noise, metric)
+    assert are_smooth(noise[:, :13].repeat(16, axis=1)[:, :201], metric)
+
+
+def test_many_pixels_are_packed_as_means_alone_and_keep_to_groups():
+    X = np.random.default_rng(0).integers(256, size=(17_000, 16), dtype=np.uint8).repeat(33, axis=1)
+    rows, groups = packed.PackedRows(X, "l1"), np.arange(len(X)) % 7
+    found = rows.search(X[:40].astype(np.float32), 3, groups, groups[:40])
+    distances = np.where(groups[:40, None] == groups, np.inf, cdist(X[:40], X, "cityblock"))
+    np.testing.assert_array_equal(found.rows, np.argsort(distances, kind="stable")[:, :3])
+    assert vars(rows)["_means"] and "_bytes" not in vars(rows)

@@ -1,18 +1,20 @@
 """Rows packed for the native kernels. native/neighbors/search.h tells how they work.
 
-Rows that hold byte values are searched as bytes. Other rows are screened on a grid and the
-survivors measured in float64 (native/neighbors/grid.h). Both give the order (distance, row).
+Rows that hold byte values are searched as bytes, and pixels are first screened by their means
+(native/neighbors/means.h). Other rows are screened on a grid and the survivors measured in float64
+(native/neighbors/grid.h). All give the order (distance, row).
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from firstsight import _native
-from firstsight.neighbors.grids import Grid, byte_grid, word_grid
 from firstsight.neighbors.ordering import Ordering
+from firstsight.neighbors.screens import are_smooth, byte_grid, word_grid
 from firstsight.utils.arrays import blocks
 from firstsight.utils.parallel import instruction_set, parallel_map, stop_if_abandoned, thread_count
 
@@ -24,7 +26,8 @@ _QUERY_BLOCK_VALUES = 1 << 22
 _WORK_IN_CALL = 1 << 33  # multiplications between two chances to answer Ctrl-C
 _WORK_WORTH_A_THREAD = 1 << 22
 _ORDERED_FROM_ROWS, _ORDERED_FROM_WIDTH, _QUERY_LEAF = 8192, 128, 18
-_ROWS_A_NEIGHBOUR_FOR_BYTES = 2000  # with fewer, measuring the survivors outweighs the scan
+_ROWS_A_NEIGHBOUR_FOR_A_SCREEN = 2000  # with fewer, measuring the survivors outweighs the scan
+_MEANS_FROM_ROWS, _MEANS_FROM_WIDTH = 16_384, {"l1": 512, "l2": 1024}
 _FAST_BYTE_PRODUCTS = ("avx512-vnni", "avx-vnni", "neon-i8mm", "neon-dot")
 
 
@@ -45,7 +48,7 @@ def best_of(parts: list[Neighbors], k: int) -> Neighbors:
 
 
 class PackedRows:
-    """Packs `rows` once, floats at their first search. It keeps a reference to them, not a copy."""
+    """Packs `rows` at the first search that needs it. It keeps a reference to them, not a copy."""
 
     def __init__(self, rows: np.ndarray, metric: str) -> None:
         self.rows, self.metric = rows, metric
@@ -56,7 +59,6 @@ class PackedRows:
             # Shuffled, so that every query soon meets some rows that are near it.
             self._order = np.append(np.random.default_rng(0).permutation(whole), last)
         self._on_grids: dict[object, _native.Index | None] = {}
-        self._bytes = None if metric == "cosine" else self._pack_bytes()
 
     def search(
         self,
@@ -78,14 +80,12 @@ class PackedRows:
         order = np.arange(count)
         if self._ordering and count > _QUERY_TILE:
             order = np.concatenate(self._ordering.leaves(queries, _QUERY_LEAF))
-        are_bytes = self._bytes and all(
-            _as_bytes(queries[part]) is not None for part in blocks(count, width)
-        )
-        index = self._bytes if self._bytes and are_bytes else self._for_floats(k)
+        for_bytes = self._for_bytes(queries, k)
+        index = for_bytes or self._for_floats(k)
 
         def search_block(part: slice) -> None:
             codes = queries[block := order[part]]
-            codes = codes.astype(np.uint8, copy=False) if index is self._bytes else codes
+            codes = codes.astype(np.uint8, copy=False) if for_bytes else codes
             groups = row_groups, None if query_groups is None else query_groups[block]
             spans = _spans(range(len(self.rows)), ceil(len(self.rows) / shards))
             parts = parallel_map(lambda span: _scan(index, codes, span, k, *groups), spans)
@@ -95,21 +95,37 @@ class PackedRows:
         list(parallel_map(search_block, blocks(count, 1, size)))
         return found
 
+    def _for_bytes(self, queries: np.ndarray, k: int) -> _native.Index | None:
+        if self.metric == "cosine" or _as_bytes(self.rows[:1]) is None:
+            return None
+        if any(_as_bytes(queries[part]) is None for part in blocks(*queries.shape)):
+            return None
+        is_faster = self.metric == "l1" or instruction_set() not in _FAST_BYTE_PRODUCTS
+        is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_A_SCREEN * k
+        return self._means if is_worth_it and self._means else self._bytes
+
     def _for_floats(self, k: int) -> _native.Index:
         is_faster = self.metric == "l1" or instruction_set() in _FAST_BYTE_PRODUCTS
-        is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_BYTES * k
+        is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_A_SCREEN * k
         for fit_grid in (byte_grid, word_grid) if is_worth_it else (word_grid,):
             if fit_grid not in self._on_grids:
                 grid = fit_grid(self.rows, self.metric)
-                self._on_grids[fit_grid] = grid and self._pack_on(grid)
+                self._on_grids[fit_grid] = grid and self._filled(self._empty_index(*grid))
             if index := self._on_grids[fit_grid]:
                 break
         assert index
         return index
 
-    def _pack_bytes(self) -> _native.Index | None:
-        if _as_bytes(self.rows[:1]) is None:
+    @cached_property
+    def _means(self) -> _native.Index | None:
+        count, width = self.rows.shape
+        is_large = count >= _MEANS_FROM_ROWS and width >= _MEANS_FROM_WIDTH[self.metric]
+        if not (self.rows.dtype == np.uint8 and is_large and are_smooth(self.rows, self.metric)):
             return None
+        return self._filled(self._empty_index(by_means=True))
+
+    @cached_property
+    def _bytes(self) -> _native.Index | None:
         index = self._empty_index()
 
         def store(block: slice) -> bool:
@@ -119,17 +135,16 @@ class PackedRows:
 
         return index if all(parallel_map(store, blocks(*self.rows.shape))) else None
 
-    def _pack_on(self, grid: Grid) -> _native.Index:
+    def _filled(self, index: _native.Index) -> _native.Index:
         def store(block: slice) -> None:
             index.store(block.start, self.rows[self._order[block]])
 
-        index = self._empty_index(*grid)
         list(parallel_map(store, blocks(*self.rows.shape)))
         return index
 
-    def _empty_index(self, *grid: Any) -> _native.Index:
-        metric = _native.Metric[self.metric]
-        return _native.Index(instruction_set(), metric, self.rows, self._order, *grid)
+    def _empty_index(self, *grid: Any, **options: Any) -> _native.Index:
+        kernel = instruction_set(), _native.Metric[self.metric]
+        return _native.Index(*kernel, self.rows, self._order, *grid, **options)
 
 
 def _scan(

@@ -1,4 +1,7 @@
-"""The grid that floats are screened on (native/neighbors/grid.h). A poor one only costs time."""
+"""Chooses a screen from a sample of the rows. A poor one costs time, never an answer.
+
+Floats are screened on a grid (native/neighbors/grid.h), and bytes by their means (means.h).
+"""
 
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from firstsight.utils.arrays import unit_rows
 
 _BYTE_REACH = 127
 _NEAR_SHARE, _MOST_GROWTH = 0.02, 1.6
+_MOST_PASSING_BY_MEANS = 0.08
 
 
 class Grid(NamedTuple):
@@ -29,14 +33,26 @@ def byte_grid(rows: np.ndarray, metric: str) -> Grid | None:
     """None if it is so coarse that, in a sample, it lets many more pairs through than are near."""
     centre, offsets = _sample(rows, metric)
     step = float(np.clip(np.quantile(np.abs(offsets), 0.999) / _BYTE_REACH, 1e-100, 1e100))
-    exact, power = np.random.default_rng(0).permutation(offsets) / step, 1 if metric == "l1" else 2
-
-    def distances(points: np.ndarray) -> np.ndarray:
-        return np.array([np.linalg.norm(points[16:] - one, power, axis=1) for one in points[:16]])
-
-    bound = np.quantile(distances(exact), _NEAR_SHARE) + rows.shape[1] ** (1 / power)
-    passing = np.mean(distances(exact.clip(-_BYTE_REACH, _BYTE_REACH)) <= bound)
+    exact, power = offsets / step, 1 if metric == "l1" else 2
+    bound = np.quantile(_distances(exact, power), _NEAR_SHARE) + rows.shape[1] ** (1 / power)
+    passing = np.mean(_distances(exact.clip(-_BYTE_REACH, _BYTE_REACH), power) <= bound)
     return Grid(centre, step, True) if passing < _MOST_GROWTH * _NEAR_SHARE else None
+
+
+def are_smooth(rows: np.ndarray, metric: str) -> bool:
+    """Whether the means of neighbouring bytes rule out most rows that are not a query's nearest."""
+    size, power = _native.BYTES_IN_MEAN, 1 if metric == "l1" else 2
+    offsets = _sample(rows, metric)[1].astype(np.float32)
+    means = np.add.reduceat(offsets, np.arange(0, rows.shape[1], size), axis=1) / size
+    nearest = _distances(offsets, power).min(axis=1, keepdims=True)
+    bounds = nearest / size ** (1 / power) + means.shape[1] ** (1 / power)
+    return bool(np.mean(_distances(means, power) <= bounds) < _MOST_PASSING_BY_MEANS)
+
+
+def _distances(points: np.ndarray, power: int) -> np.ndarray:
+    """From 16 of the points, always at the same places, to the rest."""
+    queries, rest = np.split(np.random.default_rng(0).permutation(points), [16])
+    return np.array([np.linalg.norm(rest - query, power, axis=1) for query in queries])
 
 
 def _sample(rows: np.ndarray, metric: str) -> tuple[np.ndarray, np.ndarray]:
