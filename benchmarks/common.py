@@ -135,6 +135,8 @@ def process(*command, **environment):
     with tempfile.NamedTemporaryFile("r") as peak:
         # GNU time, because a child that Python forks starts with Python's own peak.
         command = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, command)]
+        # As for users, Python may keep its bytecode between runs.
+        environment = {"PYTHONDONTWRITEBYTECODE": ""} | environment
         options = {"env": os.environ | environment, "capture_output": True, "text": True}
         seconds, done = timed(lambda: subprocess.run(command, check=True, **options))
         return seconds, int(peak.read()) * 1024e-6, done.stdout
