@@ -227,4 +227,4 @@ def test_many_pixels_are_packed_as_means_alone_and_keep_to_groups():
     found = rows.search(X[:40].astype(np.float32), 3, groups, groups[:40])
     distances = np.where(groups[:40, None] == groups, np.inf, cdist(X[:40], X, "cityblock"))
     np.testing.assert_array_equal(found.rows, np.argsort(distances, kind="stable")[:, :3])
-    assert vars(rows)["_means"] and "_bytes" not in vars(rows)
+    assert list(rows._indexes) == ["_pack_means"]

@@ -5,8 +5,8 @@ Rows that hold byte values are searched as bytes, and pixels are first screened 
 (native/neighbors/grid.h). All give the order (distance, row).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from math import ceil
 from typing import Any
 
@@ -58,7 +58,7 @@ class PackedRows:
             *whole, last = self._ordering.leaves(rows, _native.ROW_ALIGNMENT)
             # Shuffled, so that every query soon meets some rows that are near it.
             self._order = np.append(np.random.default_rng(0).permutation(whole), last)
-        self._on_grids: dict[object, _native.Index | None] = {}
+        self._indexes: dict[str, _native.Index | None] = {}
 
     def search(
         self,
@@ -102,30 +102,38 @@ class PackedRows:
             return None
         is_faster = self.metric == "l1" or instruction_set() not in _FAST_BYTE_PRODUCTS
         is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_A_SCREEN * k
-        return self._means if is_worth_it and self._means else self._bytes
+        means = self._once(self._pack_means) if is_worth_it else None
+        return means or self._once(self._pack_bytes)
 
     def _for_floats(self, k: int) -> _native.Index:
         is_faster = self.metric == "l1" or instruction_set() in _FAST_BYTE_PRODUCTS
         is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_A_SCREEN * k
-        for fit_grid in (byte_grid, word_grid) if is_worth_it else (word_grid,):
-            if fit_grid not in self._on_grids:
-                grid = fit_grid(self.rows, self.metric)
-                self._on_grids[fit_grid] = grid and self._filled(self._empty_index(*grid))
-            if index := self._on_grids[fit_grid]:
-                break
+        coarse = self._once(self._pack_on_byte_grid) if is_worth_it else None
+        index = coarse or self._once(self._pack_on_word_grid)
         assert index
         return index
 
-    @cached_property
-    def _means(self) -> _native.Index | None:
+    def _once(self, pack: Callable[[], _native.Index | None]) -> _native.Index | None:
+        # Not cached_property: Python 3.11 locks it class-wide, and packing waits for threads.
+        if pack.__name__ not in self._indexes:
+            self._indexes[pack.__name__] = pack()
+        return self._indexes[pack.__name__]
+
+    def _pack_on_byte_grid(self) -> _native.Index | None:
+        grid = byte_grid(self.rows, self.metric)
+        return self._filled(self._empty_index(*grid)) if grid else None
+
+    def _pack_on_word_grid(self) -> _native.Index:
+        return self._filled(self._empty_index(*word_grid(self.rows, self.metric)))
+
+    def _pack_means(self) -> _native.Index | None:
         count, width = self.rows.shape
         is_large = count >= _MEANS_FROM_ROWS and width >= _MEANS_FROM_WIDTH[self.metric]
         if not (self.rows.dtype == np.uint8 and is_large and are_smooth(self.rows, self.metric)):
             return None
         return self._filled(self._empty_index(by_means=True))
 
-    @cached_property
-    def _bytes(self) -> _native.Index | None:
+    def _pack_bytes(self) -> _native.Index | None:
         index = self._empty_index()
 
         def store(block: slice) -> bool:
