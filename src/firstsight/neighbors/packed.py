@@ -1,14 +1,14 @@
 """Rows packed for the native kernels. native/neighbors/search.h tells how they work.
 
-Rows that hold byte values are searched as bytes, and pixels are first screened by their means
-(native/neighbors/means.h). Other rows are screened on a grid and the survivors measured in float64
-(native/neighbors/grid.h). All give the order (distance, row).
+Rows that hold byte values are searched as bytes. If they are many, wide and smooth, as pixels are,
+their means screen them first (native/neighbors/means.h). Other rows are screened on a grid and the
+survivors measured in float64 (native/neighbors/grid.h). All give the order (distance, row).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from firstsight.utils.arrays import blocks
 from firstsight.utils.parallel import instruction_set, parallel_map, stop_if_abandoned, thread_count
 
 NO_ROW = np.iinfo(np.int64).max
+Packed = TypeVar("Packed")
 
 _QUERY_TILE = 30  # a multiple of every kernel's tile
 _QUERIES_IN_BLOCK = 32 * _QUERY_TILE
@@ -58,7 +59,7 @@ class PackedRows:
             *whole, last = self._ordering.leaves(rows, _native.ROW_ALIGNMENT)
             # Shuffled, so that every query soon meets some rows that are near it.
             self._order = np.append(np.random.default_rng(0).permutation(whole), last)
-        self._indexes: dict[str, _native.Index | None] = {}
+        self._indexes: dict[str, Any] = {}
 
     def search(
         self,
@@ -100,6 +101,7 @@ class PackedRows:
             return None
         if any(_as_bytes(queries[part]) is None for part in blocks(*queries.shape)):
             return None
+        # Fast byte products speed up a full L2 scan, but not the measuring of survivors.
         is_faster = self.metric == "l1" or instruction_set() not in _FAST_BYTE_PRODUCTS
         is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_A_SCREEN * k
         means = self._once(self._pack_means) if is_worth_it else None
@@ -109,11 +111,9 @@ class PackedRows:
         is_faster = self.metric == "l1" or instruction_set() in _FAST_BYTE_PRODUCTS
         is_worth_it = is_faster and len(self.rows) >= _ROWS_A_NEIGHBOUR_FOR_A_SCREEN * k
         coarse = self._once(self._pack_on_byte_grid) if is_worth_it else None
-        index = coarse or self._once(self._pack_on_word_grid)
-        assert index
-        return index
+        return coarse or self._once(self._pack_on_word_grid)
 
-    def _once(self, pack: Callable[[], _native.Index | None]) -> _native.Index | None:
+    def _once(self, pack: Callable[[], Packed]) -> Packed:
         # Not cached_property: Python 3.11 locks it class-wide, and packing waits for threads.
         if pack.__name__ not in self._indexes:
             self._indexes[pack.__name__] = pack()
