@@ -129,10 +129,10 @@ def assignment():
 
 def memory():
     X, _, queries, _ = pixel_rows("cifar10")
-    for rows, packed in ((X, X.size), (X / np.float32(255), 2 * X.size)):
+    for rows in (X, X / np.float32(255)):
         asked = queries[:2000] if rows.dtype == np.uint8 else queries[:2000] / np.float32(255)
         added = added_megabytes(lambda rows=rows, asked=asked: ours(rows, "l2")(asked))[0]
-        say(rows.dtype, "packed MB", packed / 1e6, "added MB", added)
+        say(rows.dtype, "rows' MB", rows.nbytes / 1e6, "added MB", added)
 
 
 def nca():
