@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from common import DATA, dataset, process, run, say, timed
 
-from firstsight.data.decode import decode
+from firstsight.data.decoding.decode import decode
 from firstsight.features.choose import choose_extractor
 from firstsight.utils.arrays import unit_rows
 from firstsight.utils.parallel import parallel_map, thread_count

@@ -8,8 +8,8 @@ import numpy as np
 from common import DATA, dataset, features, images, run, say, timed, train_on
 
 import firstsight
-from firstsight.data.decode import decode
-from firstsight.data.in_memory import from_arrays
+from firstsight.data.arrays.in_memory import from_arrays
+from firstsight.data.decoding.decode import decode
 from firstsight.images.image_set import open_dataset
 from firstsight.images.related import _find
 

@@ -13,9 +13,10 @@ import numpy as np
 from common import DATA, FIRSTSIGHT, dataset, features, outer_folds, run, say, train_on
 from PIL import Image
 
+from firstsight.data.files.hashes import content_hash
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
-from firstsight.features.stream import cache_prefix, content_hash
+from firstsight.features.stream import cache_prefix
 from firstsight.labelling import ledger
 from firstsight.labelling.learner import Learner
 from firstsight.labelling.workbench import Workbench

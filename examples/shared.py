@@ -14,9 +14,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from firstsight import FirstsightError
+from firstsight.data.arrays.digits import digits
+from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.dataset import Layout, are_vectors
-from firstsight.data.digits import digits
-from firstsight.data.in_memory import from_arrays
 from firstsight.data.reading import read
 from firstsight.features.choose import choose_extractor
 from firstsight.images.image_set import open_dataset

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 import firstsight
 from firstsight import _native
 from firstsight.cli import main
-from firstsight.features.dinov2 import Dinov2
+from firstsight.features.transformer.dinov2 import Dinov2
 from tests.helpers import QUICK, class_folders, lacking, shared
 
 settings.register_profile(
@@ -39,7 +39,7 @@ def own_cache(tmp_path_factory, monkeypatch):
             (graphs / name).write_bytes(build())
         return (graphs / name).read_bytes()
 
-    monkeypatch.setattr("firstsight.features.backbone.derived", shared_graph)
+    monkeypatch.setattr("firstsight.features.transformer.backbone.derived", shared_graph)
     monkeypatch.setenv("FIRSTSIGHT_CACHE", str(folder))
     return folder
 

@@ -16,8 +16,8 @@ from PIL import Image
 
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import read
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import score
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.findings import collect_findings
 from firstsight.images.image_set import open_dataset
 
@@ -50,7 +50,9 @@ def shared(name):
 
 def scored(probabilities, y):
     rows = np.arange(len(y))
-    return score(Answers.of(rows, probabilities, y), y, list(range(len(probabilities.T))), rows, "")
+    return score(
+        ScoredRows.of(rows, probabilities, y), y, list(range(len(probabilities.T))), rows, ""
+    )
 
 
 def blobs(count=120, width=6, classes=3, spread=1.5, seed=0):

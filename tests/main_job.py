@@ -17,7 +17,7 @@ def firstsight(*arguments):
 
 
 def main(folder):
-    from firstsight.data.digits import write_digits
+    from firstsight.data.arrays.digits import write_digits
 
     write_digits(photos := folder / "chiffres écrits")
     others = ["--exclude", "[2-9]", "--exclude", "0[2-9]*.png", "--exclude", "1???.png"]

@@ -65,7 +65,7 @@ def assert_cache_is_sound():
         ("firstsight.features.stream:decode", 75, signal.SIGINT, 32),
         ("firstsight.features.cache:_bytes_in_use", 52, signal.SIGKILL, 11),  # in a transaction
         ("firstsight.linear.solver:Solver:solve", 3, signal.SIGINT, 40),
-        ("firstsight.training:assess", 1, signal.SIGTERM, 40),
+        ("firstsight.commands.training:assess", 1, signal.SIGTERM, 40),
         ("pathlib:Path:write_bytes", 8, signal.SIGKILL, 40),
         ("os:fsync", 1, signal.SIGINT, 0),  # the first file is the cached list of relatives
         ("os:fsync", 2, signal.SIGINT, 40),
@@ -116,7 +116,7 @@ def test_a_full_disk_loses_nothing(retrain, saved_run, quota):
 
 @pytest.mark.parametrize("output", ["red/red0.png", "red/red0.png/run", "/proc/run", "x" * 300])
 def test_an_unusable_output_is_refused_before_the_work(photos, output, monkeypatch):
-    monkeypatch.setattr("firstsight.training._run", None)
+    monkeypatch.setattr("firstsight.commands.training._run", None)
     with pytest.raises(firstsight.FirstsightError, match="Cannot write"):
         firstsight.train(photos, output=photos / output)
 

@@ -190,7 +190,7 @@ def test_other_libraries_settings_are_left_alone(backbone, photos):
 import logging, os, warnings, faiss, huggingface_hub.file_download, sklearn.manifold
 from PIL import Image
 from threadpoolctl import threadpool_info
-import firstsight.training
+import firstsight.commands.training
 def state():
     threads = [pool["num_threads"] for pool in threadpool_info()], faiss.omp_get_max_threads()
     level = logging.getLogger("huggingface_hub").level

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from firstsight import course
-    from firstsight.embedding import embed
+    from firstsight.commands.embedding import embed
+    from firstsight.commands.evaluating import evaluate
+    from firstsight.commands.sklearn_transformer import ImageFeatures
+    from firstsight.commands.training import train
     from firstsight.errors import FirstsightError
-    from firstsight.evaluating import evaluate
-    from firstsight.image_features import ImageFeatures
     from firstsight.linear.estimators import SoftmaxClassifier, SVMClassifier
     from firstsight.model.storage import load
     from firstsight.neighbors.classifier import KNNClassifier
-    from firstsight.training import train
     from firstsight.transforms.nca import NCA
 
 __version__ = "0.1.0"
@@ -36,14 +36,14 @@ __all__ = [
 _HOMES = {
     "NCA": "transforms.nca",
     "FirstsightError": "errors",
-    "ImageFeatures": "image_features",
+    "ImageFeatures": "commands.sklearn_transformer",
     "KNNClassifier": "neighbors.classifier",
     "SVMClassifier": "linear.estimators",
     "SoftmaxClassifier": "linear.estimators",
-    "embed": "embedding",
-    "evaluate": "evaluating",
+    "embed": "commands.embedding",
+    "evaluate": "commands.evaluating",
     "load": "model.storage",
-    "train": "training",
+    "train": "commands.training",
 }
 
 

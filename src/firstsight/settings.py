@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Layout, composed
+from firstsight.data.dataset import Layout
 from firstsight.data.reading import PAIR_HINT
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.model.heads import CLASSIFIERS
@@ -18,6 +18,7 @@ from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
 from firstsight.transforms.fitting import SCALES, parse_reduce
+from firstsight.utils.text import composed
 
 READING_FLAGS = ("strict", "related", *(field.name for field in fields(Layout)))
 Parse = Callable[[str, Any], Any]  # from a flag's name and what was given, to the value

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from firstsight import FirstsightError
-from firstsight.data.decode import decode
-from firstsight.data.pixels import as_image_batch
+from firstsight.data.decoding.decode import decode
+from firstsight.data.decoding.pixels import as_image_batch
 from firstsight.errors import UnreadableImage
 from tests.helpers import picture, shared
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from firstsight import FirstsightError
+from firstsight.data.arrays.idx import read_idx
 from firstsight.data.dataset import Layout
-from firstsight.data.idx import read_idx
 from firstsight.data.reading import read
 from tests.helpers import fuzz_rounds, mutated, read_with_warnings
 

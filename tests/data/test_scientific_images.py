@@ -9,8 +9,8 @@ import tifffile
 from PIL import Image
 
 import firstsight
-from firstsight.data.decode import decode, has_more_frames
-from firstsight.data.pixels import as_image_batch
+from firstsight.data.decoding.decode import decode, has_more_frames
+from firstsight.data.decoding.pixels import as_image_batch
 from firstsight.utils.budget import Budget
 from tests.helpers import picture
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import firstsight
 from firstsight.export.sorting import Sorter
-from firstsight.features.graph import open_session
+from firstsight.utils.onnx_graph import open_session
 from tests.helpers import COMMAND, blobs, class_folders, picture, save
 
 DOCS = Path(__file__).parents[2] / "docs/shipping.md"

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.features import siglip
-from firstsight.features.dinov2 import POOLS
 from firstsight.features.extractor import IMAGENET_MEAN, IMAGENET_STD
-from firstsight.features.network import CENTRE_SPREAD
+from firstsight.features.transformer import siglip
+from firstsight.features.transformer.dinov2 import POOLS
+from firstsight.features.transformer.network import CENTRE_SPREAD
 from tests.helpers import picture
 
 FILE = Path(__file__).with_suffix(".npy")

@@ -11,8 +11,8 @@ import firstsight
 from firstsight import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
-from firstsight.features.dinov2 import POOLS
 from firstsight.features.stream import extract_each
+from firstsight.features.transformer.dinov2 import POOLS
 from firstsight.features.weights import from_hub
 from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors
@@ -76,7 +76,9 @@ def test_missing_weights_name_the_alternative(photos, monkeypatch):
     def offline(*_, **__):
         raise OSError("no route")
 
-    monkeypatch.setattr("firstsight.features.backbone.derived", lambda _, build: build())
+    monkeypatch.setattr(
+        "firstsight.features.transformer.backbone.derived", lambda _, build: build()
+    )
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(FirstsightError, match=r"no route.*--features hog"):

@@ -8,7 +8,7 @@ import pytest
 import firstsight
 from firstsight import FirstsightError
 from firstsight.features.choose import choose_extractor
-from firstsight.features.torch_network import TorchNetwork
+from firstsight.features.runners.torch import TorchNetwork
 from firstsight.utils.arrays import unit_rows
 from tests.helpers import picture
 

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 import firstsight
-from firstsight.data.digits import digits
-from firstsight.data.in_memory import from_arrays
+from firstsight.data.arrays.digits import digits
+from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.images import candidates
 from firstsight.images.image_set import open_dataset
 from tests import scenes

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.features.siglip import Siglip
-from firstsight.features.siglip_text import Captions
+from firstsight.features.transformer.siglip import Siglip
+from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling import blind_sample
 from firstsight.labelling.choosing import choose
 from firstsight.labelling.ledger import BLIND, PERSON, Change

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import firstsight
-from firstsight import FirstsightError, effort
+from firstsight import FirstsightError
 from firstsight.data.reading import read
 from firstsight.features import weights
 from firstsight.features.choose import choose_extractor
 from firstsight.report.summary import run_summary
+from firstsight.selection import effort
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import TransformedFold
 from firstsight.settings import Settings
@@ -110,7 +111,7 @@ def test_it_says_what_it_will_download_before_it_does(photos, command, monkeypat
         raise FirstsightError("offline")
 
     monkeypatch.setattr(weights, "is_downloaded", lambda *_: False)
-    monkeypatch.setattr("firstsight.features.backbone.Backbone.prepare", offline)
+    monkeypatch.setattr("firstsight.features.transformer.backbone.Backbone.prepare", offline)
     errors = command("train", photos, "--effort", "best", "-o", photos / "run")[2]
     assert "siglip-base (813 MB)" in errors
     assert errors.index("should take about") < errors.index("error: offline")

@@ -113,10 +113,10 @@ def evaluate(
       firstsight evaluate run/ new-photos/
       firstsight evaluate run/ new-photos/ --robustness -o report.html
     """
-    from firstsight import evaluating
     from firstsight.cli.rows import csv_output
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
+    from firstsight.commands import evaluating
     from firstsight.evaluation.assessment import PREDICTION_COLUMNS
     from firstsight.evaluation.robustness import measure_robustness
     from firstsight.report.page import evaluation_report
@@ -156,8 +156,8 @@ def compare(
       firstsight train --from run/ --features siglip-base -o run-2/
       firstsight compare run/ run-2/
     """
-    from firstsight import comparing
     from firstsight.cli.terminal import print_summary, working
+    from firstsight.commands import comparing
     from firstsight.report.comparison import comparison_summary
 
     with working(None, quiet=False):

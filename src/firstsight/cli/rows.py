@@ -7,15 +7,15 @@ import sys
 from typing import Any, TextIO
 
 from firstsight.cli.terminal import printable
-from firstsight.model.predictions import Answer, PredictOptions
+from firstsight.model.predictions import Prediction, PredictOptions
 from firstsight.utils.spreadsheet import cell
 
 
-def print_json(answer: Answer) -> None:
+def print_json(answer: Prediction) -> None:
     print(json.dumps(answer), flush=True)
 
 
-def print_text(answer: Answer) -> None:
+def print_text(answer: Prediction) -> None:
     if "error" in answer:
         verdict = f"error: {answer['error']}"
     else:
@@ -42,7 +42,7 @@ class CsvRows:
         self._writer = csv.DictWriter(csv_output(), columns, extrasaction="ignore")
         self._started = False
 
-    def __call__(self, answer: Answer) -> None:
+    def __call__(self, answer: Prediction) -> None:
         if not self._started:
             self._writer.writeheader()
             self._started = True

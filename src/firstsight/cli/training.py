@@ -62,8 +62,8 @@ def demo(
     The digits are written as class folders in DIR/digits, and the run is saved in DIR.
     """
     from firstsight.cli.terminal import say
-    from firstsight.data.digits import write_digits
-    from firstsight.run import check_output
+    from firstsight.data.arrays.digits import write_digits
+    from firstsight.runs.run import check_output
 
     check_output(output, force)
     example = write_digits(output / "digits")
@@ -94,7 +94,7 @@ def embed(
     """
     from firstsight.cli.terminal import printable, show_warnings, working
     from firstsight.cluster import use_cluster
-    from firstsight.embedding import embed_to_file
+    from firstsight.commands.embedding import embed_to_file
 
     with working(threads, quiet), use_cluster(cluster):
         result = embed_to_file(data, output, force, device, strict=strict, **settings)
@@ -104,8 +104,8 @@ def embed(
 
 
 def _train(as_json: bool, quiet: bool, threads: int | None, output: Path, **given: Any) -> None:
-    from firstsight import training
     from firstsight.cli.terminal import print_summary, show_warnings, working
+    from firstsight.commands import training
     from firstsight.report.summary import run_summary
 
     with working(threads, quiet):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.cifar import CIFAR10, read_splits
+from firstsight.data.arrays.cifar import CIFAR10, read_splits
 from firstsight.errors import FirstsightError
 
 

@@ -1,8 +1,7 @@
 """What the readers give, and the options that they take."""
 
-import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -14,6 +13,7 @@ from PIL import Image
 from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
 from firstsight.utils.scratch import stacked, taken
+from firstsight.utils.text import some_of
 
 ImageSource = Path | bytes | Image.Image | np.ndarray
 # A list of images; an array of images, (N, H, W, 1 or 3) in uint8; or vectors, (N, D).
@@ -132,15 +132,3 @@ def is_missing(value: Any) -> bool:
         return not value.strip()
     is_nan = isinstance(value, float | np.floating) and np.isnan(value)
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
-
-
-def composed(text: str) -> str:
-    """macOS writes accents apart from their letters, and most keyboards together."""
-    return unicodedata.normalize("NFC", text)
-
-
-def some_of(names: Collection[Any] | Iterable[Any], most: int = 5) -> str:
-    """For messages: "a, b, c and 7 more"."""
-    texts = [str(name) for name in names]
-    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more

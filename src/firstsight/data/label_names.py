@@ -7,10 +7,11 @@ from dataclasses import replace
 from posixpath import basename
 from unicodedata import normalize
 
-from firstsight.data.dataset import Dataset, composed, some_of
+from firstsight.data.dataset import Dataset
 from firstsight.data.labels import FILE_NAME, TABLE, Labels
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
+from firstsight.utils.text import composed, some_of
 
 _NOT_A_CLASS = re.compile(
     r"not[ _-]?sure|unsure|uncertain|unclear|skip(ped)?|unlabell?ed|unsorted|todo|tbd|\?+|#n/a",

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Layout, Skipped, composed, join, some_of
-from firstsight.data.folder_reading import UNPACK, read_folder
-from firstsight.data.folders import EXPECTED
-from firstsight.data.frames import is_frame
-from firstsight.data.in_memory import from_arrays
+from firstsight.data.arrays.in_memory import from_arrays
+from firstsight.data.arrays.npz import read_npz
+from firstsight.data.dataset import Dataset, Layout, Skipped, join
+from firstsight.data.files.walk import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
+from firstsight.data.folders.classes import EXPECTED
+from firstsight.data.folders.reading import UNPACK, read_folder
 from firstsight.data.label_names import check_label_names, compiled, labelled_by_name
 from firstsight.data.labels import ARRAY, FILE_NAME, FOLDER, TABLE, TEST, UNLISTED, VAL
-from firstsight.data.npz import read_npz
-from firstsight.data.tables import NO_ROW, read_labels, table_root
-from firstsight.data.walk import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
+from firstsight.data.tables.frames import is_frame
+from firstsight.data.tables.reading import NO_ROW, read_labels, table_root
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
+from firstsight.utils.text import composed, some_of
 
 Data = str | os.PathLike[str] | tuple[Any, Any] | Any  # or a DataFrame
 PAIR_HINT = "Give arrays as one pair, in brackets of their own: firstsight.train((X, y))."

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import some_of
 from firstsight.data.label_names import folded
 from firstsight.data.labels import Labels
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import Scores, encode, score
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.findings import CRITICAL, warn
 from firstsight.model.model import Model
 from firstsight.utils.arrays import blocks
 from firstsight.utils.scratch import stacked
+from firstsight.utils.text import some_of
 from firstsight.utils.workers import distributed_map, worker_slots
 
 PREDICTION_COLUMNS = ("path", "split", "label", "predicted", "confidence")
@@ -26,12 +26,12 @@ _LEAST_SKILL = 0.25  # of the way from chance to perfect
 
 @dataclass(frozen=True)
 class Assessment:
-    answers: Answers
+    answers: ScoredRows
     scores: Scores
 
     @classmethod
     def of(
-        cls, answers: Answers, labels: Labels, classes: list, groups: np.ndarray, method: str
+        cls, answers: ScoredRows, labels: Labels, classes: list, groups: np.ndarray, method: str
     ) -> "Assessment":
         scores = score(answers, labels.values, classes, groups, method)
         _check_unseen(scores.classes[len(classes) :], classes)
@@ -73,12 +73,12 @@ def _check_unseen(unseen: list[Any], classes: list[Any]) -> None:
 
 
 def prediction_rows(
-    held_out: list[Answers], names: np.ndarray, labels: Labels, classes: list[Any]
+    held_out: list[ScoredRows], names: np.ndarray, labels: Labels, classes: list[Any]
 ) -> list[dict[str, Any]]:
     """In the order of the images. Of two answers for one image, the earlier stands."""
     if not held_out:
         return []
-    answers = Answers.joined([part.brief() for part in held_out])
+    answers = ScoredRows.joined([part.brief() for part in held_out])
     rows, first = np.unique(answers.rows, return_index=True)
     guesses = [classes[guess] for guess in answers.guesses[first]]
     columns = (
@@ -97,5 +97,5 @@ def assess(
     parts = [rows[part] for part in blocks(len(rows), 1, ceil(len(rows) / worker_slots()))]
     scores = stacked(list(distributed_map(partial(model.scores, X), parts)))
     truth = encode(labels.values[rows], model.classes)[0]
-    answers = Answers.from_scores(rows, scores, truth, model.calibration, _PROBABILITIES_KEPT)
+    answers = ScoredRows.from_scores(rows, scores, truth, model.calibration, _PROBABILITIES_KEPT)
     return Assessment.of(answers, labels, model.classes, groups, "test set")

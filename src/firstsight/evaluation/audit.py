@@ -8,7 +8,7 @@ import numpy as np
 
 from firstsight.data.dataset import Skipped
 from firstsight.data.labels import Labels
-from firstsight.evaluation.answers import UNRANKED, Answers
+from firstsight.evaluation.scored_rows import UNRANKED, ScoredRows
 from firstsight.findings import CRITICAL, Finding, warn
 from firstsight.images.image_set import ImageSet
 
@@ -76,12 +76,12 @@ def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
 
 
 def find_suspects(
-    held_out: list[Answers], names: np.ndarray, labels: Labels, classes: list[Any]
+    held_out: list[ScoredRows], names: np.ndarray, labels: Labels, classes: list[Any]
 ) -> list[Suspect]:
     """Rows that a model which never saw them puts in another class, the most surely first."""
     if not held_out:
         return []
-    answers = Answers.joined([part.brief() for part in held_out])
+    answers = ScoredRows.joined([part.brief() for part in held_out])
     sure, own = answers.confidence, answers.label_confidence
     wrong = np.flatnonzero(~answers.right & (answers.label_rank != UNRANKED))
     wrong = wrong[np.argsort((own - sure)[wrong], kind="stable")[:MOST_SUSPECTS]]

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.dataset import some_of
 from firstsight.evaluation.audit import KEEP_OUT
 from firstsight.features.cache import Cache
 from firstsight.features.stream import extract_each, stack_features
@@ -15,6 +14,7 @@ from firstsight.images.miniature import Miniature
 from firstsight.images.related import find_relations
 from firstsight.model.training_index import TrainingIndex
 from firstsight.utils.scratch import stacked, taken
+from firstsight.utils.text import some_of
 
 
 def check_seen_in_training(

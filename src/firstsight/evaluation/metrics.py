@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.evaluation.answers import Answers
+from firstsight.evaluation.scored_rows import ScoredRows
 
 _Z = 1.959964
 _BINS = 15
@@ -45,7 +45,7 @@ def encode(labels: np.ndarray, classes: list[Any]) -> tuple[np.ndarray, list[Any
 
 
 def score(
-    answers: Answers, labels: np.ndarray, classes: list[Any], groups: np.ndarray, method: str
+    answers: ScoredRows, labels: np.ndarray, classes: list[Any], groups: np.ndarray, method: str
 ) -> Scores:
     """`answers.rows` index the labels and the groups."""
     (truth, names), groups = encode(labels[answers.rows], classes), groups[answers.rows]
@@ -91,7 +91,7 @@ def _share(name: str, right: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
     return {name: float(right.mean()), f"{name}_interval": interval(right, groups)}
 
 
-def _precision_curve(answers: Answers, place: int, own: np.ndarray) -> list[float] | None:
+def _precision_curve(answers: ScoredRows, place: int, own: np.ndarray) -> list[float] | None:
     """For each of CURVE_RECALLS, the best precision of a threshold that reaches it."""
     if place >= answers.probabilities.shape[1] or not len(own):
         return None

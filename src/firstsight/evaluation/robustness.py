@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import are_vectors
-from firstsight.data.decode import decode
+from firstsight.data.decoding.decode import decode
 from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment

@@ -4,11 +4,11 @@ import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from firstsight.data.decode import decode
+from firstsight.data.decoding.decode import decode
 from firstsight.export.sorting import FreeNames
 from firstsight.model.heatmaps import heatmap, overlaid
 from firstsight.model.model import Model
-from firstsight.model.predictions import Answer
+from firstsight.model.predictions import Prediction
 from firstsight.utils.arrays import batched
 from firstsight.utils.files import check_writable
 from firstsight.utils.parallel import parallel_map
@@ -16,13 +16,15 @@ from firstsight.utils.parallel import parallel_map
 _SHORTEST_SIDE = 512
 
 
-def with_heatmaps(answers: Iterable[Answer], model: Model, folder: Path) -> Iterator[Answer]:
+def with_heatmaps(
+    answers: Iterable[Prediction], model: Model, folder: Path
+) -> Iterator[Prediction]:
     """The same answers, each with `heatmap`, the file that was written for it."""
     check_writable(folder)
     model.extractor.prepare()
     names = FreeNames()
 
-    def draw(answer: Answer) -> bytes | None:
+    def draw(answer: Prediction) -> bytes | None:
         if "error" in answer:
             return None
         photo, buffer = Path(answer["path"]), io.BytesIO()

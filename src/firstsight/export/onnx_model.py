@@ -8,13 +8,13 @@ from onnx import TensorProto
 
 from firstsight import __version__
 from firstsight.errors import FirstsightError
-from firstsight.features.graph import Graph
 from firstsight.model.heads import SHARE_FLOOR, LinearHead, NeighborHead
 from firstsight.model.model import Model
 from firstsight.model.training_index import Sketch
 from firstsight.neighbors.votes import DINO_TEMPERATURE
 from firstsight.transforms.affine import Affine
 from firstsight.utils.arrays import unit_rows
+from firstsight.utils.onnx_graph import Graph
 
 _LARGEST_ROWS_BYTES = 1_600_000_000  # an ONNX file holds 2 GB in all
 _LARGEST_SKETCH_VALUES = 50_000_000

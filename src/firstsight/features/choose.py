@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.dataset import Items, are_vectors
-from firstsight.data.decode import size_of
+from firstsight.data.decoding.decode import size_of
 from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.classic import Edges, Hog, Pixels
 from firstsight.features.combined import Combined
-from firstsight.features.dinov2 import ClassToken, Dinov2
+from firstsight.features.external.own_onnx import OwnOnnx
+from firstsight.features.external.timm_model import PREFIX, Timm
 from firstsight.features.extractor import USUAL_SIZE, Extractor, Vectors
-from firstsight.features.own_onnx import OwnOnnx
-from firstsight.features.siglip import Siglip
-from firstsight.features.timm_model import PREFIX, Timm
+from firstsight.features.transformer.dinov2 import ClassToken, Dinov2
+from firstsight.features.transformer.siglip import Siglip
 from firstsight.features.weights import CONFIG, PUBLISHED
 from firstsight.utils.arrays import fixed_sample
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.features.extractor import Extractor, squashed
-from firstsight.features.graph import Graph, OnnxFeatures
+from firstsight.utils.onnx_graph import Graph, OnnxFeatures
 
 _CELLS = 8  # along each side
 _HUES = 12

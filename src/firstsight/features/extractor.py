@@ -11,7 +11,7 @@ from PIL import Image
 
 from firstsight.data.dataset import Items
 from firstsight.errors import FirstsightError
-from firstsight.features.graph import OnnxFeatures
+from firstsight.utils.onnx_graph import OnnxFeatures
 
 USUAL_SIZE, LARGEST_SIZE = 224, 2048
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])

@@ -3,20 +3,17 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 from itertools import chain, repeat, starmap, tee
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from firstsight.data import limits
 from firstsight.data.dataset import ImageSource, Items
-from firstsight.data.decode import decode, read_file
-from firstsight.data.file_names import hash_of_file
+from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.files.hashes import content_hash, is_large_file
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
@@ -27,7 +24,6 @@ from firstsight.utils.workers import current_workers, distributed_map
 
 _LARGER_ON_WORKERS = 8  # a task there costs milliseconds to schedule
 _LOOKED_UP_AT_ONCE = 8
-_LARGE_FILE_BYTES = 32 << 20
 _preparing = threading.Lock()
 
 
@@ -115,17 +111,6 @@ def cache_prefix(extractor: Extractor) -> str:
     return content_hash(json.dumps(extractor.identity(), sort_keys=True).encode())[:16]
 
 
-def content_hash(source: ImageSource) -> str:
-    """The first 128 bits of SHA-256: of a file's bytes, or of an array's shape and values."""
-    if isinstance(source, Path) and _is_large(source) and (digest := hash_of_file(source)):
-        return digest
-    content = read_file(source) if isinstance(source, Path) else source
-    if not isinstance(content, bytes):
-        array = np.asarray(decode(content) if isinstance(content, Image.Image) else content)
-        content = f"{array.shape}{array.dtype.str}".encode() + array.tobytes()
-    return sha256(content).hexdigest()[:32]
-
-
 def _side_by_side(*parts: Extracted | UnreadableImage) -> Extracted | UnreadableImage:
     found = [part for part in parts if isinstance(part, Extracted)]
     if len(found) < len(parts):
@@ -165,7 +150,7 @@ def _reopened(wanted: _Wanted, is_remote: bool) -> tuple[str, ImageSource]:
     """A file is hashed again, as it may have changed since it was looked up."""
     if not isinstance(path := wanted.source, Path):
         return wanted.hash, wanted.source
-    if _is_large(path):
+    if is_large_file(path):
         return content_hash(path), path
     try:
         content = read_file(path)
@@ -177,10 +162,3 @@ def _reopened(wanted: _Wanted, is_remote: bool) -> tuple[str, ImageSource]:
             ) from None
         raise
     return content_hash(content), content
-
-
-def _is_large(path: Path) -> bool:
-    """Too large for every thread to hold one."""
-    with suppress(OSError):
-        return _LARGE_FILE_BYTES < path.stat().st_size <= limits.IMAGE_FILE_BYTES
-    return False

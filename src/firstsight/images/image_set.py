@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, causes, items_at, some_of
-from firstsight.data.decode import has_more_frames
+from firstsight.data.dataset import Dataset, Items, Skipped, are_vectors, causes, items_at
+from firstsight.data.decoding.decode import has_more_frames
+from firstsight.data.files.hashes import content_hash
 from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
-from firstsight.features.stream import cache_prefix, content_hash, extract_each, stack_features
+from firstsight.features.stream import cache_prefix, extract_each, stack_features
 from firstsight.findings import warn
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import Relations, find_relations, united
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
+from firstsight.utils.text import some_of
 
 _MAY_HAVE_FRAMES = (".tif", ".tiff", ".gif", ".webp", ".apng")
 

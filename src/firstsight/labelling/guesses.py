@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from firstsight.data.labels import TEST
-from firstsight.features.siglip_text import Captions
+from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling.label_table import Entries
 from firstsight.labelling.learner import Learner
 from firstsight.labelling.pile import Features, Pile

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from firstsight.data.dataset import Layout
-from firstsight.data.folder_tables import tables_inside, with_tables
-from firstsight.data.folders import read_class_folders
-from firstsight.data.places import find_places, is_container, is_waiting
-from firstsight.data.walk import Listing
+from firstsight.data.files.walk import Listing
+from firstsight.data.folders.classes import read_class_folders
+from firstsight.data.folders.places import find_places, is_container, is_waiting
+from firstsight.data.folders.tables import tables_inside, with_tables
 from firstsight.labelling.label_table import Entries, Entry
 
 # What cameras and phones name their folders: DCIM, 100CANON, or a date.

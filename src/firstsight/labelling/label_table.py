@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from firstsight.data.column_roles import SEVERAL
-from firstsight.data.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
 from firstsight.data.dataset import Layout
-from firstsight.data.file_names import FileFinder, relative_path
-from firstsight.data.folder_tables import overruled
+from firstsight.data.files.names import FileFinder, relative_path
+from firstsight.data.folders.tables import overruled
 from firstsight.data.labels import TABLE, split_in
-from firstsight.data.tables import labels_and_splits, open_table
+from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
+from firstsight.data.tables.reading import labels_and_splits, open_table
+from firstsight.data.tables.roles import SEVERAL
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.utils.files import cache_folder, replacing, write_new
 from firstsight.utils.spreadsheet import cell

@@ -8,12 +8,12 @@ from secrets import token_hex
 
 import numpy as np
 
-from firstsight.data.dataset import composed
 from firstsight.data.labels import TEST
 from firstsight.errors import FirstsightError
 from firstsight.labelling.label_table import Entries, Entry, LabelTable
 from firstsight.labelling.pile import Pile
 from firstsight.utils.files import cache_folder
+from firstsight.utils.text import composed
 
 PERSON = "person"
 CONFIRMED, BLIND, REVIEWED, NEAR_COPY = (

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.decode import decode
-from firstsight.data.file_names import hash_of_file
+from firstsight.data.decoding.decode import decode
+from firstsight.data.files.hashes import hash_of_file
 from firstsight.errors import UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
-from firstsight.features.siglip import Siglip
 from firstsight.features.stream import extract_each, stack_features
+from firstsight.features.transformer.siglip import Siglip
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import Relations, find_relations
 from firstsight.images.thumbnail import LARGE_SIDE, Thumbnail

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.data.files.walk import list_images
 from firstsight.data.labels import TEST
-from firstsight.data.walk import list_images
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
-from firstsight.features.siglip_text import Captions
+from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling import blind_sample
 from firstsight.labelling.choosing import choose, margin_doubt
 from firstsight.labelling.guesses import Guesses

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import ImageSource
-from firstsight.data.decode import decode
+from firstsight.data.decoding.decode import decode
 from firstsight.model.heads import LinearHead
 from firstsight.neighbors.exact import ExactIndex
 from firstsight.utils.arrays import fixed_sample

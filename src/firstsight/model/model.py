@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.data.arrays.in_memory import ONE_IMAGE, as_images, as_items
 from firstsight.data.dataset import Items, are_vectors, differing_key
-from firstsight.data.in_memory import ONE_IMAGE, as_images, as_items
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors

@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from firstsight.data.dataset import ImageSource, Items, are_vectors, some_of
-from firstsight.data.npz import read_npz
-from firstsight.data.walk import list_images
+from firstsight.data.arrays.npz import read_npz
+from firstsight.data.dataset import ImageSource, Items, are_vectors
+from firstsight.data.files.walk import list_images
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.stream import Extracted, extract_each
 from firstsight.utils.arrays import batched, blocks
 from firstsight.utils.progress import tracked
+from firstsight.utils.text import some_of
 from firstsight.utils.workers import distributed_map
 
 if TYPE_CHECKING:
     from firstsight.model.model import Model
 
-Answer = dict[str, Any]
+Prediction = dict[str, Any]
 
 _EXPLAINED_BY = 3
 _VECTORS_IN_BATCH = 1024
@@ -49,7 +50,7 @@ def predict_paths(
     options: PredictOptions,
     exclude: tuple[str, ...],
     outputs: list[Path],
-) -> Iterator[Answer]:
+) -> Iterator[Prediction]:
     """An answer, with its `path`, for each image file, in each folder, and in each .npz.
 
     The `outputs` are folders that the command writes in, which may lie inside those that it reads.
@@ -89,7 +90,7 @@ def predict_paths(
 
 def predict_items(
     model: "Model", items: Items, options: PredictOptions, cache: Cache
-) -> Iterator[Answer]:
+) -> Iterator[Prediction]:
     if not are_vectors(items):
         return predict_images(model, items, options, cache)
     parts = blocks(len(items), 1, _batch_size(model, _VECTORS_IN_BATCH))
@@ -100,7 +101,7 @@ def predict_items(
 
 def predict_images(
     model: "Model", sources: Iterable[ImageSource], options: PredictOptions, cache: Cache
-) -> Iterator[Answer]:
+) -> Iterator[Prediction]:
     size = _batch_size(model, 16 * model.extractor.images_in_task)
     batches = batched(extract_each(sources, model.extractor, cache), size)
     for answers in distributed_map(partial(_answer_images, model, options), batches):
@@ -114,13 +115,13 @@ def _batch_size(model: "Model", least: int) -> int:
 
 def _answer_block(
     model: "Model", options: PredictOptions, X: np.ndarray, block: slice
-) -> list[Answer]:
+) -> list[Prediction]:
     return list(predict_vectors(model, X[block], options))
 
 
 def _answer_images(
     model: "Model", options: PredictOptions, batch: list[Extracted | UnreadableImage]
-) -> list[Answer]:
+) -> list[Prediction]:
     vectors = [result.vector for result in batch if isinstance(result, Extracted)]
     answers = predict_vectors(model, np.stack(vectors), options, True) if vectors else iter([])
     return [next(answers) if isinstance(r, Extracted) else {"error": str(r)} for r in batch]
@@ -128,7 +129,7 @@ def _answer_images(
 
 def predict_vectors(
     model: "Model", X: np.ndarray, options: PredictOptions, are_images: bool = False
-) -> Iterator[Answer]:
+) -> Iterator[Prediction]:
     """For each row: `label`, `confidence`, `top`, and maybe `unfamiliar`, `declined`, `nearest`."""
     probabilities, index = model.probabilities(X), model.training_index
     # Beside an image's features the search costs nothing. For given vectors it could be all.
@@ -138,7 +139,7 @@ def predict_vectors(
     for row, chances in enumerate(probabilities):
         ranked = np.argsort(-chances, kind="stable")[: options.top]
         top = [{"label": model.classes[c], "confidence": float(chances[c])} for c in ranked]
-        answer: Answer = {**top[0], "top": top}
+        answer: Prediction = {**top[0], "top": top}
         if is_unknown[row]:
             answer["unfamiliar"] = True
         if is_unknown[row] and options.unknown:

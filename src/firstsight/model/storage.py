@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.data import limits
-from firstsight.data.file_names import relative_path
+from firstsight.data.files.names import relative_path
 from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.choose import extractor_from, on_device
 from firstsight.features.combined import Combined

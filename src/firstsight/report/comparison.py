@@ -1,7 +1,8 @@
 """What `compare` found, in lines for the terminal."""
 
-from firstsight.report.formatting import Record, counted
+from firstsight.report.formatting import Record
 from firstsight.report.summary import Lines, as_flag
+from firstsight.utils.text import counted
 
 _CHANGES_SHOWN = 10
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from firstsight.data.dataset import some_of
 from firstsight.evaluation.audit import MOST_SUSPECTS
 from firstsight.findings import CRITICAL
+from firstsight.utils.text import counted, some_of
 
 NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax", "average": "average"}
 SURE = 0.9  # the confidence from which a suspect label is worth a look
@@ -118,10 +118,6 @@ def weakest_classes(scores: Record) -> list[tuple[str, Record]]:
         rows,
         key=lambda row: (2 if row[1]["recall"] is None else row[1]["recall"], -row[1]["count"]),
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def sure_suspects(record: Record) -> tuple[list[str], str]:

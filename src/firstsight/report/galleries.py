@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from firstsight.data.labels import Labels
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.audit import Audit, Suspect
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.report.confusion import Confusion
 from firstsight.report.pictures import Picture, Thumbnails
 
@@ -31,7 +31,7 @@ class Groups:
 
 
 def pair_galleries(
-    confusion: Confusion, answers: Answers, classes: list[Any], thumbnails: Thumbnails
+    confusion: Confusion, answers: ScoredRows, classes: list[Any], thumbnails: Thumbnails
 ) -> list[Gallery]:
     sizes = [len(pair.places) for pair in confusion.pairs]
     drawn, named = (

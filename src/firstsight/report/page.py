@@ -15,13 +15,13 @@ from PIL import Image
 
 from firstsight import __version__
 from firstsight.data.dataset import are_vectors, causes
-from firstsight.data.decode import decode
+from firstsight.data.decoding.decode import decode
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.assessment import Assessment
 from firstsight.evaluation.audit import Suspect, find_suspects
 from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.robustness import Robustness
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.features.cache import Cache
 from firstsight.model.heatmaps import heatmap, overlaid
 from firstsight.report import charts, formatting, galleries
@@ -31,8 +31,8 @@ from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import parallel_map
 
 if TYPE_CHECKING:
-    from firstsight.evaluating import Evaluation
-    from firstsight.run import Run
+    from firstsight.commands.evaluating import Evaluation
+    from firstsight.runs.run import Run
 
 _MISTAKES, _NEIGHBOURS, _MAP_POINTS = 12, 3, 800
 
@@ -117,7 +117,7 @@ def _fixing_command(result: "Run | Evaluation", data: str | None, settings: dict
 
 
 def _answers(
-    result: "Run | Evaluation", answers: Answers, thumbnails: Thumbnails
+    result: "Run | Evaluation", answers: ScoredRows, thumbnails: Thumbnails
 ) -> dict[str, Any]:
     model, X = result.model, result.images.features(result.model.extractor)
     rows, guesses, confidence, right = (

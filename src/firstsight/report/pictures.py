@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import ImageSource, are_vectors
-from firstsight.data.decode import decode, read_file
+from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.files.hashes import content_hash
 from firstsight.data.labels import Labels
 from firstsight.errors import UnreadableImage
 from firstsight.features.cache import Cache
-from firstsight.features.stream import content_hash
 from firstsight.images.image_set import ImageSet
 from firstsight.model.heads import LinearHead
 from firstsight.model.model import Model

@@ -5,9 +5,9 @@ from html import escape
 
 from rich.cells import cell_len
 
-from firstsight.data.dataset import some_of
 from firstsight.report import formatting
-from firstsight.report.formatting import Record, counted, describe
+from firstsight.report.formatting import Record, describe
+from firstsight.utils.text import counted, some_of
 
 Lines = Iterator[tuple[str, str]]
 _CLASSES_SHOWN = 10

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.evaluation.answers import Answers
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.features.extractor import Extractor
 from firstsight.findings import warn
 from firstsight.model.calibration import Calibration, calibrate
@@ -37,7 +37,7 @@ class Fit:
     trials: list[Trial] = field(default_factory=list)
     dropped: list[tuple[Trial, int]] = field(default_factory=list)
     compared: list[tuple[Extractor, Trial]] = field(default_factory=list)  # each one's winner
-    validated: Answers | None = None  # on the folds
+    validated: ScoredRows | None = None  # on the folds
     recall_targets: list[RecallTarget] = field(default_factory=list)
 
     @classmethod
@@ -56,12 +56,12 @@ class Fit:
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return self.head.scores(self.transform(self.task.X, rows))
 
-    def answers(self, rows: np.ndarray) -> Answers:
-        return Answers.from_scores(
+    def answers(self, rows: np.ndarray) -> ScoredRows:
+        return ScoredRows.from_scores(
             rows, self.scores(rows), self.task.labels[rows], self.calibration
         )
 
-    def cross_answers(self, folds: list[Fold], activity: str) -> list[Answers]:
+    def cross_answers(self, folds: list[Fold], activity: str) -> list[ScoredRows]:
         answers = map_folds(lambda fold: self.refit(fold.train).answers(fold.held_out), folds)
         return list(tracked(answers, activity, len(folds)))
 
@@ -121,13 +121,13 @@ def _with_recall_targets(fit: Fit, train: np.ndarray, settings: Settings) -> Fit
         return fit
     own = slice(len(fit.validated.rows))
     return replace(
-        fit, validated=Answers.from_scores(rows[own], scores[own], labels[own], calibration)
+        fit, validated=ScoredRows.from_scores(rows[own], scores[own], labels[own], calibration)
     )
 
 
 def nested_answers(
     tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settings
-) -> Answers | None:
+) -> ScoredRows | None:
     """Each row's answer from a whole selection and refit that never saw it."""
     task = tasks[0]
     folds = cross_folds(train, task.labels, task.groups, settings.folds or plan.FOLDS, task.seed)
@@ -135,10 +135,10 @@ def nested_answers(
     for fold in tracked(folds, "Nested cross-validation", len(folds)):
         with watching(None):
             answers.append(tune(tasks, fold.train, val, settings).answers(fold.held_out))
-    return Answers.joined(answers) if answers else None
+    return ScoredRows.joined(answers) if answers else None
 
 
-def label_check_answers(fit: Fit, rows: np.ndarray) -> list[Answers]:
+def label_check_answers(fit: Fit, rows: np.ndarray) -> list[ScoredRows]:
     """A given validation set says nothing of the training labels, so the winner is folded too."""
     task = fit.task
     folds = (

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import some_of
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import interval, paired_interval, trend
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.selection import plan
 from firstsight.selection.fit import Fit
 from firstsight.selection.splits import Fold, map_folds
 from firstsight.utils.arrays import fixed_sample, rank_in_class
 from firstsight.utils.progress import tracked
+from firstsight.utils.text import some_of
 
 _SHOTS = (1, 2, 5, 10, 20)
 _SCORED_ROWS = 1000  # more folds are used only until this many rows are held out
@@ -33,7 +33,7 @@ def learning_curve(fit: Fit) -> dict[str, Any] | None:
     shots = [n for n in _SHOTS if n * len(task.classes) < 0.7 * shares[0] * size]
     steps: list[float] = [*shots, *(s for s in shares if s * size >= len(task.classes))]
 
-    def answer(fold: Fold) -> Answers:
+    def answer(fold: Fold) -> ScoredRows:
         spec = fit.spec.for_share(min(1, len(fold.train) / size))
         return Fit.of(task, fold.train, spec, fit.winner.calibration).answers(fold.held_out)  # type: ignore[union-attr]
 
@@ -81,7 +81,7 @@ def _part_of(fit: Fit, fold: Fold, step: float) -> np.ndarray:
     return np.sort(rows[rank_in_class(labels) < limits])
 
 
-def _neediest(fit: Fit, answers: Answers) -> list[Any]:
+def _neediest(fit: Fit, answers: ScoredRows) -> list[Any]:
     """The classes that are missed most often, if that is more often than the rest."""
     labels, count = fit.task.labels[answers.rows], len(fit.task.classes)
     sizes, misses = (

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from firstsight.data import limits
-from firstsight.data.dataset import some_of
-from firstsight.data.folders import EXPECTED
+from firstsight.data.folders.classes import EXPECTED
 from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, VAL, Labels
 from firstsight.errors import FirstsightError, import_extra
 from firstsight.findings import CRITICAL, warn
 from firstsight.selection.splits import FREE, Fold, cross_folds, one_fold, stratified_group_split
 from firstsight.settings import Settings
+from firstsight.utils.text import some_of
 
 TEST_SIZE, FOLDS = 0.2, 5
 TINY = 100  # below this a test split would say almost nothing, and cost much

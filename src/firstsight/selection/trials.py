@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import standard_error
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.model.calibration import Calibration, calibrate
 from firstsight.model.heads import Head
 from firstsight.selection.splits import Fold
@@ -66,7 +66,7 @@ class Trial:
     fold_accuracies: list[float]
     log_loss: float
     calibration: Calibration
-    answers: Answers
+    answers: ScoredRows
     scores: np.ndarray | None = None  # they are large, and only an average needs them
 
     @property
@@ -87,7 +87,7 @@ class Judge:
     def trial(self, spec: Spec, scores: np.ndarray, keep_scores: bool = False) -> Trial:
         """`scores` has a row for each of `rows`."""
         calibration, log_loss = calibrate(scores, self.labels, self._class_weights)
-        answers = Answers.from_scores(self.rows, scores, self.labels, calibration)
+        answers = ScoredRows.from_scores(self.rows, scores, self.labels, calibration)
         by_fold = (np.split(column, self._fold_ends) for column in (answers.right, self.weights))
         return Trial(
             spec,

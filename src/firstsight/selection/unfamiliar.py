@@ -9,8 +9,8 @@ series, this figure is too low.
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 
-from firstsight.evaluation.answers import Answers
 from firstsight.evaluation.metrics import interval
+from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.images.related import united
 from firstsight.model.training_index import Sketch
 from firstsight.neighbors.exact import ExactIndex
@@ -38,7 +38,7 @@ def unfamiliar_accuracy(fit: Fit, sketch: Sketch) -> dict | None:
         folds = cross_folds(rows, task.labels, groups, _FOLDS, task.seed)
     if not folds:
         return None
-    answers = Answers.joined(fit.cross_answers(folds, "Holding out look-alikes"))
+    answers = ScoredRows.joined(fit.cross_answers(folds, "Holding out look-alikes"))
     right = answers.right
     return {"accuracy": float(right.mean()), "interval": interval(right, groups[answers.rows])}
 

@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse, Response
 from pydantic import BaseModel
 
 from firstsight import __version__
-from firstsight.data.decode import decode
+from firstsight.data.decoding.decode import decode
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.images.thumbnail import Thumbnail

@@ -1,0 +1,76 @@
+"""Features for their own sake: as an array, or as a file that `train` reads."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.arrays.in_memory import as_images
+from firstsight.data.arrays.npz import write_npz
+from firstsight.data.dataset import Dataset, Items
+from firstsight.data.reading import Sources, read_sources
+from firstsight.errors import FirstsightError
+from firstsight.evaluation.audit import findings_record
+from firstsight.features.cache import Cache
+from firstsight.features.choose import choose_extractor, on_device
+from firstsight.features.extractor import Extractor
+from firstsight.features.stream import features_of
+from firstsight.findings import collect_findings
+from firstsight.images.image_set import open_dataset
+from firstsight.settings import Settings
+from firstsight.utils.files import check_new_file
+from firstsight.utils.parallel import use_threads
+
+
+def embed(
+    images: Any,
+    features: str | None = None,
+    *,
+    size: int | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+) -> np.ndarray:
+    """An (N, D) array with a row for each image. docs/python.md gives the columns' order.
+
+    `images` is a folder, or paths, PIL images or arrays. A folder's images come in the order of
+    their relative paths. An image that cannot be read is an error, so that no row is missing.
+    """
+    items = as_images(images)
+    with use_threads(threads):
+        return embed_with(extractor_for(items, features, size, device), items)
+
+
+def extractor_for(items: Items, features: str | None, size: int | None, device: str) -> Extractor:
+    settings = Settings.parse({"features": features, "size": size})
+    return on_device(choose_extractor(settings.features, settings.size, items), device)
+
+
+def embed_with(extractor: Extractor, items: Items) -> np.ndarray:
+    if not len(items):
+        raise FirstsightError("There are no images to embed.")
+    with Cache() as cache:
+        return features_of(items, extractor, cache)
+
+
+def embed_to_file(
+    data: Path, output: Path, force: bool, device: str, **flags: Any
+) -> dict[str, Any]:
+    """Gives what `embed --json` prints."""
+    if output.suffix.lower() != ".npz":
+        raise FirstsightError(
+            f"-o must end in .npz, by which `train` knows the file, not {output}."
+        )
+    check_new_file(output, force)
+    settings = Settings.parse(flags)
+    with collect_findings() as findings:
+        dataset = read_sources(Sources(data), settings.layout, needs_labels=False)
+        extractor = choose_extractor(
+            settings.features, settings.size, dataset.items, dataset.made_by
+        )
+        images, labels = open_dataset(dataset, settings.strict, settings.related)
+        X = images.features(extractor := on_device(extractor, device))
+    labels = replace(labels, groups=images.group_keys(labels.groups))
+    write_npz(output, Dataset(X, images.names, labels, made_by=extractor.spec()))
+    result = {"path": str(output), "count": len(X), "width": X.shape[1]}
+    return result | findings_record(findings, images.skipped)

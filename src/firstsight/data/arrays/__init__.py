@@ -1,0 +1,1 @@
+"""Images and vectors that come as arrays: in memory, .npz, CIFAR and IDX."""

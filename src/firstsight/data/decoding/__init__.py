@@ -1,0 +1,1 @@
+"""From a file's bytes, or an array, to an upright picture."""

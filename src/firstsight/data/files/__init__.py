@@ -1,0 +1,1 @@
+"""Finding image files: under a folder, and from the names that a table gives them."""

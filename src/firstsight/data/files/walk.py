@@ -1,0 +1,83 @@
+"""Finding the image files under a folder."""
+
+import os
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from firstsight.data.dataset import Skipped
+from firstsight.data.decoding.decode import size_of
+from firstsight.utils.text import composed
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+IMAGE_SUFFIXES = _suffixes(
+    "jpg jpeg jpe jfif png apng webp gif bmp tif tiff avif heic heif hif mpo ppm pgm pbm pnm jp2"
+)
+_UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr dcm tga mp4 mov avi")
+TABLE_SUFFIXES = _suffixes("csv tsv txt jsonl parquet")
+ARCHIVE_SUFFIXES = _suffixes("zip tar gz tgz bz2 xz zst 7z rar")
+_NEVER_IMAGES = _suffixes("md json xml xmp aae yaml yml html py ipynb npy thm")
+_CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+
+
+@dataclass
+class Listing:
+    """Paths are relative to the root, with forward slashes, and sorted."""
+
+    images: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    packed: list[str] = field(default_factory=list)  # archives and .npz files
+    skipped: list[Skipped] = field(default_factory=list)
+    unused_patterns: set[str] = field(default_factory=set)
+
+
+def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
+    listing = Listing(unused_patterns=set(exclude))
+    # Each folder travels with the real places of those above it, to tell when a link loops.
+    pending = [("", [root.resolve()])]
+    while pending:
+        prefix, trail = pending.pop()
+        try:
+            entries = list(os.scandir(root / prefix))
+        except OSError as error:
+            listing.skipped.append(Skipped(prefix or ".", str(error.strerror).lower()))
+            continue
+        for entry in entries:
+            name, path = prefix + entry.name, Path(entry.path)
+            if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+                continue
+            if matching := {pattern for pattern in exclude if excluded(name, pattern)}:
+                listing.unused_patterns -= matching
+            elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110, which never raises
+                listing.skipped.append(Skipped(name, "a link to nothing"))
+            elif entry.is_dir():
+                real = path.resolve()
+                if not any(above.is_relative_to(real) for above in trail):
+                    listing.folders.append(name)
+                    pending.append((f"{name}/", [*trail, real]))
+            elif (suffix := path.suffix.lower()) in _UNSUPPORTED:
+                listing.skipped.append(Skipped(name, f"{suffix} is not a supported format"))
+            elif suffix in TABLE_SUFFIXES:
+                listing.tables.append(name)
+            elif suffix in ARCHIVE_SUFFIXES or suffix == ".npz":
+                listing.packed.append(name)
+            elif suffix in IMAGE_SUFFIXES or (
+                suffix not in _NEVER_IMAGES and entry.is_file() and size_of(path)
+            ):
+                listing.images.append(name)
+    for names in (listing.images, listing.folders, listing.tables, listing.packed):
+        names.sort(key=composed)
+    listing.skipped.sort(key=lambda skip: skip.path)
+    return listing
+
+
+def excluded(name: str, pattern: str) -> bool:
+    """A pattern may match the whole path, or any end of it, in any letter case."""
+    name = composed(name).casefold()
+    pattern = PurePosixPath(composed(pattern).casefold().replace("\\", "/")).as_posix()
+    return fnmatchcase(name, pattern) or fnmatchcase(f"/{name}", f"*/{pattern.removeprefix('**/')}")

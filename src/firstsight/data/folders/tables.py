@@ -1,0 +1,249 @@
+"""Label tables in a folder of images or beside it, and whether they outrank its folders."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from posixpath import basename, dirname, splitext
+
+import numpy as np
+
+from firstsight.data.dataset import Dataset, Layout
+from firstsight.data.files.names import FileFinder
+from firstsight.data.files.walk import TABLE_SUFFIXES, Listing
+from firstsight.data.folders.places import is_container, is_waiting
+from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, UNLISTED, Labels, split_in
+from firstsight.data.tables.columns import LABEL_HEADINGS, SOURCE, Table
+from firstsight.data.tables.reading import labelled_by, open_table
+from firstsight.errors import FirstsightError
+from firstsight.findings import CRITICAL, Finding, collect_findings, pass_on, warn
+from firstsight.utils.text import some_of
+
+_MOST_TABLES, _LARGEST_BYTES = 24, 200_000_000
+_GUESSES = re.compile("submission|predict", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TableReading:
+    """A table that names these images. It may still be unclear which column has their labels."""
+
+    name: str
+    table: Table
+    dataset: Dataset | None = None
+    error: FirstsightError | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return labels_of(self.dataset) if self.dataset else {}
+
+    @property
+    def has_ids(self) -> bool:
+        return any(finding.code == "repeating-id" for finding in self.findings)
+
+    @property
+    def copies_folders(self) -> bool:
+        """Whether `label` wrote it from class folders, which may since have gained photos."""
+        table = self.table
+        return table.is_own and FOLDER in table.cells(table.headings.index(SOURCE))
+
+    @property
+    def is_headed(self) -> bool:
+        return bool(self.table.matching(LABEL_HEADINGS))
+
+
+def tables_inside(root: Path, listing: Listing, layout: Layout) -> list[TableReading]:
+    """The likeliest first. Notes that each belong to one image are not looked into."""
+    stems = {splitext(basename(name))[0] for name in listing.images} if listing.tables else set()
+    names = [name for name in listing.tables if splitext(basename(name))[0] not in stems]
+    names = sorted(names, key=lambda name: name.count("/"))[:_MOST_TABLES]
+    readings = _readings({name: root / name for name in names}, root, listing, layout)
+    return sorted(
+        readings,
+        key=lambda r: (
+            not r.table.is_own,
+            not r.dataset,
+            not split_in(Path(r.name).stem),
+            not r.is_headed,
+            -len(r.labels),
+        ),
+    )
+
+
+def tables_beside(root: Path, listing: Listing, layout: Layout) -> list[TableReading]:
+    """These may be anyone's, so they are only ever named."""
+    paths: list[Path] = []
+    with suppress(OSError):
+        parent = root.parent if root.name not in ("", "..") else root.resolve().parent
+        paths = sorted(path for path in parent.iterdir() if path.suffix.lower() in TABLE_SUFFIXES)
+    return list(
+        _readings({str(path): path for path in paths[:_MOST_TABLES]}, root, listing, layout)
+    )
+
+
+def with_tables(folders: Dataset, readings: list[TableReading], is_asked_for: bool) -> Dataset:
+    """Tables label the images that folders do not, and replace folders that are not classes."""
+    has_classes = len(set(folders.labels.values) - {None}) > 1
+    if readings and (error := readings[0].error) and (is_asked_for or not has_classes):
+        raise error
+    taken: list[TableReading] = []
+    replaces_folders = False
+    for reading in readings:
+        if reading.error:
+            if not taken:
+                _name_unused(reading, folders, "It is unclear which column has its labels.")
+        elif rival := next((t for t in taken if _overlap(reading.labels, t.labels)), None):
+            if not _correspond(reading.labels, rival.labels):
+                message = f"{reading.name} gives other labels than {rival.name}, and is not used."
+                warn("unused-table", message, "To use it, give it as DATA.")
+            elif reading.has_ids and not rival.has_ids:
+                message = f"{reading.name} may tell which images belong together, and is not used."
+                path = shlex.quote(str(reading.table.path))
+                advice = f"To keep its columns, label with --labels {path}."
+                warn("unused-table", message, advice, CRITICAL)
+        elif not _overlap(reading.labels, labels_of(folders)):
+            taken.append(reading)
+        elif is_asked_for or not has_classes or _outranks_folders(reading, folders):
+            taken.append(reading)
+            replaces_folders = True
+        else:
+            name_if_it_differs(reading, folders)
+    return _merged(folders, taken, replaces_folders) if taken else folders
+
+
+def name_if_it_differs(reading: TableReading, folders: Dataset) -> None:
+    if not reading.dataset or not _overlap(reading.labels, labels_of(folders)):
+        return
+    if not _correspond(reading.labels, labels_of(folders)):
+        _name_unused(reading, folders, "Its labels differ from the folders'.")
+    elif reading.has_ids:
+        _name_unused(reading, folders, "It may tell which images belong together.")
+    elif reading.dataset.labels.splits.any() and not folders.labels.splits.any():
+        _name_unused(reading, folders, "It gives splits.")
+
+
+def labels_of(dataset: Dataset) -> dict[str, str]:
+    pairs = zip(dataset.names, dataset.labels.values, strict=True)
+    return {name: label for name, label in pairs if label is not None}
+
+
+def overruled(by_folder: dict[str, str], by_table: dict[str, str]) -> set[str]:
+    """Folders whose photos the table lists, and whose names are none of its classes."""
+    return {label for name, label in by_folder.items() if name in by_table} - {*by_table.values()}
+
+
+def as_arguments(reading: TableReading, dataset: Dataset) -> str:
+    """What to give as DATA, to use that table."""
+    root = str(dataset.items[0]).removesuffix(str(Path(dataset.names[0]))) or "."
+    return shlex.join([str(reading.table.path), "--images", str(Path(root))])
+
+
+def _readings(
+    paths: dict[str, Path], root: Path, listing: Listing, layout: Layout
+) -> Iterator[TableReading]:
+    finders: dict[str, FileFinder] = {}
+    for name, path in paths.items():
+        # A table inside a split's folder names that folder's images.
+        folder = (
+            f"{dirname(name)}/"
+            if split_in(basename(dirname(name))) and root in path.parents
+            else ""
+        )
+        if folder not in finders:
+            inside = [image for image in listing.images if image.startswith(folder)]
+            finders[folder] = FileFinder(root, inside or listing.images)
+        with suppress(FirstsightError, OSError):  # then it is no label table
+            if (
+                path.is_file()
+                and path.stat().st_size < _LARGEST_BYTES
+                and not _GUESSES.search(path.name)
+            ):
+                table = open_table(path, layout, files := finders[folder])
+                cells = table.cells(table.image_column)
+                fits = sum(bool(files.find(cell)) for cell in cells) > len(cells) / 2
+                is_guesses = {"confidence"} < {"confidence", "predicted", "error"} & set(
+                    table.headings
+                )
+                if fits and (table.is_own or not is_guesses):
+                    yield _reading(name, table, layout, files)
+
+
+def _reading(name: str, table: Table, layout: Layout, files: FileFinder) -> TableReading:
+    with collect_findings() as findings:
+        try:
+            return TableReading(name, table, labelled_by(table, layout, files), None, findings)
+        except FirstsightError as error:
+            return TableReading(name, table, None, error)
+
+
+def _overlap(one: dict[str, str], other: dict[str, str]) -> bool:
+    return len(one.keys() & other.keys()) > len(one) / 10
+
+
+def _pairs(one: dict[str, str], other: dict[str, str]) -> Counter[tuple[str, str]]:
+    return Counter((label, other[name]) for name, label in one.items() if name in other)
+
+
+def _correspond(one: dict[str, str], other: dict[str, str]) -> bool:
+    """Whether they make the same classes, under whatever names."""
+    pairs = _pairs(one, other)
+    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def _outranks_folders(reading: TableReading, folders: Dataset) -> bool:
+    """Class folders nest with a table's classes, as species do with breeds. Batches cut across."""
+    pairs = _pairs(reading.labels, by_folder := labels_of(folders))
+    if reading.table.is_own or all(map(is_container, set(by_folder.values()))):
+        return True
+    if not reading.is_headed or pairs.total() < len(by_folder) / 2:
+        return False
+
+    def nests(side: int) -> bool:
+        commonest = {pair[side]: count for pair, count in reversed(pairs.most_common())}
+        return sum(commonest.values()) >= 0.9 * pairs.total()
+
+    are_numbered = len({re.sub(r"\d+", "", name) for name in by_folder.values()}) == 1
+    return not nests(1) and (are_numbered or not nests(0))
+
+
+def _name_unused(reading: TableReading, folders: Dataset, why: str) -> None:
+    message = f"The classes are the folders, and the table {reading.name} is not used. {why}"
+    is_guess = any(finding.code == "guessed-column" for finding in reading.findings)
+    if not is_guess or all(map(is_container, set(labels_of(folders).values()))):
+        warn("unused-table", message, f"To use it, give as DATA: {as_arguments(reading, folders)}")
+
+
+def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bool) -> Dataset:
+    row_of = {name: row for row, name in enumerate(folders.names)}
+    labels = Labels(*(column.copy() for column in vars(folders.labels).values()))
+    if replaces_folders:
+        by_folder_name, first = labels_of(folders), readings[0]
+        kept = set(by_folder_name.values()) - overruled(by_folder_name, first.labels)
+        kept = {name for name in kept if first.copies_folders and not is_waiting(name)}
+        labels.values[[value not in kept for value in labels.values]] = None
+    labels.origins[~labels.is_given] = UNLISTED
+    skipped = list(folders.skipped)
+    has_training_table = any(split_in(Path(reading.name).stem) == TRAIN for reading in readings)
+    for reading in readings:
+        assert reading.dataset is not None
+        theirs = reading.dataset.take(
+            np.array([name in row_of for name in reading.dataset.names], bool)
+        )
+        rows = [row_of[name] for name in theirs.names]
+        by_name = split_in(Path(reading.name).stem) if has_training_table else UNASSIGNED
+        by_folder = np.where(labels.splits[rows] == UNASSIGNED, by_name, labels.splits[rows])
+        labels.splits[rows] = np.where(
+            theirs.labels.splits == UNASSIGNED, by_folder, theirs.labels.splits
+        )
+        labels.values[rows], labels.groups[rows] = theirs.labels.values, theirs.labels.groups
+        labels.origins[rows] = TABLE
+        skipped += theirs.skipped
+        pass_on(reading.findings)
+    if not all(reading.table.is_own for reading in readings):
+        advice = f"To use the folders, add --exclude '{readings[0].name}'." * replaces_folders
+        warn("layout", f"Labels are taken from {some_of(r.name for r in readings)}.", advice)
+    return replace(folders, labels=labels, skipped=skipped)

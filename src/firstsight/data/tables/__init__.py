@@ -1,0 +1,1 @@
+"""Label tables: their formats, their columns, and what each column means."""

@@ -1,0 +1,57 @@
+"""A DataFrame, a Parquet file or JSON lines as the rows of a label table."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from firstsight.data.dataset import is_missing
+from firstsight.data.tables.columns import Rows, read_text
+from firstsight.errors import damage_in, import_extra
+from firstsight.utils.text import composed
+
+
+def is_frame(data: object) -> bool:
+    """Of pandas, Polars or Arrow."""
+    return hasattr(data, "columns") and not isinstance(data, type)
+
+
+def frame_rows(frame: Any) -> Rows:
+    """The header, then each row as text."""
+    if any(getattr(getattr(frame, "index", None), "names", ())):  # as after set_index("image")
+        frame = frame.reset_index(allow_duplicates=True)
+    if hasattr(frame, "iloc"):  # by place, since pandas lets two columns share a name
+        headings, columns = frame.columns, [column.to_list() for _, column in frame.items()]
+    else:
+        headings = getattr(frame, "column_names", frame.columns)
+        columns = [_values(frame[heading]) for heading in headings]
+    rows = [headings, *zip(*columns, strict=True)]
+    return [(line, list(map(_text, cells))) for line, cells in enumerate(rows)]
+
+
+def parquet_rows(path: Path) -> Rows:
+    parquet = import_extra("pyarrow.parquet", "parquet", "A Parquet table")
+    with damage_in(path, "a Parquet table"):
+        return frame_rows(parquet.read_table(path))
+
+
+def json_rows(path: Path) -> Rows:
+    """An object on each line, as in Hugging Face's metadata.jsonl."""
+    with damage_in(path, "JSON with an object on each line"):
+        lines = enumerate(read_text(path).split("\n"), start=1)
+        objects = [(number, json.loads(line)) for number, line in lines if line.strip()]
+        headings = list(dict.fromkeys(key for _, fields in objects for key in fields.keys()))  # noqa: SIM118
+    return [(0, headings)] + [(n, [_text(o.get(key)) for key in headings]) for n, o in objects]
+
+
+def _values(column: Any) -> list[Any]:
+    return column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+
+
+def _text(value: Any) -> str:
+    """A column of whole numbers turns to floats once it has a gap."""
+    if isinstance(value, list) and len(value) <= 1:
+        value = next(iter(value), None)
+    if is_missing(value):
+        return ""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return composed(str(value).strip())

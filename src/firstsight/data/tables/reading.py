@@ -1,0 +1,179 @@
+"""A table that gives each image's label."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from posixpath import dirname
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.dataset import Dataset, Layout, Skipped
+from firstsight.data.files.hashes import hash_of_file
+from firstsight.data.files.names import FileFinder, is_image_file, relocated
+from firstsight.data.files.walk import Listing, excluded, list_images
+from firstsight.data.labels import FOLDER, TABLE, Labels, split_in
+from firstsight.data.tables.columns import (
+    HASH,
+    LABEL_HEADINGS,
+    OWN_HEADINGS,
+    SOURCE,
+    Table,
+    as_table,
+    read_table,
+)
+from firstsight.data.tables.frames import frame_rows, is_frame, json_rows, parquet_rows
+from firstsight.data.tables.roles import SEVERAL, check_for_ids, find_labels, find_splits
+from firstsight.errors import FirstsightError
+from firstsight.utils.spreadsheet import uncell
+from firstsight.utils.text import some_of
+
+NO_ROW = "has no row in the table"
+_READERS = {".parquet": parquet_rows, ".jsonl": json_rows}
+
+
+def table_root(source: Any, layout: Layout) -> Path:
+    """Where a table's images are. A DataFrame's paths start from the working folder."""
+    return Path(layout.images or ("." if is_frame(source) else Path(source).parent)).expanduser()
+
+
+def read_labels(source: Any, layout: Layout) -> Dataset:
+    """`source` is a file, or a DataFrame."""
+    if not (root := table_root(source, layout)).is_dir():
+        raise FirstsightError(f"--images is {root}, which is not a folder.")
+    rows = frame_rows(source) if is_frame(source) else []
+    # The working folder may be a whole disk, and is not searched for paths that are right as given.
+    is_direct = not layout.images and any(
+        is_image_file(Path(cell)) for _, cells in rows[:100] for cell in cells
+    )
+    files = FileFinder(root, (Listing() if is_direct else list_images(root, layout.exclude)).images)
+    if rows:
+        table = as_table(
+            "the DataFrame", rows[0][1], rows[1:], layout, lambda c: bool(files.find(c))
+        )
+    else:
+        table = open_table(source, layout, files)
+    dataset = labelled_by(table, layout, files)
+    named = {*dataset.names, *(skip.path for skip in dataset.skipped)}
+    unnamed = [Skipped(name, NO_ROW) for name in files.images if name not in named]
+    return replace(dataset, skipped=dataset.skipped + unnamed)
+
+
+def open_table(
+    path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[str], str] | None = None
+) -> Table:
+    hash_of = hash_of or cache(lambda name: hash_of_file(files.root / name))
+    is_image = cache(lambda cell: bool(files.find(cell)))
+    if reader := _READERS.get(path.suffix.lower()):
+        (_, headings), *rows = reader(path)
+        if len(headings) < 2:
+            raise FirstsightError(f"{path} needs a column of image names and one of labels.")
+        return as_table(path, headings, rows, layout, is_image)
+    table = read_table(path, layout, is_image)
+    return _as_saved(table, files, hash_of) if table.is_own else table
+
+
+def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
+    """The files that the table names."""
+    if not table.rows:
+        raise FirstsightError(f"{table.path} has a header, but no rows under it.")
+    rows_of, skipped = _rows_by_file(table, layout, files)
+    taken, groups = set[int](), None
+    if layout.group_column:
+        taken.add(column := table.named(layout.group_column, "--group-column"))
+        groups = np.array([cell or None for cell in table.cells(column)], object)
+    (labels, label_columns), (splits, split_columns) = labels_and_splits(table, layout, taken)
+    if broken := [label for label in labels if "\n" in label or "\r" in label]:
+        raise FirstsightError(
+            f"{table.path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
+        )
+    if groups is None and not layout.group_pattern:
+        taken = _fixed_columns(table) | split_columns | label_columns
+        check_for_ids(table, labels, taken)
+
+    kept = {}
+    for name, rows in sorted(rows_of.items()):
+        labelled = {labels[row]: row for row in rows if labels[row]}
+        if len(labelled) > 1 or SEVERAL in labelled:
+            skipped.append(Skipped(name, "has more than one label"))
+        else:
+            kept[name] = next(iter(labelled.values()), rows[0])
+    paths: list = [files.root / name for name in kept]
+    every_row = Labels.of([label or None for label in labels], TABLE, splits, groups)
+    chosen = every_row.take(np.array(list(kept.values()), int))
+    return Dataset(paths, np.array(list(kept), object), chosen, skipped)
+
+
+def labels_and_splits(
+    table: Table, layout: Layout, taken: Collection[int] = ()
+) -> tuple[tuple[list[str], set[int]], tuple[list[str], set[int]]]:
+    """Each is a value for every row, and the columns that gave them."""
+    taken = {*taken, *_fixed_columns(table)}
+    reserved = table.matching(LABEL_HEADINGS)
+    if layout.label_column:
+        reserved = [table.named(layout.label_column, "--label-column")]
+    splits = find_splits(table, layout.split_column, {*taken, *reserved})
+    labels, columns = find_labels(table, layout.label_column, taken | splits[1])
+    return (list(map(uncell, labels)) if table.is_own else labels, columns), splits
+
+
+def _fixed_columns(table: Table) -> set[int]:
+    own = (column for column, heading in enumerate(table.headings) if heading in OWN_HEADINGS)
+    return {table.image_column, *own}
+
+
+def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[str], str]) -> Table:
+    """A table that `label` wrote follows renamed photos.
+
+    A label that was only copied from a folder lapses when its photo is moved to another.
+    """
+    written = list(map(uncell, table.cells(table.image_column)))
+    found = [next(iter(files.find(cell)), cell) for cell in written]
+    entries = list(zip(found, table.cells(table.headings.index(HASH)), strict=True))
+    names = dict.fromkeys(files.images)
+    places = relocated(entries, names, hash_of)
+    rows, source = [], table.headings.index(SOURCE)
+    for (line, cells), text, name, place in zip(table.rows, written, found, places, strict=True):
+        if place and cells[source] == FOLDER and dirname(place) != dirname(name):
+            continue
+        # A name that another photo has taken over names nothing.
+        cells[table.image_column] = text if place == name else place or text * (name not in names)
+        rows.append((line, cells))
+    return replace(table, rows=rows)
+
+
+def _rows_by_file(
+    table: Table, layout: Layout, files: FileFinder
+) -> tuple[dict[str, list[int]], list[Skipped]]:
+    rows_of, skipped = defaultdict(list), []
+    for row, (line, cells) in enumerate(table.rows):
+        found = files.find(cell := cells[table.image_column])
+        if any(excluded(name, p) for name in found or [cell] for p in layout.exclude):
+            continue
+        if len(found) > 1 and len(found := _nearest_to(Path(table.path), found, files.root)) > 1:
+            raise FirstsightError(
+                f"{table.path}, line {line}: {cell!r} could be any of {some_of(found)}. Give whole "
+                "paths, or narrow the search with --images or --exclude."
+            )
+        if found:
+            rows_of[found[0]].append(row)
+        else:
+            skipped.append(
+                Skipped(cell or f"line {line}", "in the table, but there is no such file")
+            )
+    if len(skipped) > len(table.rows) / 2 or not rows_of:
+        raise FirstsightError(
+            f"{len(skipped):,} of the {len(table.rows):,} rows of {table.path} name no image under "
+            f"{files.root} ({some_of([skip.path for skip in skipped], 3)}). --images names the "
+            "folder, and --image-column the column."
+        )
+    return rows_of, skipped
+
+
+def _nearest_to(table: Path, found: list[str], root: Path) -> list[str]:
+    """train.csv means train/1.jpg and not test/1.jpg, and any table the files in its own folder."""
+    inside = [name for name in found if (root / name).is_relative_to(table.parent)] or found
+    split = split_in(table.stem)
+    return [n for n in inside if split and split in map(split_in, n.split("/")[:-1])] or inside

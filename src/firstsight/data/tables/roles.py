@@ -1,0 +1,180 @@
+"""Which of a table's columns hold the labels and the splits, and which look like groups."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from firstsight.data.labels import SPLIT_NAMES, TEST, TRAIN, UNASSIGNED, split_in, words_in
+from firstsight.data.tables.columns import LABEL_HEADINGS, Table, plain
+from firstsight.errors import FirstsightError
+from firstsight.findings import CRITICAL, warn
+from firstsight.utils.text import some_of
+
+SEVERAL = "\0"  # in place of the label of a one-hot row that has more than one
+_TRUTH = {
+    **dict.fromkeys(["1", "1.0", "true", "yes"], True),
+    **dict.fromkeys(["0", "0.0", "false", "no", ""], False),
+}
+_SURE_SPLIT_HEADING = re.compile("split|set|subset|partition")
+_SPLIT_WORD = re.compile("splits?|set|subset|partition|k?fold|usage")
+_ID_WORD = re.compile(
+    "id|patient|subject|group|session|site|location|camera|hospital|cent(er|re)|scanner|device|"
+    "video|sequence|scene|batch|lot|slide|lesion|study|specimen|person"
+)
+
+
+def find_splits(
+    table: Table, flag: str | None, taken: Collection[int]
+) -> tuple[list[str], set[int]]:
+    """Each row's split, and the column that gave them."""
+    if flag and flag.lower() != "none":
+        name, _, value = flag.partition("=")
+        column = table.named(name, "--split-column")
+        return (
+            _held_out(table, column, value) if value else _splits(table, column, is_sure=True)
+        ), {column}
+    free = [column for column in range(len(table.headings)) if column not in taken]
+    if flag:
+        return [UNASSIGNED] * len(table.rows), {i for i in free if _tells_of_splits(table, i)}
+    for column in sorted(
+        free, key=lambda i: not _SURE_SPLIT_HEADING.fullmatch(plain(table.headings[i]))
+    ):
+        heading = table.headings[column]
+        is_usual = bool(_SURE_SPLIT_HEADING.fullmatch(plain(heading)))
+        has_names = any(cell.lower() in SPLIT_NAMES for cell in set(table.cells(column)))
+        splits = _splits(table, column, is_sure=is_usual and has_names)
+        if splits and (is_usual or len(set(splits) - {UNASSIGNED}) > 1):
+            if not is_usual:
+                message = f"The splits are taken from the column {heading!r}."
+                warn("guessed-column", message, "To ignore it, use --split-column none.")
+            return splits, {column}
+    unused = {i for i in free if _tells_of_splits(table, i) and len(set(table.cells(i)) - {""}) > 1}
+    for column in sorted(unused):
+        heading, values = table.headings[column], sorted(set(table.cells(column)) - {""})
+        message = f"The column {heading!r} ({some_of(values)}) may give splits, and is not used."
+        advice = f"To test on one value's rows, use --split-column '{heading}={values[-1]}'."
+        warn("unused-column", message, advice)
+    return [UNASSIGNED] * len(table.rows), unused
+
+
+def find_labels(
+    table: Table, flag: str | None, taken: Collection[int]
+) -> tuple[list[str], set[int]]:
+    """Each row's label, and the columns that gave them."""
+    if flag:
+        return table.cells(column := table.named(flag, "--label-column")), {column}
+    headed = [i for i in table.matching(LABEL_HEADINGS) if i not in taken]
+    if headed and not any(any(table.cells(i)) for i in headed):
+        if table.is_own:
+            return table.cells(headed[0]), {headed[0]}
+        raise FirstsightError(
+            f"The column {table.headings[headed[0]]!r} of {table.path} is empty. If another one "
+            "holds the labels, name it with --label-column."
+        )
+    others = [i for i in range(len(table.headings)) if i not in taken and any(table.cells(i))]
+    ticks = [i for i in others if all(cell.lower() in _TRUTH for cell in table.cells(i))]
+    is_all_ticks = set(headed) <= set(ticks)
+    if (
+        table.has_header
+        and len(ticks) > 1
+        and is_all_ticks
+        and (labels := _one_hot(table, ticks, not headed))
+    ):
+        return labels, set(ticks)
+    candidates = [i for i in headed if i in others] or others
+    if len(candidates) > 1 and not table.has_header:  # such as a label, and then a box's corners
+        candidates = [i for i in others if not all(map(_is_number, table.cells(i)))]
+    if len(candidates) != 1:
+        numbered = (
+            "" if table.has_header else f" Its first row is: {some_of(table.rows[0][1], 20)}."
+        )
+        raise FirstsightError(
+            f"Which column of {table.path} holds the labels? Name it with --label-column. "
+            f"The columns are: {some_of(table.headings, 20)}.{numbered}"
+        )
+    if not headed and (table.has_header or len(others) > 1):
+        heading = table.headings[candidates[0]]
+        message = f"The labels are taken from the column {heading!r}, the only one left."
+        warn("guessed-column", message, "To confirm that, name it with --label-column.")
+    return table.cells(candidates[0]), {candidates[0]}
+
+
+def check_for_ids(table: Table, labels: list[str], taken: Collection[int]) -> None:
+    """An ID repeats. It is known by its heading, or by having many values of one label each."""
+    for column in sorted(set(range(len(table.headings))) - set(taken)):
+        heading, cells = table.headings[column], table.cells(column)
+        sizes = Counter(filter(None, cells))
+        if len(sizes) < 2 or sizes.total() - len(sizes) < len(cells) / 10:
+            continue
+        pairs = {pair for pair in zip(cells, labels, strict=True) if pair[0]}
+        is_the_label = len(pairs) == len(sizes) == len(set(labels)) < len(cells) / 2
+        keeps_its_label = len(pairs) <= 1.05 * len(sizes) and len(sizes) > len(set(labels))
+        is_named = any(
+            _ID_WORD.fullmatch(re.sub("(?<=...)id$", "", word)) for word in words_in(heading)
+        )
+        if keeps_its_label or (
+            is_named and not (is_the_label and re.match("class|label|cat", plain(heading)))
+        ):
+            message = f"The column {heading!r} repeats, as an ID of one object or place would."
+            advice = f"If its rows belong together, use --group-column '{heading}'."
+            warn("repeating-id", f"{message} The accuracy may be too high.", advice, CRITICAL)
+
+
+def _tells_of_splits(table: Table, column: int) -> bool:
+    heading, values = table.headings[column], {cell.lower() for cell in table.cells(column)}
+    is_yes_or_no = bool(split_in(heading)) and values <= _TRUTH.keys()
+    has_names = len({split_in(value) for value in values} - {UNASSIGNED}) > 1 and len(values) < 10
+    return is_yes_or_no or has_names or any(map(_SPLIT_WORD.fullmatch, words_in(heading)))
+
+
+def _splits(table: Table, column: int, is_sure: bool) -> list[str]:
+    """From names of splits, or from yes and no under a heading such as is_valid."""
+    heading, cells = table.headings[column], table.cells(column)
+    values, asked = set(cells) - {""}, split_in(heading)
+    is_question = (
+        is_sure or words_in(heading)[:1] == ["is"] or plain(heading) in ("holdout", "heldout")
+    )
+    if asked and is_question and all(value.lower() in _TRUTH for value in values):
+        otherwise = TEST if asked == TRAIN else TRAIN
+        return [asked if _TRUTH[cell.lower()] else otherwise for cell in cells]
+    split_of = {value: split_in(value) for value in sorted(values)[:20]}
+    odd = sorted(value for value in values if not split_of.get(value))
+    if odd and is_sure:
+        raise FirstsightError(
+            f"{table.path}: the column {heading!r} holds {some_of(odd)}, and not only train, val "
+            f"and test. To test on one value's rows, use --split-column '{heading}={odd[-1]}', or "
+            "to ignore it, --split-column none."
+        )
+    return [] if odd else [split_of.get(cell, UNASSIGNED) for cell in cells]
+
+
+def _held_out(table: Table, column: int, value: str) -> list[str]:
+    cells = [cell.casefold() for cell in table.cells(column)]
+    if value.casefold() not in cells:
+        raise FirstsightError(
+            f"--split-column asks for {value!r}, but the column {table.headings[column]!r} holds "
+            f"{some_of(sorted(set(table.cells(column))), 10)}."
+        )
+    return [TEST if cell == value.casefold() else TRAIN for cell in cells]
+
+
+def _one_hot(table: Table, columns: list[int], is_only_hope: bool) -> list[str]:
+    ticked = [
+        [table.headings[i] for i in columns if _TRUTH[cells[i].lower()]] for _, cells in table.rows
+    ]
+    odd = Counter(min(len(names), 2) for names in ticked if len(names) != 1)
+    if odd.total() <= len(ticked) / 10:
+        names = some_of(table.headings[i] for i in columns)
+        warn("guessed-column", f"The labels are one-hot, with a column for each class: {names}.")
+        return [SEVERAL if len(names) > 1 else "".join(names) for names in ticked]
+    if is_only_hope and len(columns) >= len(table.headings) - 2:
+        raise FirstsightError(
+            f"{table.path} has a column for each class, but {odd[2]:,} rows have several labels "
+            f"and {odd[0]:,} have none. firstsight learns one label for each image. To learn one "
+            f"column as yes or no, use --label-column '{table.headings[columns[0]]}'."
+        )
+    return []
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+\d.eE]*", cell))

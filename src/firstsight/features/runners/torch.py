@@ -1,0 +1,82 @@
+"""A network on a GPU: timm's transformer block, given our weights, in half-precision batches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from firstsight.features.transformer.folding import Block
+from firstsight.features.transformer.network import Network, Pool, Shape, layer_norm
+
+
+def has_torch_gpu() -> bool:
+    with suppress(ImportError):
+        import_module("timm")
+        return bool(import_module("torch").cuda.is_available())
+    return False
+
+
+class TorchNetwork:
+    """The blocks' products are in float16. The tokens between them and the pools are in float32."""
+
+    def __init__(self, network: Network, pools: tuple[Pool, ...], device: str) -> None:
+        self._torch = torch = import_module("torch")
+        self._shape, self._pools, self._device = network.shape, pools, device
+        self._ends = network.ends.converted(
+            partial(torch.tensor, dtype=torch.float32, device=device)
+        )
+        blocks = map(network.block, range(network.shape.depth))
+        self._blocks = [_timm_block(block, network.shape).to(device) for block in blocks]
+
+    def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The features of one image, and the last layer's normed tokens."""
+        features, tokens = self._run_batch(pixels[None].copy())
+        return features[0], tokens[0].cpu().numpy()
+
+    def run_many(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Images of one shape go in one batch."""
+        places_of = defaultdict(list)
+        for place, pixels in enumerate(images):
+            places_of[pixels.shape].append(place)
+        features: dict[int, np.ndarray] = {}
+        for places in places_of.values():
+            batch = np.stack([images[place] for place in places])
+            features |= zip(places, self._run_batch(batch)[0], strict=True)
+        return [features[place] for place in range(len(images))]
+
+    def _run_batch(self, pixels: np.ndarray) -> tuple[np.ndarray, Any]:
+        torch, ends, (_, _, depth, epsilon, _) = self._torch, self._ends, self._shape
+        grid = pixels.shape[1] // ends.patch, pixels.shape[2] // ends.patch
+        pooled: dict[Pool, Any] = {}
+        with torch.inference_mode():
+            tokens = ends.tokens(torch.from_numpy(pixels).to(self._device).float(), torch)
+            for number, block in enumerate(self._blocks, start=1):
+                with torch.autocast(self._device, torch.float16):
+                    tokens = block(tokens)
+                if pools := [pool for pool in self._pools if pool.layer(depth) == number]:
+                    normed = layer_norm(tokens, epsilon)
+                    pooled |= {p: ends.pool(normed, p, grid, epsilon, torch) for p in pools}
+            return torch.hstack([pooled[pool] for pool in self._pools]).cpu().numpy(), normed
+
+
+def _timm_block(block: Block, shape: Shape) -> Any:
+    torch, timm_vit = import_module("torch"), import_module("timm.models.vision_transformer")
+    with torch.device("meta"):  # or its random weights would move the caller's seed
+        module = timm_vit.Block(
+            shape.width,
+            shape.heads,
+            mlp_ratio=(len(block.expand.bias) + 0.5) / shape.width,  # timm rounds down
+            qkv_bias=True,
+            norm_layer=partial(torch.nn.LayerNorm, eps=shape.epsilon, elementwise_affine=False),
+            act_layer=partial(torch.nn.GELU, "none" if shape.has_exact_gelu else "tanh"),
+        )
+    names, state = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2"), dict[str, Any]()
+    for name, (matrix, bias) in zip(names, (block.qkv, *block[3:]), strict=True):
+        state |= {f"{name}.weight": np.ascontiguousarray(matrix.T), f"{name}.bias": bias}
+    state = {name: torch.tensor(array, dtype=torch.float16) for name, array in state.items()}
+    module.load_state_dict(state, assign=True)
+    return module.eval()

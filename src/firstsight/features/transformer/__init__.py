@@ -1,0 +1,1 @@
+"""The built-in vision transformers, from the publishers' weights to plain arrays."""

@@ -1,0 +1,222 @@
+"""A built-in vision transformer, from the Hugging Face hub or a folder of weights."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from PIL import Image
+from safetensors import safe_open
+
+from firstsight.errors import check_choice, damage_in
+from firstsight.features import weights
+from firstsight.features.extractor import USUAL_SIZE, Extractor, View
+from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
+from firstsight.features.runners.onnx import OnnxNetwork
+from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
+from firstsight.features.transformer.folding import rotation
+from firstsight.features.transformer.network import Network, Pool
+from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, check_hash, file_hash
+from firstsight.utils.files import derived
+from firstsight.utils.onnx_graph import OnnxFeatures, open_session
+
+PRECISIONS = ("int8", "float32")
+_DERIVED_VERSION = 4  # raised when the graph or the packing changes, even if the features do not
+
+
+@dataclass(frozen=True)
+class Backbone(Extractor):
+    default_scale: ClassVar = "whiten"
+    is_backbone: ClassVar = True
+    patch: ClassVar[int]
+    pools: ClassVar[tuple[Pool, ...]]
+    image_shape: ClassVar[list[int | str]]
+
+    precision: str
+    sha256: str
+    repository: str | None = None
+    revision: str | None = None
+    path: str | None = None
+    config_sha256: str | None = None
+    # What runs 8 bits. The two round differently, so a saved model keeps the one that trained it.
+    kernels: str = "onnx"
+
+    def __post_init__(self) -> None:
+        self._check_size(self.size, 2 * self.patch)
+        check_choice("The precision", self.precision, PRECISIONS)
+        check_choice("The kernels", self.kernels, ("native", "onnx"))
+        if self.path is None:  # a model file must not be able to start just any download
+            check_choice(
+                "The backbone", self.repository, [p.repository for p in PUBLISHED.values()]
+            )
+            weights.check_revision(self.repository, self.revision)
+
+    @classmethod
+    def named(cls, name: str, size: int, precision: str) -> Self:
+        """Nothing is downloaded until an image needs it."""
+        if published := PUBLISHED.get(name):
+            source: dict[str, Any] = {
+                key: getattr(published, key) for key in ("sha256", "repository", "revision")
+            }
+        else:
+            folder = Path(name).expanduser().resolve()
+            hashes = {
+                "sha256": file_hash(folder / WEIGHTS),
+                "config_sha256": file_hash(folder / CONFIG),
+            }
+            source = hashes | {"path": str(folder)}
+        return cls(size, precision, **source, kernels="native" if precision == "int8" else "onnx")
+
+    @property
+    def name(self) -> str:
+        base = self.path or self._published_name
+        return base if self.precision == "int8" else f"{base}:{self.precision}"
+
+    @property
+    def sized_name(self) -> str:
+        return self.name if self.size == USUAL_SIZE else super().sized_name
+
+    @property
+    def decode_side(self) -> int:
+        return self.size
+
+    @property
+    def patches(self) -> int:
+        return round(self.size / self.patch) ** 2
+
+    @property
+    def work(self) -> float:
+        return 0 if self.path else PUBLISHED[self._published_name].work * self.patches
+
+    @property
+    def width(self) -> int:
+        is_known = not self.path  # without loading it
+        return (
+            len(self.pools) * PUBLISHED[self._published_name].width if is_known else super().width
+        )
+
+    def download_bytes(self) -> int:
+        if self.path or weights.is_downloaded(str(self.repository), self.revision):
+            return 0
+        return PUBLISHED[self._published_name].size
+
+    def views(self, width: int) -> list[View]:
+        """Early layers tell textures apart, and only distract where the classes are objects."""
+        first = [layer for layer, _, _ in self.pools].index(12) * width // len(self.pools)
+        last = [View("last", first, width, scale) for scale in ("whiten", "center")]
+        return [View("all", 0, width, "whiten"), *last]
+
+    def with_weights_in(self, folder: Path) -> Self:
+        weights.copy_files(self._folder, [CONFIG, WEIGHTS], folder)
+        return replace(self, path=str(folder), config_sha256=file_hash(folder / CONFIG))
+
+    def on_gpu(self) -> Self:
+        """The 8-bit kernels are a CPU's. Half precision gives nearly float32's features."""
+        return replace(self, device="cuda", precision="float32", kernels="onnx")
+
+    def prepare(self) -> None:
+        _ = self._runner
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        return self._runner.run(np.asarray(self._fitted(image)))[0]
+
+    def each(self, images: Iterable[Image.Image]) -> Iterator[np.ndarray]:
+        if not isinstance(self._runner, TorchNetwork):
+            return super().each(images)
+        return iter(self._runner.run_many([np.asarray(self._fitted(image)) for image in images]))
+
+    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """The last layer's mean pool is mean_p(token_p), so patch p adds (token_p - mean) . w / P.
+
+        That is a class activation map. The other pools are left out: class tokens cannot be split
+        by patch, and early layers' patches add large amounts that mostly cancel.
+        """
+        fitted = self._fitted(image)
+        columns, rows = (side // self.patch for side in fitted.size)
+        tokens = self._runner.run(np.asarray(fitted))[1]
+        place = [pool[:2] for pool in self.pools].index((12, "mean"))
+        w, mean = (vector.reshape(len(self.pools), -1)[place] for vector in (direction, mean))
+        added = self.pools[place][2] * tokens[-rows * columns :] @ (w @ rotation(len(w))) - mean @ w
+        return added.reshape(rows, columns) / added.size
+
+    def onnx(self) -> OnnxFeatures:
+        built = self._onnx_network()
+        return OnnxFeatures(built.graph, built.features, self.image_shape, self._resize_rule)
+
+    @contextmanager
+    def reading_weights(self) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The publisher's tensors and settings."""
+        with damage_in(self._folder, f"a folder of {self.kind} weights"):
+            config = json.loads((self._folder / CONFIG).read_bytes())
+            with safe_open(self._folder / WEIGHTS, "numpy") as tensors:
+                yield tensors, config
+
+    def derived(self, what: str, build: Callable[[], bytes]) -> bytes:
+        """What is built from the weights is cached. Published ones are then not needed again."""
+        config = file_hash(self._folder / CONFIG) if self.path else self.revision
+        inputs = _DERIVED_VERSION, self.version, self.sha256, config, self.precision, self.kernels
+        return derived(f"{self.kind}-{what}-{sha256(repr(inputs).encode()).hexdigest()}", build)
+
+    @abstractmethod
+    def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network: ...
+
+    @property
+    @abstractmethod
+    def _resize_rule(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _fitted(self, image: Image.Image) -> Image.Image: ...
+
+    @property
+    def _published_name(self) -> str:
+        return next(name for name, one in PUBLISHED.items() if one.repository == self.repository)
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = (
+            Path(self.path) if self.path else weights.from_hub(str(self.repository), self.revision)
+        )
+        check_hash(folder / WEIGHTS, self.sha256)
+        if self.config_sha256:  # a revision on the hub fixes its own
+            check_hash(folder / CONFIG, self.config_sha256)
+        return folder
+
+    @cached_property
+    def _runner(self) -> "NativeNetwork | TorchNetwork | _OnnxRunner":
+        if self.device != "cpu" and has_torch_gpu():
+            with self.reading_weights() as read:
+                return TorchNetwork(self._network(*read), self.pools, self.device)
+        if self.kernels == "native" and (packed := self.derived("packed", self._packed)):
+            return NativeNetwork(packed, self.pools)
+        return _OnnxRunner(open_session(self.derived("graph", self._graph), self.device))
+
+    def _packed(self) -> bytes:
+        """Empty if the network has a shape that only ONNX Runtime can run."""
+        with self.reading_weights() as read:
+            network = self._network(*read)
+            return pack_network(network) if fits_the_kernels(network.shape) else b""
+
+    def _graph(self) -> bytes:
+        built = self._onnx_network()
+        outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
+        return built.graph.serialised({"image": self.image_shape}, outputs)
+
+    def _onnx_network(self) -> OnnxNetwork:
+        with self.reading_weights() as read:
+            is_int8, is_native = self.precision == "int8", self.kernels == "native"
+            return OnnxNetwork(self._network(*read), self.pools, is_int8, is_native)
+
+
+@dataclass(frozen=True)
+class _OnnxRunner:
+    session: Any
+
+    def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        features, tokens = self.session.run(["features", "tokens"], {"image": pixels[None]})
+        return features[0], tokens[0]

@@ -1,0 +1,119 @@
+"""SigLIP (Zhai et al., 2023), which learned from images and their captions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from firstsight.errors import FirstsightError
+from firstsight.features.extractor import squashed
+from firstsight.features.transformer.backbone import Backbone
+from firstsight.features.transformer.folding import Block, Dense, Weights
+from firstsight.features.transformer.network import (
+    Network,
+    OuterLayers,
+    Pool,
+    Shape,
+    patch_embedding,
+    shape_of,
+    with_bias_last,
+)
+
+SIDE, PATCH = 224, 16
+# "attention" is the publisher's own pooled output, which shares a space with its text.
+POOLS = (
+    Pool(3, "mean", 1.0),
+    Pool(6, "mean", 1.0),
+    Pool(9, "mean", 1.0),
+    Pool(9, "centre", 1.0),
+    Pool(12, "mean", 1.0),
+    Pool(12, "centre", 1.0),
+    Pool(12, "attention", 1.0),
+)
+_DEFAULTS = {
+    "hidden_size": 768,
+    "num_attention_heads": 12,
+    "num_hidden_layers": 12,
+    "layer_norm_eps": 1e-6,
+}
+_HALF = np.full(3, 127.5)
+
+
+@dataclass(frozen=True)
+class Siglip(Backbone):
+    """The image is squashed to a square, as in SigLIP's training."""
+
+    kind: ClassVar = "siglip"
+    patch: ClassVar = PATCH
+    pools: ClassVar = POOLS
+    image_shape: ClassVar = [1, SIDE, SIDE, 3]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size != SIDE:
+            raise FirstsightError(
+                f"SigLIP takes only --size {SIDE}. To give another backbone a size of its own, "
+                "write it as in --features dinov2-small@308+siglip-base."
+            )
+
+    def _fitted(self, image: Image.Image) -> Image.Image:
+        return squashed(image, SIDE, SIDE)
+
+    @property
+    def _resize_rule(self) -> dict[str, Any]:
+        return {"size": [SIDE, SIDE]}
+
+    def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
+        shape, weights = tower(tensors, config, "vision")
+        kernel, bias = (weights[f"embeddings.patch_embedding.{n}"] for n in ("weight", "bias"))
+        patches = weights.writing(patch_embedding(kernel, bias, _HALF, _HALF))
+        positions = weights["embeddings.position_embedding.weight"] @ weights.rotation
+        ends = OuterLayers(
+            patches.matrix,
+            positions.reshape(SIDE // PATCH, SIDE // PATCH, shape.width) + patches.bias,
+            with_bias_last(weights.unrotating()),
+            **_attention_pool(weights, shape),
+        )
+        return Network(shape, ends, partial(block, weights))
+
+
+def tower(tensors: Any, config: Mapping[str, Any], which: str) -> tuple[Shape, Weights]:
+    """The "vision" or the "text" half."""
+    shape = shape_of(_DEFAULTS | config.get(f"{which}_config", config), has_exact_gelu=False)
+    return shape, Weights(tensors, shape.width, f"{which}_model.")
+
+
+def block(weights: Weights, number: int) -> Block:
+    layer = f"encoder.layers.{number}"
+    query, key, value = (
+        weights.reading(f"{layer}.layer_norm1", weights.dense(f"{layer}.self_attn.{part}_proj"))
+        for part in "qkv"
+    )
+    output = weights.writing(weights.dense(f"{layer}.self_attn.out_proj"))
+    return Block(query, key, value, output, *_mlp(weights, layer, "layer_norm2"))
+
+
+def _mlp(weights: Weights, layer: str, norm: str) -> tuple[Dense, Dense]:
+    expand = weights.reading(f"{layer}.{norm}", weights.dense(f"{layer}.mlp.fc1"))
+    return expand, weights.writing(weights.dense(f"{layer}.mlp.fc2"))
+
+
+def _attention_pool(weights: Weights, shape: Shape) -> dict[str, np.ndarray]:
+    """The probe is fixed, so it folds into the keys. Their bias adds the same to every logit."""
+    matrices = np.split(weights["head.attention.in_proj_weight"].T, 3, axis=1)
+    query, *parts = map(Dense, matrices, np.split(weights["head.attention.in_proj_bias"], 3))
+    key, value = (weights.reading("post_layernorm", part) for part in parts)
+    probe = weights["head.probe"].ravel() @ query.matrix + query.bias
+    by_head = shape.width, shape.heads, shape.width // shape.heads
+    output = weights.writing(weights.dense("head.attention.out_proj"))
+    expand, contract = map(with_bias_last, _mlp(weights, "head", "layernorm"))
+    return {
+        "probes": (key.matrix * probe).reshape(by_head).sum(axis=2) / np.sqrt(by_head[2]),
+        "values": value.matrix.reshape(by_head).swapaxes(0, 1),
+        "output": np.vstack([output.matrix, output.bias + value.bias @ output.matrix]),
+        "expand": expand,
+        "contract": contract,
+    }

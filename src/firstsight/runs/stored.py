@@ -1,0 +1,157 @@
+"""Reading a run.json, for --from."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.labels import TEST, VAL, Labels
+from firstsight.data.reading import TABLE_FLAGS, Sources
+from firstsight.errors import FirstsightError, damage_in
+from firstsight.findings import CRITICAL, warn
+from firstsight.images.image_set import ImageSet
+from firstsight.settings import Settings
+from firstsight.utils.text import some_of
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+_NOT_BLIND = "test-not-blind"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    sources: list[str | None]  # DATA, --val and --test
+    settings: dict[str, Any]
+    images: list[dict[str, Any]]
+    accuracy: float | None
+    suspects: set[str]  # their paths
+    was_blind: bool
+
+    @classmethod
+    def read(cls, path: Path) -> "StoredRun":
+        path = path / RUN_FILE if path.is_dir() else path
+        with damage_in(path, "a firstsight run.json"):
+            record = json.loads(path.read_text("utf-8-sig"))
+            if record["format_version"] > FORMAT_VERSION:
+                raise FirstsightError(
+                    f"{path} has a newer format than this firstsight reads. Upgrade firstsight."
+                )
+            sources, keys = record["sources"], ("path", "hash", "label", "split")
+            return cls(
+                [sources[name] and str(sources[name]) for name in ("data", VAL, TEST)],
+                Settings.parse(record["settings"]).flat(),
+                [{key: str(image[key]) for key in keys} for image in record["images"]],
+                record["test"] and float(record["test"]["accuracy"]),
+                {str(suspect["path"]) for suspect in record["suspects"]},
+                all(finding["code"] != _NOT_BLIND for finding in record.get("findings", [])),
+            )
+
+    @classmethod
+    def beside(cls, model: Path) -> "StoredRun | None":
+        with suppress(FirstsightError):
+            return cls.read(model if model.is_dir() else model.parent)
+        return None
+
+    @property
+    def training_folder(self) -> Path | None:
+        if not (data := self.sources[0]):
+            return None
+        return Path(self.settings["images"] or (data if Path(data).is_dir() else Path(data).parent))
+
+    def sources_for(self, given: Sources) -> Sources:
+        pairs = zip(given.named.items(), self.sources, strict=True)
+        return replace(given, **{name: then for (name, now), then in pairs if now is None})
+
+    def settings_for(self, sources: Sources, flags: dict[str, Any]) -> dict[str, Any]:
+        """Those given now, and the earlier ones that still apply."""
+        given = {name: value for name, value in flags.items() if value is not None}
+        is_other_data = not isinstance(sources.data, str) or sources.data != self.sources[0]
+        outdated = ["size"] * ("features" in given) + [*TABLE_FLAGS] * (
+            is_other_data and not sources.has_table
+        )
+        outdated += ["features", "size"] * (
+            given.get("effort", self.settings["effort"]) != self.settings["effort"]
+        )
+        return self.settings | dict.fromkeys(outdated) | given
+
+    def kept_splits(
+        self, images: ImageSet, settings: Settings
+    ) -> tuple[list[str | None] | None, Settings]:
+        """Each image's earlier split, and the settings less those that the splits overrule."""
+        splits = [then["split"] if then else None for then in self._entries(images)]
+        is_resized = settings.test_size not in (0, self.settings["test_size"])
+        if is_resized and TEST not in splits:
+            return None, settings  # there is no test set to keep
+        advice = "For a new split, train without --from."
+        if is_resized:
+            warn("unused-flag", "Old images keep their splits, so --test-size is not used.", advice)
+            settings = replace(settings, test_size=self.settings["test_size"])
+        if settings.seed != self.settings["seed"] and TEST in splits:
+            warn("unused-flag", "Old images keep their splits, whatever the --seed.", advice)
+        return splits, settings
+
+    def check_blind(self, images: ImageSet, labels: Labels, scored: np.ndarray) -> None:
+        """If only the labels that a model disputes are corrected, its score can only rise."""
+        entries, classes = self._entries(images), set(map(str, labels.values))
+        met = [(row, then) for row in scored if (then := entries[row])]
+        edited = [
+            images.names[row]
+            for row, then in met
+            if (then["split"] == TEST or then["path"] in self.suspects)
+            and then["label"] != str(labels.values[row])
+            and then["label"] in classes  # to rename a whole class is no correction
+        ]
+        kept = {then["path"] for then in entries if then}
+        edited += sorted(
+            {then["path"] for then in self.images if then["split"] == TEST} & self.suspects - kept
+        )
+        if edited or (met and not self.was_blind):
+            which = (
+                f"{len(edited):,} tested images ({some_of(edited, 2)})"
+                if edited
+                else "Tested images"
+            )
+            message = (
+                f"The test is no longer blind. {which} were relabelled or removed after a model's "
+                "answers were seen, which may flatter the accuracy."
+            )
+            warn(
+                _NOT_BLIND,
+                message,
+                "Confirm it with `firstsight evaluate` on new images.",
+                CRITICAL,
+                edited,
+            )
+
+    def _entries(self, images: ImageSet) -> list[dict[str, str] | None]:
+        """By hash and name, or else by hash if it was moved, or else by name if it was edited."""
+        known: dict[object, dict[str, str]] = {}
+        for entry in self.images:
+            known |= dict.fromkeys(
+                [entry["path"], entry["hash"], (entry["hash"], entry["path"])], entry
+            )
+        pairs = zip(images.hashes, images.names, strict=True)
+        return [known.get(pair) or known.get(pair[0]) or known.get(pair[1]) for pair in pairs]
+
+    def changes(self, images: ImageSet, labels: Labels, settings: dict[str, Any]) -> dict[str, Any]:
+        before = {(image["hash"], image["label"]) for image in self.images}
+        now = set(zip(images.hashes, map(str, labels.values), strict=True))
+        (old_hashes, old_classes), (hashes, classes) = (
+            ({pair[0] for pair in pairs}, {pair[1] for pair in pairs}) for pairs in (before, now)
+        )
+        return {
+            "added": len(hashes - old_hashes),
+            "removed": len(old_hashes - hashes),
+            "relabelled": len({digest for digest, _ in now - before} & old_hashes),
+            "classes_added": sorted(classes - old_classes),
+            "classes_removed": sorted(old_classes - classes),
+            "settings": {
+                name: [self.settings[name], value]
+                for name, value in settings.items()
+                if value != self.settings[name]
+            },
+            "earlier_accuracy": self.accuracy,
+        }

@@ -1,0 +1,21 @@
+"""Names and numbers in messages, and text as it is compared."""
+
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import Any
+
+
+def composed(text: str) -> str:
+    """macOS writes accents apart from their letters, and most keyboards together."""
+    return unicodedata.normalize("NFC", text)
+
+
+def some_of(names: Collection[Any] | Iterable[Any], most: int = 5) -> str:
+    """For messages: "a, b, c and 7 more"."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
