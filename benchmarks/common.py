@@ -17,7 +17,7 @@ import firstsight
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import read
 from firstsight.features.choose import choose_extractor
-from firstsight.images.image_set import open_dataset
+from firstsight.labelled import open_dataset
 from firstsight.selection.splits import cross_folds
 from firstsight.utils.parallel import instruction_set, thread_count
 

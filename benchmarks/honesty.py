@@ -10,8 +10,8 @@ from common import DATA, dataset, features, images, run, say, timed, train_on
 import firstsight
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.decoding.decode import decode
-from firstsight.images.image_set import open_dataset
 from firstsight.images.related import _find
+from firstsight.labelled import open_dataset
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests import scenes

@@ -26,9 +26,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 import firstsight
-from firstsight.evaluation.metrics import reliability, standard_error
 from firstsight.features.choose import choose_extractor
 from firstsight.model.heatmaps import heatmap
+from firstsight.utils.statistics import reliability, standard_error
 
 SETS = ("trashnet", "tiles", "grocery", "clothing", "fashion-2000")
 SCRIPT = [sys.executable, Path(__file__).with_name("usual_recipe.py")]

@@ -19,7 +19,7 @@ from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.dataset import Layout, are_vectors
 from firstsight.data.reading import read
 from firstsight.features.choose import choose_extractor
-from firstsight.images.image_set import open_dataset
+from firstsight.labelled import open_dataset
 
 IN_NOTEBOOK = "ipykernel" in sys.modules
 parser = argparse.ArgumentParser()

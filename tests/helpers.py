@@ -15,11 +15,11 @@ import pytest
 from PIL import Image
 
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import read
-from firstsight.evaluation.metrics import score
-from firstsight.evaluation.scored_rows import ScoredRows
+from firstsight.data.reading import Sources, read_sources
 from firstsight.findings import collect_findings
-from firstsight.images.image_set import open_dataset
+from firstsight.labelled import open_dataset
+from firstsight.targets.class_scores import score
+from firstsight.targets.scored_rows import ScoredRows
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -128,6 +128,10 @@ def fuzz_rounds(count):
         yield np.random.default_rng(number)
 
 
+def read(data, layout=None):
+    return read_sources(Sources(data), layout or Layout())
+
+
 def read_with_warnings(data, layout):
     """The fields of the dataset, and `warnings`, the text of each finding."""
     with collect_findings() as findings:
@@ -137,5 +141,5 @@ def read_with_warnings(data, layout):
 
 def features_of(data, extractor, strict=False):
     """The images, their labels and their features."""
-    images, labels = open_dataset(read(data, Layout()), strict)
-    return images, labels, images.features(extractor)
+    opened = open_dataset(read(data), strict)
+    return opened.images, opened.labels, opened.images.features(extractor)

@@ -9,9 +9,10 @@ from sklearn.metrics import precision_recall_curve
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.evaluation.metrics import CURVE_RECALLS, paired_interval
-from firstsight.model.calibration import Calibration
 from firstsight.selection.recall_targets import meet_targets
+from firstsight.targets.class_scores import CURVE_RECALLS
+from firstsight.targets.classes import Classes
+from firstsight.utils.statistics import paired_interval
 from tests.helpers import QUICK, blobs, class_folders, picture, scored
 
 SOFTMAX = {"classifier": "softmax", "reg": 0.01}
@@ -42,7 +43,7 @@ def test_the_expected_recall_of_a_small_class_is_the_target():
     random, recalls, labels = np.random.default_rng(0), [], np.zeros(39, int)
     for _ in range(400):
         scores = np.column_stack([random.random(39) - 1, labels])
-        given = Calibration(1.0, np.zeros(2)), scores, labels, np.arange(39), "ab", {"a": 0.9}
+        given = Classes.of(["a", "b"]), scores, labels, np.arange(39), {"a": 0.9}
         recalls.append(meet_targets(*given)[1][0].offset)
     assert np.mean(recalls) == pytest.approx(0.9, abs=0.008)
 

@@ -21,15 +21,15 @@ struct StoredAttention {
 class StoredLayer {
 public:
     StoredLayer(const DenseArrays& qkv, const DenseArrays& output, const DenseArrays& expand, const DenseArrays& contract,
-                Array<const float, 2> loud_expand, Array<const float, 2> loud_contract, float epsilon) {
-        const size_t width = std::get<1>(output).size(), hidden = std::get<1>(expand).size(), loud = loud_expand.shape(1);
+                Array<const float, 2> outlier_expand, Array<const float, 2> outlier_contract, float epsilon) {
+        const size_t width = std::get<1>(output).size(), hidden = std::get<1>(expand).size(), outliers = outlier_expand.shape(1);
         require(width > 0 && hidden > 0 && width % 64 == 0 && hidden % 64 == 0, "widths must be multiples of 64");
-        require(loud % panel_columns == 0 && has_shape(loud_expand, width + 1, loud) && has_shape(loud_contract, loud, width),
-                "the loud units do not fit the layer");
+        require(outliers % panel_columns == 0 && has_shape(outlier_expand, width + 1, outliers) && has_shape(outlier_contract, outliers, width),
+                "the outlier units do not fit the layer");
         layer_ = {stored(qkv, width, 3 * width), stored(output, width, width),
                   stored(expand, width, hidden), stored(contract, hidden, width),
-                  storage_.copy(loud_expand.data(), loud_expand.size()),
-                  storage_.copy(loud_contract.data(), loud_contract.size()), loud, epsilon};
+                  storage_.copy(outlier_expand.data(), outlier_expand.size()),
+                  storage_.copy(outlier_contract.data(), outlier_contract.size()), outliers, epsilon};
     }
 
     template <LayerStep LayerKernel::*step>

@@ -32,10 +32,10 @@ struct Dense {
 
 struct Layer {
     Dense qkv, output, expand, contract;
-    // A few hidden units are so loud that they would take the whole of a token's scale. They stay
-    // in float32: (width + 1, loud), with the bias last, and (loud, width). 16 divides `loud`.
-    const float *loud_expand, *loud_contract;
-    size_t loud;
+    // A few hidden units are so large that they would take the whole of a token's scale. They stay
+    // in float32: (width + 1, outliers), with the bias last, and (outliers, width). 16 divides `outliers`.
+    const float *outlier_expand, *outlier_contract;
+    size_t outliers;
     float epsilon;
 };
 
@@ -60,7 +60,7 @@ constexpr size_t tokens_in_chunk = 66;  // so that the hidden units stay in the 
 
 static constexpr size_t layer_scratch_bytes(const Layer& layer, const Attention& attention) {
     const size_t width = layer.qkv.inputs, widest = layer.qkv.outputs + layer.expand.outputs;
-    return tokens_in_chunk * (4 * (width + widest + attention.padded + layer.loud) + widest + 16) +
+    return tokens_in_chunk * (4 * (width + widest + attention.padded + layer.outliers) + widest + 16) +
            4 * head_width * attention.padded;
 }
 

@@ -16,7 +16,7 @@ struct Chunk {
     const Attention& attention;
     const size_t first, count, width;
     float* const x;
-    float *narrow, *wide, *loud;  // each has a row for each token
+    float *narrow, *wide, *outliers;  // each has a row for each token
     Coded coded;
 
     Chunk(const Layer& layer, const Attention& attention, float* tokens, size_t first, size_t count, void* scratch)
@@ -24,8 +24,8 @@ struct Chunk {
           x(tokens + first * width) {
         narrow = static_cast<float*>(scratch);
         wide = narrow + tokens_in_chunk * width;
-        loud = wide + tokens_in_chunk * (layer.qkv.outputs + layer.expand.outputs);
-        coded.steps = loud + tokens_in_chunk * layer.loud;
+        outliers = wide + tokens_in_chunk * (layer.qkv.outputs + layer.expand.outputs);
+        coded.steps = outliers + tokens_in_chunk * layer.outliers;
         coded.zeros = reinterpret_cast<int32_t*>(coded.steps + tokens_in_chunk);
         coded.codes = reinterpret_cast<uint8_t*>(coded.zeros + tokens_in_chunk);
     }
@@ -66,14 +66,14 @@ struct Chunk {
         }
     }
 
-    void add_loud_units() const {
-        const size_t units = layer.loud;
-        Real::multiply({narrow, width}, {layer.loud_expand, units}, count, width, units, false, loud, units);
+    void add_outlier_units() const {
+        const size_t units = layer.outliers;
+        Real::multiply({narrow, width}, {layer.outlier_expand, units}, count, width, units, false, outliers, units);
         for (size_t i = 0; i < count * units; i += Real::lanes) {
-            const Vector bias = Real::load(layer.loud_expand + width * units + i % units);
-            Real::store(loud + i, Real::gelu(Real::load(loud + i) + bias));
+            const Vector bias = Real::load(layer.outlier_expand + width * units + i % units);
+            Real::store(outliers + i, Real::gelu(Real::load(outliers + i) + bias));
         }
-        Real::multiply({loud, units}, {layer.loud_contract, width}, count, units, width, true, x, width);
+        Real::multiply({outliers, units}, {layer.outlier_contract, width}, count, units, width, true, x, width);
     }
 
     void update() const {
@@ -83,7 +83,7 @@ struct Chunk {
             Real::store(wide + t * stride + column, Real::gelu(value));
         });
         add_to_tokens(wide, layer.contract);
-        add_loud_units();
+        add_outlier_units();
     }
 
     template <void (Chunk::*step)() const>

@@ -133,7 +133,7 @@ bool check_layer(const LayerKernel& kernel, size_t count, size_t width) {
     using Rows = std::vector<std::vector<double>>;
     std::normal_distribution<float> normal;
     Storage storage;
-    const size_t hidden = 2 * width, loud = 16;
+    const size_t hidden = 2 * width, outliers = 16;
     const auto random_floats = [&](size_t size, float spread) {
         float* values = storage.zeros<float>(size);
         std::generate_n(values, size, [&] { return spread * normal(generator); });
@@ -146,8 +146,8 @@ bool check_layer(const LayerKernel& kernel, size_t count, size_t width) {
         return storage.dense(codes.data(), steps.data(), random_floats(outputs, 0.1), inputs, outputs);
     };
     const Layer layer{random_dense(width, 3 * width), random_dense(width, width), random_dense(width, hidden),
-                      random_dense(hidden, width), random_floats((width + 1) * loud, 0.1), random_floats(loud * width, 0.2),
-                      loud, 1e-6};
+                      random_dense(hidden, width), random_floats((width + 1) * outliers, 0.1), random_floats(outliers * width, 0.2),
+                      outliers, 1e-6};
     const Attention attention = storage.attention(count, width);
     float* tokens = storage.zeros<float>(attention.padded * width);
     std::copy_n(random_floats(count * width, 1), count * width, tokens);
@@ -185,10 +185,10 @@ bool check_layer(const LayerKernel& kernel, size_t count, size_t width) {
         auto units = times(input, layer.expand);
         std::transform(units.begin(), units.end(), units.begin(), gelu);
         add(times(units, layer.contract));
-        for (size_t unit = 0; unit < loud; ++unit) {
-            double sum = layer.loud_expand[width * loud + unit];
-            for (size_t i = 0; i < width; ++i) sum += input[i] * layer.loud_expand[i * loud + unit];
-            for (size_t i = 0; i < width; ++i) x[i] += gelu(sum) * layer.loud_contract[unit * width + i];
+        for (size_t unit = 0; unit < outliers; ++unit) {
+            double sum = layer.outlier_expand[width * outliers + unit];
+            for (size_t i = 0; i < width; ++i) sum += input[i] * layer.outlier_expand[i * outliers + unit];
+            for (size_t i = 0; i < width; ++i) x[i] += gelu(sum) * layer.outlier_contract[unit * width + i];
         }
     }
 

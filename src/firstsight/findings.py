@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-# The accuracy may be untrue; something lowers it, or was guessed.
-CRITICAL, WARNING = SEVERITIES = "critical", "warning"
+CRITICAL = "critical"  # the reported accuracy may be wrong
+WARNING = "warning"  # something lowers the accuracy, or was guessed
+SEVERITIES = CRITICAL, WARNING
 
 
 @dataclass(frozen=True)

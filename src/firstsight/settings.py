@@ -13,7 +13,7 @@ import numpy as np
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import PAIR_HINT
 from firstsight.errors import FirstsightError, check_choice
-from firstsight.model.heads import CLASSIFIERS
+from firstsight.model.heads import HEADS
 from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
@@ -35,7 +35,7 @@ class Settings:
     folds: int | None = None
     scale: tuple[str, ...] | None = None
     reduce: tuple[str, ...] = ("none",)
-    classifier: tuple[str, ...] = CLASSIFIERS
+    classifier: tuple[str, ...] = tuple(HEADS)
     k: tuple[int, ...] | None = None
     metric: tuple[str, ...] | None = None
     vote: tuple[str, ...] | None = None
@@ -154,7 +154,7 @@ _PARSERS: dict[str, Parse] = {
     "folds": _number(int, lambda n: n >= 2, "a whole number from 2 up"),
     "scale": _listed(_choice(SCALES)),
     "reduce": _listed(_reduce),
-    "classifier": _listed(_choice(CLASSIFIERS)),
+    "classifier": _listed(_choice(HEADS)),
     "k": _listed(_number(int, lambda n: n >= 1, "whole numbers from 1 up")),
     "metric": _listed(_choice(METRICS)),
     "vote": _listed(_choice(VOTES)),

@@ -17,8 +17,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from firstsight import FirstsightError
 from firstsight.data.arrays.idx import read_idx
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import read
-from tests.helpers import fuzz_rounds, mutated, read_with_warnings
+from tests.helpers import fuzz_rounds, mutated, read, read_with_warnings
 
 IMAGES = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
 PLANES = IMAGES.transpose(0, 3, 1, 2).reshape(2, -1)

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from firstsight.evaluation.metrics import interval
 from firstsight.evaluation.perturbations import PERTURBATIONS, Scene
+from firstsight.utils.statistics import interval
 from tests.helpers import picture, scored
 
 

@@ -7,13 +7,12 @@ from PIL import Image
 
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import read
 from firstsight.features import stream
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.classic import Edges, Hog, Pixels
 from firstsight.findings import collect_findings
-from tests.helpers import features_of, picture, save
+from tests.helpers import features_of, picture, read, save
 
 
 def examples(folder, size=32, **options):

@@ -6,7 +6,7 @@ import firstsight
 from firstsight.data.arrays.digits import digits
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.images import candidates
-from firstsight.images.image_set import open_dataset
+from firstsight.labelled import open_dataset
 from tests import scenes
 from tests.helpers import QUICK, class_folders, picture, save, shared
 

@@ -4,9 +4,8 @@ import pytest
 
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import read
 from firstsight.labelling.ledger import BLIND, Change
-from tests.helpers import picture, save
+from tests.helpers import picture, read, save
 
 
 def give(bench, name, label, was="", **options):

@@ -3,8 +3,7 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.model.calibration import calibrate
-from firstsight.model.predictions import PredictOptions, predict_vectors
+from firstsight.targets.calibration import calibrate
 from tests.helpers import QUICK, blobs, picture, save, scored
 
 each_classifier = pytest.mark.parametrize("classifier", ["knn", "svm", "softmax"])
@@ -61,9 +60,7 @@ def test_unknown_declines_a_twentieth_of_the_known_and_all_strangers(classifier)
     ).model
     strangers = 1.5 * np.random.default_rng(1).normal(size=(200, 20))
     known, unknown = (
-        np.mean(
-            [a["label"] is None for a in predict_vectors(model, rows, PredictOptions(unknown=True))]
-        )
+        np.mean([a["label"] is None for a in model.predict_details(rows, unknown=True)])
         for rows in (X[2000:], strangers)
     )
     assert 0.025 < known < 0.07
@@ -85,8 +82,8 @@ def test_class_weights_shape_decisions(classifier):
 def test_calibrating_many_classes_in_bins_gives_the_same(monkeypatch):
     random, y = np.random.default_rng(0), np.arange(900) % 300
     scores = random.normal(size=(900, 300)) + 2.5 * np.eye(300)[y]
-    binned, loss = calibrate(scores, y, np.ones(300))
-    monkeypatch.setattr("firstsight.model.calibration._EXACT_RANKS", 300)
-    exact, exact_loss = calibrate(scores, y, np.ones(300))
+    binned, loss = calibrate(scores, y)
+    monkeypatch.setattr("firstsight.targets.calibration._EXACT_RANKS", 300)
+    exact, exact_loss = calibrate(scores, y)
     assert binned.inverse_temperature == pytest.approx(exact.inverse_temperature, rel=1e-3)
     assert loss == pytest.approx(exact_loss, abs=1e-3)

@@ -8,7 +8,6 @@ from safetensors.numpy import save_file
 import firstsight
 from firstsight import FirstsightError
 from firstsight.model import container
-from firstsight.model.predictions import PredictOptions, predict_vectors
 from firstsight.model.storage import write_model
 from tests.helpers import blobs, fuzz_rounds, mutated, picture
 
@@ -28,7 +27,7 @@ def test_a_non_square_image_scores_the_same_after_save_and_load(photos, tmp_path
     for path in (tmp_path / "run", tmp_path / "run/model.safetensors"):
         loaded = firstsight.load(path)
         np.testing.assert_array_equal(loaded.predict_proba(image), run.model.predict_proba(image))
-    assert list(loaded.class_weights) == [1, 1, 3 if "class_weight" in flags else 1]
+    assert list(loaded.target.weights) == [1, 1, 3 if "class_weight" in flags else 1]
 
 
 def test_the_file_names_no_place_on_the_disk(photos):
@@ -58,7 +57,7 @@ def load_bytes(tmp_path):
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "altered"),
         (lambda content: content.replace(b'\\"red\\"', b'\\"rod\\"', 1), "altered"),
         (
-            lambda content: content.replace(b'format_version\\": 2', b'format_version\\": 3'),
+            lambda content: content.replace(b'format_version\\": 3', b'format_version\\": 4'),
             "newer.*Upgrade",
         ),
         (lambda content: (1 << 40).to_bytes(8, "little") + content[8:], "past the limit"),
@@ -80,7 +79,7 @@ def test_other_files_and_missing_ones(tmp_path):
 @pytest.fixture
 def packed(tmp_path):
     def pack(header, arrays):
-        container.pack(header, arrays, tmp_path / "packed")
+        container.pack(header | arrays, tmp_path / "packed")
         return (tmp_path / "packed").read_bytes()
 
     return pack
@@ -96,7 +95,9 @@ def parts(tmp_path_factory):
     ):
         model = firstsight.train(blobs(), reg=1, **flags).model
         write_model(model, folder / "model")
-        result.append(container.unpack(folder / "model"))
+        stored = container.unpack(folder / "model")
+        arrays = {name: part for name, part in stored.items() if isinstance(part, np.ndarray)}
+        result.append(({name: stored[name] for name in stored if name not in arrays}, arrays))
     return result
 
 
@@ -153,7 +154,7 @@ def test_fuzzed_files_raise_only_our_errors(parts, packed, load_bytes):
         content, refused = packed(header, arrays), refused + 1
         with suppress(FirstsightError):
             model = load_bytes(mutated(content, random) if how == 4 else content)
-            answers = list(predict_vectors(model, np.ones((2, 6)), PredictOptions(explain=True)))
+            answers = model.predict_details(np.ones((2, 6)), explain=True)
             refused -= 1
             assert all(0 <= answer["confidence"] <= 1 for answer in answers)
     assert refused > 300

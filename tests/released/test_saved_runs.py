@@ -9,8 +9,7 @@ import pytest
 
 import firstsight
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import read
-from tests.helpers import class_folders
+from tests.helpers import class_folders, read
 
 HERE = Path(__file__).parent
 IMAGES_IN_CLASS = {

@@ -7,7 +7,6 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.data.reading import read
 from firstsight.features import weights
 from firstsight.features.choose import choose_extractor
 from firstsight.report.summary import run_summary
@@ -15,7 +14,7 @@ from firstsight.selection import effort
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import TransformedFold
 from firstsight.settings import Settings
-from tests.helpers import class_folders, picture, shared
+from tests.helpers import class_folders, picture, read, shared
 
 
 @pytest.fixture
@@ -103,7 +102,7 @@ def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_
     run = firstsight.train(photos, effort="best")
     assert [one["rows"] for one in run.record["sampled"]] == [90, 90]
     assert run.model.extractor.kind == "pixels"
-    assert run.images.uncached(options.parts[0]) == 180 - 90
+    assert run.data.images.uncached(options.parts[0]) == 180 - 90
 
 
 def test_it_says_what_it_will_download_before_it_does(photos, command, monkeypatch):

@@ -13,11 +13,12 @@ from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task
 from firstsight.selection.trials import Judge
 from firstsight.settings import Settings
+from firstsight.targets.classes import Classes
 from tests.helpers import ASSIGNMENT_FOLDS, blobs
 
 
 def task_and_folds(X, y):
-    task = Task(X, y, np.arange(len(y)), list(range(y.max() + 1)), np.ones(y.max() + 1))
+    task = Task(X, y, np.arange(len(y)), Classes.of(y.tolist()))
     return task, [Fold(*split) for split in KFold(5).split(X)]
 
 

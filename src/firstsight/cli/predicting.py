@@ -55,9 +55,10 @@ def predict(
     from firstsight.cli.rows import CsvRows, print_json, print_text
     from firstsight.cli.terminal import working
     from firstsight.cluster import use_cluster
+    from firstsight.commands.predicting import predict_paths
     from firstsight.export.heatmap_files import with_heatmaps
     from firstsight.export.sorting import Sorter
-    from firstsight.model.predictions import PredictOptions, predict_paths
+    from firstsight.model.predictions import PredictOptions
     from firstsight.model.storage import load
 
     _check_format(as_csv, as_json)
@@ -66,7 +67,7 @@ def predict(
     loaded = load(model, device=device)
     top = top if top is not None else 3 if as_json else 1
     options = PredictOptions(top, unknown, min_confidence, explain)
-    options.check(loaded)
+    loaded.check(options)
     sorter = copy_to and Sorter(copy_to, loaded.classes)
     show = CsvRows(options, loaded.classes) if as_csv else print_json if as_json else print_text
     labelled = 0
@@ -129,7 +130,7 @@ def evaluate(
         check_new_file(output, force)
     with working(threads, quiet), use_cluster(cluster):
         result = evaluating.evaluate(model, data, device=device, strict=strict, **settings)
-        parts = result.model, result.images, result.labels, result.tested
+        parts = result.model, result.data, result.tested
         trials = measure_robustness(*parts, seed) if robustness else None
         if output:
             page = evaluation_report(result, data, trials)

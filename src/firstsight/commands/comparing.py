@@ -11,7 +11,6 @@ import numpy as np
 
 from firstsight.data.labels import TEST
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.evaluation.metrics import paired_interval
 from firstsight.features.cache import Cache
 from firstsight.features.stream import Extracted, extract_each
 from firstsight.images.related import united
@@ -20,6 +19,7 @@ from firstsight.report.formatting import describe
 from firstsight.runs.run import PREDICTIONS_FILE
 from firstsight.runs.stored import RUN_FILE, StoredRun
 from firstsight.utils.spreadsheet import cell, uncell
+from firstsight.utils.statistics import paired_interval
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,5 @@ def _fresh_answers(folder: Path, images: list[dict[str, str]]) -> list[str | Non
         results = extract_each(map(root.joinpath, files), model.extractor, cache, hashes)
         for place, result in zip(places, results, strict=True):
             if isinstance(result, Extracted) and result.hash == images[place]["hash"]:
-                answers[place] = str(
-                    model.classes[model.probabilities(result.vector[None]).argmax()]
-                )
+                answers[place] = str(model.predict(result.vector[None])[0])
     return answers

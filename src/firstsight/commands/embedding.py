@@ -17,7 +17,7 @@ from firstsight.features.choose import choose_extractor, on_device
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import features_of
 from firstsight.findings import collect_findings
-from firstsight.images.image_set import open_dataset
+from firstsight.labelled import open_dataset
 from firstsight.settings import Settings
 from firstsight.utils.files import check_new_file
 from firstsight.utils.parallel import use_threads
@@ -68,7 +68,8 @@ def embed_to_file(
         extractor = choose_extractor(
             settings.features, settings.size, dataset.items, dataset.made_by
         )
-        images, labels = open_dataset(dataset, settings.strict, settings.related)
+        opened = open_dataset(dataset, settings.strict, settings.related)
+        images, labels = opened.images, opened.labels
         X = images.features(extractor := on_device(extractor, device))
     labels = replace(labels, groups=images.group_keys(labels.groups))
     write_npz(output, Dataset(X, images.names, labels, made_by=extractor.spec()))

@@ -1,22 +1,20 @@
 """Scoring a saved model on labelled data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from firstsight.cluster import use_cluster
-from firstsight.data.labels import TEST, VAL, Labels
+from firstsight.data.labels import TEST, VAL
 from firstsight.data.reading import Data, Sources, merged, read_sources
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import Assessment, assess, prediction_rows
-from firstsight.evaluation.audit import Audit, audit, findings_record
+from firstsight.evaluation.assessment import Assessment, assess
+from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.evaluation.leaks import check_seen_in_training
-from firstsight.evaluation.metrics import Scores
-from firstsight.findings import Finding, collect_findings, warn
-from firstsight.images.image_set import ImageSet, open_dataset
+from firstsight.evaluation.results import Results
+from firstsight.findings import collect_findings, warn
+from firstsight.labelled import open_dataset
 from firstsight.model.model import Model
 from firstsight.model.storage import load
 from firstsight.report.summary import as_html, score_summary
@@ -26,32 +24,22 @@ from firstsight.settings import READING_FLAGS, Settings
 from firstsight.utils.parallel import use_threads
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Scores):
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Evaluation(Results):
     """The scores' fields, `predictions` and `record` are public."""
 
-    model: Model
-    images: ImageSet
-    labels: Labels
-    audit: Audit
     tested: Assessment
-    training_folder: Path | None
-    findings: list[Finding]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "tested").scores, name)
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        found = findings_record(self.findings, self.images.skipped)
-        return vars(self.tested.scores) | found | self.audit.record(self.images.names)
-
-    @cached_property
-    def predictions(self) -> list[dict[str, Any]]:
-        return prediction_rows(
-            [self.tested.answers], self.images.names, self.labels, self.model.classes
-        )
+        return vars(self.tested.scores) | self.faults
 
     def __repr__(self) -> str:
-        return f"<Evaluation: {self.accuracy:.1%} of {self.count:,}, {len(self.findings)} warnings>"
+        return f"<Evaluation: {self.headline} of {self.count:,}, {len(self.findings)} warnings>"
 
     def _repr_html_(self) -> str:
         return as_html(score_summary(self.record), self.record["warnings"])
@@ -76,7 +64,7 @@ def evaluate(
         raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
     folder, merges = None, list[str]()
     if isinstance(model, Run):
-        merges, model = list(model.settings.layout.merge), model.model
+        merges, model = list(model.request.settings.layout.merge), model.model
     elif not isinstance(model, Model):
         if earlier := StoredRun.beside(Path(model).expanduser()):
             folder, merges = earlier.training_folder, earlier.settings["merge"]
@@ -89,11 +77,18 @@ def evaluate(
         if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:
             warn("one-split", f"DATA has splits, so only its {split} split is scored.")
             dataset = dataset.take(dataset.labels.splits == split)
-        images, labels = open_dataset(dataset, settings.strict, settings.related)
-        labels = labels.all_in(TEST)
-        X, groups = images.features(model.extractor), images.groups(labels.groups)
-        check_seen_in_training(images, labels.groups, model.training_index, folder)
-        related = audit(images, labels, groups)
-        tested = assess(model, X, np.arange(len(X)), labels, groups)
-    scores = vars(tested.scores).values()
-    return Evaluation(*scores, model, images, labels, related, tested, folder, findings)  # type: ignore[call-arg]
+        dataset = replace(dataset, labels=dataset.labels.all_in(TEST))
+        opened = open_dataset(dataset, settings.strict, settings.related)
+        check_seen_in_training(opened.images, opened.labels.groups, model.training_index, folder)
+        related, tested = audit(opened), assess(model, opened, opened.labels.rows_in(TEST))
+    doubted = [tested.answers] if tested.scores.can_doubt_labels else []
+    return Evaluation(
+        model=model,
+        data=opened,
+        audit=related,
+        tested=tested,
+        held_out=[tested.answers],
+        suspects=find_suspects(doubted, opened, model.classes),
+        findings=findings,
+        training_folder=folder,
+    )

@@ -1,6 +1,6 @@
 """One run: read, split, extract, select, refit, test, save."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,21 @@ from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, read_sources
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, assess
-from firstsight.evaluation.audit import audit, find_suspects
-from firstsight.evaluation.scored_rows import ScoredRows
+from firstsight.evaluation.audit import Suspect, audit, find_suspects
+from firstsight.features.extractor import Extractor
 from firstsight.findings import collect_findings
-from firstsight.images.image_set import open_dataset
+from firstsight.labelled import LabelledImages, open_dataset
+from firstsight.runs.request import Request
 from firstsight.runs.run import PathLike, Run, check_output
 from firstsight.runs.stored import StoredRun
 from firstsight.selection import effort, plan
-from firstsight.selection.fit import label_check_answers, nested_answers, tune
+from firstsight.selection.fit import Fit, label_check_answers, nested_answers, tune
 from firstsight.selection.learning_curve import learning_curve
 from firstsight.selection.task import Task
 from firstsight.selection.to_model import to_model
 from firstsight.selection.unfamiliar import unfamiliar_accuracy
 from firstsight.settings import Settings
+from firstsight.targets.scored_rows import ScoredRows
 from firstsight.utils.parallel import use_threads
 from firstsight.utils.progress import Stopwatch
 
@@ -64,75 +66,102 @@ def train(
         check_output(Path(output).expanduser(), force)
     with use_threads(threads):
         with use_cluster(cluster):
-            run = _run(sources, settings, earlier, device)
+            run = _run(Request(sources, settings, earlier, device))
         if output is not None:
             run.save(output, force=force)
     return run
 
 
-def _run(sources: Sources, settings: Settings, earlier: StoredRun | None, device: str) -> Run:
+def _run(request: Request) -> Run:
     clock = Stopwatch()
     with collect_findings() as findings:
-        dataset = read_sources(sources, settings.layout)
-        plan.check_before_work(dataset.labels, settings)
-        extractors = effort.candidates(dataset, settings, device)
-        images, labels = open_dataset(dataset, settings.strict, settings.related)
-        plan.check_before_work(labels, settings)  # skipped files may have emptied a class
+        data, extractors = _read(request)
         clock.lap("read")
 
-        groups, is_test_given = images.groups(labels.groups), TEST in labels.splits
-        before, settings = None, plan.applicable(settings, labels)
-        if earlier and not is_test_given:
-            before, settings = earlier.kept_splits(images, settings)
-        labels = plan.with_test_split(labels, groups, settings, before)
-        train_rows, val_rows, test_rows = map(labels.rows_in, (TRAIN, VAL, TEST))
-        plan.check_classes(labels, groups, settings)
-        related = audit(images, labels, groups)
+        is_test_given = TEST in data.labels.splits
+        data, request = _split(data, request)
+        related, settings = audit(data), request.settings
+        train_rows, val_rows, test_rows = map(data.labels.rows_in, (TRAIN, VAL, TEST))
         clock.lap("split")
 
-        sampled: list[dict] = []
-        if effort.compares_backbones(dataset, settings):
-            extractors[0], sampled = effort.pick_on_a_sample(
-                extractors[0], images, labels, groups, settings
-            )
-        effort.say_cost("Features", extractors, images, settings)
-        copies = images.relations.copies
-        tasks = [
-            Task.of(images.features(e), labels, groups, copies, e, settings) for e in extractors
-        ]
+        extractors, sampled = effort.pick_on_a_sample(extractors, data, settings)
+        effort.say_cost("Features", extractors, data.images, settings)
+        tasks = [Task.of(data, extractor, settings) for extractor in extractors]
         clock.lap("features")
 
         fit = tune(tasks, train_rows, val_rows, settings)
         fit.check()
-        model = to_model(fit, images, images.group_keys(labels.groups))
-        judged = partial(Assessment.of, labels=labels, classes=model.classes, groups=groups)
-        validation = judged(fit.validated, method=fit.method) if fit.validated else None
+        model = to_model(fit, data)
+        validated = (
+            Assessment.of(fit.validated, data, fit.target, fit.method) if fit.validated else None
+        )
         clock.lap("select")
 
-        test = assess(model, fit.task.X, test_rows, labels, groups) if len(test_rows) else None
-        needs_more = not is_test_given and plan.needs_nested_estimate(labels, settings)
-        if needs_more and (nested := nested_answers(tasks, train_rows, val_rows, settings)):
-            answers = ScoredRows.joined([nested, test.answers] if test else [nested])
-            test = judged(answers, method="nested cross-validation")
+        tested = assess(model, data, test_rows) if len(test_rows) else None
+        if not is_test_given and plan.needs_nested_estimate(data.labels, settings):
+            tested = _nested_estimate(tasks, data, settings, tested)
+        if shown := tested or validated:
+            shown.scores.check()
+        if request.earlier and tested:
+            request.earlier.check_blind(data.images, data.labels, tested.answers.rows)
         unfamiliar = unfamiliar_accuracy(fit, model.training_index.sketch)
-        if shown := test or validation:
-            shown.check()
-        if earlier and test:
-            earlier.check_blind(images, labels, test.answers.rows)
         clock.lap("test")
 
         curve = learning_curve(fit)
         clock.lap("learning curve")
 
-        # Test images are never suspects: correcting only the disputed ones would inflate the score.
-        validated = [fit.winner.answers] if fit.winner else []  # with no recall target
-        can_doubt = validated and judged(validated[0], method=fit.method).can_doubt_labels
         checked = label_check_answers(fit, train_rows) if len(val_rows) else []
-        doubted = validated + checked if can_doubt else []
-        suspects = find_suspects(doubted, images.names, labels, model.classes)
-        held_out = [part.answers for part in (test, validation) if part] + checked
+        suspects = _suspects(fit, checked, data)
         clock.lap("audit")
+    studies = {"unfamiliar": unfamiliar, "learning_curve": curve, "sampled": sampled}
     return Run(
-        sources, settings, earlier, images, labels, related, fit, model, validation, test,
-        unfamiliar, curve, sampled, held_out, suspects, findings, clock.seconds,
-    )  # fmt: skip
+        request=request,
+        data=data,
+        audit=related,
+        fit=fit,
+        model=model,
+        tested=tested,
+        validated=validated,
+        held_out=[part.answers for part in (tested, validated) if part] + checked,
+        suspects=suspects,
+        findings=findings,
+        studies=studies | {"seconds": clock.seconds},
+    )
+
+
+def _read(request: Request) -> tuple[LabelledImages, list[Extractor]]:
+    """Whatever can be refused is refused before the images are opened."""
+    settings = request.settings
+    dataset = read_sources(request.sources, settings.layout)
+    plan.check_before_work(dataset.labels, settings)
+    extractors = effort.candidates(dataset, settings, request.device)
+    data = open_dataset(dataset, settings.strict, settings.related)
+    plan.check_before_work(data.labels, settings)  # skipped files may have emptied a class
+    return data, extractors
+
+
+def _split(data: LabelledImages, request: Request) -> tuple[LabelledImages, Request]:
+    """Every image gets a split. The request loses the flags that the splits overrule."""
+    before, settings = None, plan.applicable(request.settings, data.labels)
+    if request.earlier and TEST not in data.labels.splits:
+        before, settings = request.earlier.kept_splits(data.images, settings)
+    labels = plan.with_test_split(data.labels, data.groups, settings, before)
+    plan.check_classes(labels, data.groups, settings)
+    return replace(data, labels=labels), replace(request, settings=settings)
+
+
+def _nested_estimate(
+    tasks: list[Task], data: LabelledImages, settings: Settings, tested: Assessment | None
+) -> Assessment | None:
+    nested = nested_answers(tasks, data.labels.rows_in(TRAIN), data.labels.rows_in(VAL), settings)
+    if nested is None:
+        return tested
+    answers = ScoredRows.joined([nested, tested.answers] if tested else [nested])
+    return Assessment.of(answers, data, tasks[0].target, "nested cross-validation")
+
+
+def _suspects(fit: Fit, checked: list[ScoredRows], data: LabelledImages) -> list[Suspect]:
+    """Test images are never suspects: correcting only the disputed ones would inflate the score."""
+    plain = fit.winner and Assessment.of(fit.winner.answers, data, fit.target, fit.method)
+    doubted = [plain.answers, *checked] if plain and plain.scores.can_doubt_labels else []
+    return find_suspects(doubted, data, fit.target.classes)

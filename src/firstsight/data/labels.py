@@ -70,3 +70,13 @@ class Labels:
 
     def rows_in(self, *splits: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.splits, splits))
+
+
+def encode(labels: np.ndarray, classes: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Labels as places in `classes`, to which any that it lacks are added. They match as text."""
+    places, names = {str(name): place for place, name in enumerate(classes)}, list(classes)
+    for label in sorted(set(labels)):
+        if str(label) not in places:
+            places[str(label)] = len(names)
+            names.append(label)
+    return np.array([places[str(label)] for label in labels], dtype=np.int64), names

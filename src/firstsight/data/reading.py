@@ -89,13 +89,6 @@ def read_sources(
     return replace(dataset, skipped=skipped)
 
 
-def read(data: Data | None, layout: Layout, needs_labels: bool = True) -> Dataset:
-    """One source, which may have a single class."""
-    dataset = merged(_read(data, layout, int(needs_labels), ()), layout.merge)
-    check_label_names(dataset.labels)
-    return dataset
-
-
 def _read(
     data: Data | None,
     layout: Layout,

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.dataset import Skipped
-from firstsight.data.labels import Labels
-from firstsight.evaluation.scored_rows import UNRANKED, ScoredRows
 from firstsight.findings import CRITICAL, Finding, warn
-from firstsight.images.image_set import ImageSet
+from firstsight.labelled import LabelledImages
+from firstsight.targets.scored_rows import UNRANKED, ScoredRows
 
 MOST_SUSPECTS = 1000
 KEEP_OUT = "Keep related images out of the test set."
@@ -42,7 +41,9 @@ class Audit:
         return {kind: [list(names[rows]) for rows in found] for kind, found in vars(self).items()}
 
 
-def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
+def audit(data: LabelledImages) -> Audit:
+    images, labels, groups = data.images, data.labels, data.groups
+
     def example(rows: list[int], differing: np.ndarray) -> str:
         return " and ".join(list({differing[row]: images.names[row] for row in rows}.values())[:2])
 
@@ -66,17 +67,13 @@ def audit(images: ImageSet, labels: Labels, groups: np.ndarray) -> Audit:
             f"Pictures whose copies have different labels: {len(conflicts):,}, such as "
             f"{example(conflicts[0], labels.values)}."
         )
-        warn(
-            "conflict",
-            message,
-            "Give each one label.",
-            images=images.names[np.concatenate(conflicts)],
-        )
+        names = images.names[np.concatenate(conflicts)]
+        warn("conflict", message, "Give each one label.", images=names)
     return Audit(related, copies, conflicts, leaks)
 
 
 def find_suspects(
-    held_out: list[ScoredRows], names: np.ndarray, labels: Labels, classes: list[Any]
+    held_out: list[ScoredRows], data: LabelledImages, classes: list[Any]
 ) -> list[Suspect]:
     """Rows that a model which never saw them puts in another class, the most surely first."""
     if not held_out:
@@ -87,7 +84,7 @@ def find_suspects(
     wrong = wrong[np.argsort((own - sure)[wrong], kind="stable")[:MOST_SUSPECTS]]
     columns = (column[wrong].tolist() for column in (answers.rows, answers.guesses, sure, own))
     return [
-        Suspect(row, names[row], labels.values[row], classes[guess], *confidences)
+        Suspect(row, data.images.names[row], data.labels.values[row], classes[guess], *confidences)
         for row, guess, *confidences in zip(*columns, strict=True)
     ]
 

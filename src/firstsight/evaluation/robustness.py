@@ -9,12 +9,10 @@ from PIL import Image
 
 from firstsight.data.dataset import are_vectors
 from firstsight.data.decoding.decode import decode
-from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment
-from firstsight.evaluation.metrics import encode
 from firstsight.evaluation.perturbations import PERTURBATIONS, Scene
-from firstsight.images.image_set import ImageSet
+from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
 from firstsight.utils.progress import tracked
 
@@ -36,10 +34,10 @@ class Robustness:
 
 
 def measure_robustness(
-    model: Model, images: ImageSet, labels: Labels, assessment: Assessment, seed: int
+    model: Model, data: LabelledImages, assessment: Assessment, seed: int
 ) -> Robustness:
-    items, truth = images.items, encode(labels.values, model.classes)[0]
-    extractor = model.extractor
+    images, truth = data.images, model.target.encode(data.labels.values)
+    items, extractor = images.items, model.extractor
     if are_vectors(items):
         raise FirstsightError("--robustness needs images, and DATA holds vectors.")
     sample = np.random.default_rng(seed).permutation(len(truth))[:SAMPLE_SIZE]
@@ -52,7 +50,7 @@ def measure_robustness(
     originals = [picture(row) for row in sample]
 
     def accuracy(images: list[Image.Image]) -> float:
-        return float(np.mean(model.predict_proba(images).argmax(axis=1) == truth[sample]))
+        return float(np.mean(model.target.encode(model.predict(images)) == truth[sample]))
 
     challenges: dict[str, list[float | None]] = {name: [] for name in PERTURBATIONS}
     pictures: dict[str, list[Image.Image]] = {name: [] for name in PERTURBATIONS}

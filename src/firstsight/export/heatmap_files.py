@@ -6,7 +6,7 @@ from pathlib import Path
 
 from firstsight.data.decoding.decode import decode
 from firstsight.export.sorting import FreeNames
-from firstsight.model.heatmaps import heatmap, overlaid
+from firstsight.model.heatmaps import overlaid
 from firstsight.model.model import Model
 from firstsight.model.predictions import Prediction
 from firstsight.utils.arrays import batched
@@ -28,7 +28,7 @@ def with_heatmaps(
         if "error" in answer:
             return None
         photo, buffer = Path(answer["path"]), io.BytesIO()
-        overlaid(decode(photo, _SHORTEST_SIDE), heatmap(model, photo)).save(buffer, "png")
+        overlaid(decode(photo, _SHORTEST_SIDE), model.heatmap(photo)).save(buffer, "png")
         return buffer.getvalue()
 
     for batch in batched(answers, 16):

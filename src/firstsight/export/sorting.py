@@ -1,6 +1,5 @@
 """Copying photos into a folder for each class. Nothing is ever moved or overwritten."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,12 +9,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from pathvalidate import sanitize_filename
+
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.utils.files import check_writable, write_new
 
 UNSURE = "unsure"
-_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$')
-_DEVICE = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)  # to Windows
 
 
 class Sorter:
@@ -25,8 +24,8 @@ class Sorter:
         self._folders: dict[Any, Path] = {}
         taken = set()  # folded, for disks that ignore letter case
         for label in [*classes, None]:
-            safe = UNSURE if label is None else _UNSAFE.sub("_", str(label))[:60] or "_"
-            safe = _DEVICE.sub(r"\1_", safe) if os.name == "nt" else safe
+            text = UNSURE if label is None else re.sub(r"^\.|[. ]$", "_", str(label)[:60])
+            safe = sanitize_filename(text, "_") or "_"
             name = next(name for name in _numbered(safe) if name.casefold() not in taken)
             taken.add(name.casefold())
             self._folders[label] = root / name

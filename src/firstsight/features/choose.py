@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from firstsight.features.combined import Combined
 from firstsight.features.external.own_onnx import OwnOnnx
 from firstsight.features.external.timm_model import PREFIX, Timm
 from firstsight.features.extractor import USUAL_SIZE, Extractor, Vectors
+from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.dinov2 import ClassToken, Dinov2
 from firstsight.features.transformer.siglip import Siglip
 from firstsight.features.weights import CONFIG, PUBLISHED
@@ -36,11 +36,10 @@ def choose_extractor(
     size: int | None,
     items: Items,
     made_by: dict[str, Any] | None = None,
-    dinov2_size: int | None = None,
 ) -> Extractor:
     """`made_by` is the extractor's spec, if the items are vectors that `embed` wrote."""
     if are_vectors(items):
-        extractor = _maker(made_by)
+        extractor = _maker(made_by) if made_by else Vectors()
         own_size = extractor.settings().get("size")
         if name not in (None, "pixels", extractor.name) or size not in (None, own_size):
             raise FirstsightError(
@@ -52,7 +51,7 @@ def choose_extractor(
     for part in split_names(name or DEFAULT, "+"):
         sized = None if _is_on_disk(part) else re.fullmatch(r"(.+)@([0-9]+)", part)
         one, side = (sized[1], int(sized[2])) if sized else (part, size)
-        parts.append(_one_extractor(one, side, items, dinov2_size or USUAL_SIZE))
+        parts.append(_one_extractor(one, side, items))
     return Combined.of(parts)
 
 
@@ -66,7 +65,7 @@ def _is_on_disk(name: str) -> bool:
     return os.path.exists(os.path.expanduser(_OPTIONS.sub("", name)))  # noqa: PTH110, PTH111, which never raise
 
 
-def _one_extractor(name: str, size: int | None, items: Items, dinov2_size: int) -> Extractor:
+def _one_extractor(name: str, size: int | None, items: Items) -> Extractor:
     if name in ("pixels", "hog", "edges"):
         native = _common_small_size(items) if size is None else (size, size)
         if name == "pixels":
@@ -79,14 +78,7 @@ def _one_extractor(name: str, size: int | None, items: Items, dinov2_size: int) 
     if base in PUBLISHED or Path(base).expanduser().is_dir():
         options = name.removeprefix(base)
         precision = "float32" if ":float32" in options else "int8"
-        if not _is_siglip(base):
-            kind = ClassToken if ":class" in options else Dinov2
-            return kind.named(base, size or dinov2_size, precision)
-        if ":class" in options:
-            raise FirstsightError(
-                "SigLIP has no class token. Its pooled output is its last 768 columns."
-            )
-        return Siglip.named(base, size or USUAL_SIZE, precision)
+        return backbone(base, size, precision, class_token=":class" in options)
     if name.lower().endswith(".onnx"):
         return OwnOnnx.at(Path(name).expanduser(), size)
     raise FirstsightError(
@@ -95,11 +87,21 @@ def _one_extractor(name: str, size: int | None, items: Items, dinov2_size: int) 
     )
 
 
-def _is_siglip(name: str) -> bool:
+def backbone(
+    name: str, size: int | None = None, precision: str = "int8", class_token: bool = False
+) -> Backbone:
+    """A row of the table of published ones, or a folder of weights."""
     if name in PUBLISHED:
-        return name.startswith("siglip")
-    with damage_in(path := Path(name).expanduser() / CONFIG, "a backbone's settings"):
-        return json.loads(path.read_bytes())["model_type"] in ("siglip", "siglip_vision_model")
+        kind = PUBLISHED[name].kind
+    else:
+        with damage_in(path := Path(name).expanduser() / CONFIG, "a backbone's settings"):
+            kind = json.loads(path.read_bytes())["model_type"].removesuffix("_vision_model")
+    if class_token and kind == Siglip.kind:
+        raise FirstsightError(
+            "SigLIP has no class token. Its pooled output is its last 768 columns."
+        )
+    family = Siglip if kind == Siglip.kind else ClassToken if class_token else Dinov2
+    return family.named(name, size or USUAL_SIZE, precision)
 
 
 def on_device(extractor: Extractor, device: str) -> Extractor:
@@ -117,13 +119,13 @@ def extractor_from(spec: dict[str, Any]) -> Extractor:
     return _KINDS[kind](**fields)
 
 
-def _maker(spec: dict[str, Any] | None) -> Extractor:
-    if spec is not None:
-        with suppress(FirstsightError, TypeError):  # older files lack an own backbone's path
-            return extractor_from(spec)
-    return Vectors()
-
-
 def _common_small_size(items: Items) -> tuple[int, int] | None:
     sizes = {size for i in fixed_sample(len(items), 32) if (size := size_of(items[i]))}
     return min(sizes) if len(sizes) == 1 and max(min(sizes)) <= _SMALL_SIDE else None
+
+
+def _maker(spec: dict[str, Any]) -> Extractor:
+    if spec["kind"] == OwnOnnx.kind and "path" not in spec:  # the first release kept no path
+        return Vectors()
+    with damage_in("DATA's firstsight_extractor", "a description of features"):
+        return extractor_from(spec)

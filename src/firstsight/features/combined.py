@@ -59,11 +59,9 @@ class Combined(Extractor):
 
     def views(self, width: int) -> list[View]:
         return [
-            View(
-                f"{part.sized_name} {view.pools}", start + view.start, start + view.stop, view.scale
-            )
-            for part, start, stop in self._columns
-            for view in part.views(stop - start)
+            View(f"{part.sized_name} {v.pools}", start + v.start, start + v.stop, v.scale, number)
+            for number, (part, start, stop) in enumerate(self._columns)
+            for v in part.views(stop - start)
         ]
 
     def with_weights_in(self, folder: Path) -> Self:

@@ -25,6 +25,7 @@ class View(NamedTuple):
     start: int
     stop: int
     scale: str
+    part: int = 0  # of combined features
 
 
 @dataclass(frozen=True)

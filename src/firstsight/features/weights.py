@@ -13,6 +13,7 @@ WEIGHTS, CONFIG = "model.safetensors", "config.json"
 
 
 class Published(NamedTuple):
+    kind: str  # of the extractor that reads it
     repository: str
     revision: str
     sha256: str
@@ -23,6 +24,7 @@ class Published(NamedTuple):
 
 PUBLISHED = {
     "dinov2-small": Published(
+        "dinov2",
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
@@ -31,6 +33,7 @@ PUBLISHED = {
         1 / 256,
     ),
     "dinov2-base": Published(
+        "dinov2",
         "facebook/dinov2-base",
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
@@ -39,6 +42,7 @@ PUBLISHED = {
         3.2 / 256,
     ),
     "siglip-base": Published(
+        "siglip",
         "google/siglip-base-patch16-224",
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
         "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.evaluation.metrics import interval, trend
 from firstsight.labelling.guesses import Guesses
+from firstsight.utils.statistics import interval, trend
 
 USUAL_SIZE, BATCH = 100, 20
 _RESERVE_SHARE, _RESERVE_SIZE = 0.2, 400

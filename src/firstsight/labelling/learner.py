@@ -9,7 +9,7 @@ from firstsight.linear.losses import CrossEntropy
 from firstsight.linear.problem import Problem
 from firstsight.linear.solver import Solver
 from firstsight.linear.spectrum import Spectrum
-from firstsight.model.calibration import calibrate
+from firstsight.targets.calibration import calibrate
 from firstsight.transforms.whitening import class_means, whitening_matrix
 from firstsight.utils.arrays import fixed_sample, rank_in_class
 
@@ -42,7 +42,7 @@ class Learner:
         if np.count_nonzero(~is_early) >= _ROWS_TO_CALIBRATE:
             present, later = np.unique(labels), labels[~is_early]
             scores = half.logits(features.Z[rows[~is_early]])[:, present]
-            fitted = calibrate(scores, np.searchsorted(present, later), np.ones(len(present)))
+            fitted = calibrate(scores, np.searchsorted(present, later))
             factor = fitted[0].inverse_temperature
         whole = _average(features, rows, labels, count)
         return replace(

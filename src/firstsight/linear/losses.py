@@ -112,3 +112,4 @@ class Hinge:
 
 
 Loss = CrossEntropy | Hinge
+LOSSES: dict[str, type[Loss]] = {"cross-entropy": CrossEntropy, "hinge": Hinge}

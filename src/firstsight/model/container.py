@@ -15,8 +15,9 @@ from firstsight.data import limits
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.utils.scratch import converted, filled, is_large
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 EXPECTED = "a firstsight model"
+FLOATS = ("float32", "float64")
 _TYPES = {
     "U8": "u1",
     "I8": "i1",
@@ -28,9 +29,32 @@ _TYPES = {
 }
 
 
-def pack(header: dict[str, Any], arrays: dict[str, np.ndarray], path: Path) -> None:
+class Contents(dict[str, Any]):
+    """The header's values and the arrays, by name."""
+
+    def array(self, name: str, types: tuple[str, ...], *shape: int | None) -> np.ndarray:
+        """Only if its type, shape and values are sound. None is any length."""
+        array = self[name]
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+        )
+        require(fits and array.dtype.name in types, f"{name} has the wrong shape or type")
+        require(-1e30 < float(array.min()) <= float(array.max()) < 1e30, f"{name} is not finite")
+        return array
+
+    def optional(self, name: str, types: tuple[str, ...], *shape: int | None) -> np.ndarray | None:
+        return None if self.get(name) is None else self.array(name, types, *shape)
+
+
+def require(holds: object, complaint: str) -> None:
+    if not holds:
+        raise FirstsightError(complaint)
+
+
+def pack(contents: dict[str, Any], path: Path) -> None:
+    arrays = {n: np.ascontiguousarray(a) for n, a in contents.items() if isinstance(a, np.ndarray)}
+    header = {name: value for name, value in contents.items() if name not in arrays}
     text = json.dumps({"format_version": FORMAT_VERSION, **header})
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     arrays["checksum"] = _checksum(text, arrays)
     path.touch()
     mode = path.stat().st_mode
@@ -41,7 +65,7 @@ def pack(header: dict[str, Any], arrays: dict[str, np.ndarray], path: Path) -> N
     path.chmod(mode)  # safetensors leaves its files private
 
 
-def unpack(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def unpack(path: Path) -> Contents:
     with damage_in(path, EXPECTED):
         with path.open("rb") as raw:
             header_bytes, opening = int.from_bytes(raw.read(8), "little"), raw.read(1)
@@ -65,11 +89,13 @@ def unpack(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             raise FirstsightError(
                 f"{path} was altered or damaged after it was saved: its checksum is wrong."
             )
-    return header, arrays
+    return Contents(header | arrays)
 
 
 def _arrays(file: Any, path: Path, header_bytes: int) -> dict[str, np.ndarray]:
-    """Large ones are mapped. safetensors has checked that they fill the file, in this order."""
+    """safetensors only copies to NumPy, and a large k-NN model may not fit in memory, so its rows
+    are mapped. safetensors has checked that the arrays fill the file, in this order.
+    """
     arrays, start = {}, 8 + header_bytes
     for name in file.offset_keys():
         stored = file.get_slice(name)

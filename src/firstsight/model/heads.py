@@ -1,39 +1,93 @@
-"""The classifier at the end of a model: from transformed rows to a score for each class."""
+"""The classifier at the end of a model: from transformed rows to a score for each class.
 
+A head scores, stores and exports itself. `HEADS` names the kind that each classifier makes.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
+from firstsight.errors import FirstsightError, check_choice
 from firstsight.linear.problem import scores
+from firstsight.model.container import FLOATS, Contents, require
+from firstsight.neighbors.exact import METRICS, ExactIndex
+from firstsight.neighbors.packed import Neighbors
 from firstsight.neighbors.searches import SEARCHES, Index
-from firstsight.neighbors.votes import shares, vote_weights
-from firstsight.utils.scratch import filled
+from firstsight.neighbors.votes import DINO_TEMPERATURE, VOTES, vote_weights
+from firstsight.targets.target import Target
+from firstsight.utils.arrays import fixed_sample
+from firstsight.utils.onnx_graph import DOUBLE, FLOAT, Graph
 
-CLASSIFIERS = ("knn", "svm", "softmax")
-SHARE_FLOOR = 0.01  # a class with no vote is unlikely, not impossible
+_LARGEST_ROWS_BYTES = 1_600_000_000  # an ONNX file holds 2 GB in all
+_OTHER_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class LinearHead:
+class Head(ABC):
     classifier: str
+
+    @abstractmethod
+    def scores(self, rows: np.ndarray) -> np.ndarray: ...
+
+    def nearest(self, rows: np.ndarray, count: int) -> Neighbors | None:
+        """The training rows that decide each answer, if any do."""
+        return None
+
+    @abstractmethod
+    def template(self, row: np.ndarray, place: int, labels: np.ndarray) -> np.ndarray:
+        """The direction that sets a class apart from the others, near this row."""
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """Its part of the model file: arrays, and values for the header."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self: ...
+
+    @abstractmethod
+    def onnx(self, graph: Graph, row: str) -> str:
+        """As `scores`, for one row."""
+
+
+@dataclass(frozen=True)
+class LinearHead(Head):
     coef: np.ndarray
     intercept: np.ndarray
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return scores(rows, self.coef, self.intercept)
 
+    def template(self, row: np.ndarray, place: int, labels: np.ndarray) -> np.ndarray:
+        """The class's weights less the other classes', each by its size."""
+        sizes = np.bincount(labels[labels != place], minlength=len(self.coef))
+        return self.coef[place] - sizes @ self.coef / sizes.sum()
+
+    def stored(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self:
+        count = len(target.classes)
+        coef = file.array("coef", FLOATS, count, width)
+        return cls(file["classifier"], coef, file.array("intercept", FLOATS, count))
+
+    def onnx(self, graph: Graph, row: str) -> str:
+        return graph.op("Add", graph.op("MatMul", row, self.coef.T), self.intercept)
+
 
 @dataclass(frozen=True)
-class NeighborHead:
+class NeighborHead(Head):
     rows: np.ndarray
     labels: np.ndarray
-    class_count: int
+    target: Target
     k: int
     metric: str
     vote: str
     search: str
-    classifier: str = "knn"
 
     @cached_property
     def index(self) -> Index:
@@ -42,21 +96,58 @@ class NeighborHead:
     def scores(self, rows: np.ndarray) -> np.ndarray:
         found = self.index.search(rows, self.k)
         weights = vote_weights(self.vote, found, self.metric, rows, self.rows)
-        return vote_scores(weights, self.labels[found.rows], self.class_count)
+        return self.target.vote(weights, self.labels[found.rows])
+
+    def nearest(self, rows: np.ndarray, count: int) -> Neighbors:
+        return self.index.search(rows, min(count, len(self.rows)))
+
+    def template(self, row: np.ndarray, place: int, labels: np.ndarray) -> np.ndarray:
+        """The class's k rows that are nearest, less the other rows' mean."""
+        own, others = np.flatnonzero(labels == place), np.flatnonzero(labels != place)
+        found = ExactIndex(self.rows[own], self.metric).search(row[None], min(self.k, len(own)))
+        rest = self.rows[others[fixed_sample(len(others), _OTHER_ROWS)]]
+        return self.rows[own[found.rows[0]]].mean(axis=0) - rest.mean(axis=0)
+
+    def stored(self) -> dict[str, Any]:
+        names = "classifier", "rows", "k", "metric", "vote", "search"
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self:
+        rows, k = file.array("rows", ("uint8", *FLOATS), len(labels), width), file["k"]
+        require(type(k) is int and 1 <= k <= len(rows), "its k is wrong")
+        for name, choices in (("metric", METRICS), ("vote", VOTES), ("search", SEARCHES)):
+            check_choice(f"the {name}", file[name], choices)
+        return cls("knn", rows, labels, target, k, file["metric"], file["vote"], file["search"])
+
+    def onnx(self, graph: Graph, row: str) -> str:
+        if self.search == "approximate":
+            raise FirstsightError(
+                "Approximate search cannot be exported. Train with --search exact."
+            )
+        if self.rows.nbytes > _LARGEST_ROWS_BYTES:
+            raise FirstsightError("This k-NN model's rows are too many for ONNX. Try --reduce.")
+        op = graph.op
+
+        def unit(vectors: str) -> str:
+            return op("Div", vectors, op("Max", op("ReduceL2", vectors, [-1]), tiny))
+
+        # In float64, as the search itself is, or near ties would fall the other way.
+        rows, query, tiny = (op("Cast", value, to=DOUBLE) for value in (self.rows, row, 1e-30))
+        gaps = op("Sub", *map(unit if self.metric == "cosine" else str, (rows, query)))
+        sums = op("ReduceL1" if self.metric == "l1" else "ReduceSumSquare", gaps, [1], keepdims=0)
+        sums, nearest = graph.top_k(sums, self.k)
+        distances = op("Cast", op("Sqrt", sums) if self.metric == "l2" else sums, to=FLOAT)
+        if self.vote == "uniform":
+            weights = graph.constant(np.ones(self.k))
+        elif self.vote == "distance":  # an exact match outweighs the rest
+            weights = op("Reciprocal", op("Max", distances, 1e-30))
+        else:
+            products = op("Mul", unit(op("Gather", rows, nearest)), unit(query))
+            cosines = op("Cast", op("ReduceSum", products, [1], keepdims=0), to=FLOAT)
+            weights = op("Softmax", op("Div", cosines, DINO_TEMPERATURE))
+        shares = op("Reshape", op("Div", weights, op("ReduceSum", weights)), [1, -1])
+        return self.target.onnx_vote(graph, shares, op("Gather", np.int64(self.labels), nearest))
 
 
-def vote_scores(weights: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
-    """score = log(the class's share of the vote + SHARE_FLOOR)"""
-
-    def block(part: slice) -> np.ndarray:
-        # Only the classes that got a vote need a logarithm.
-        scores = shares(weights[part], labels[part], class_count)
-        voted = np.log(np.take_along_axis(scores, labels[part], 1) + SHARE_FLOOR)
-        scores.fill(np.log(SHARE_FLOOR))
-        np.put_along_axis(scores, labels[part], voted, 1)
-        return scores
-
-    return filled((len(labels), class_count), float, block)
-
-
-Head = LinearHead | NeighborHead
+HEADS: dict[str, type[Head]] = {"knn": NeighborHead, "svm": LinearHead, "softmax": LinearHead}

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.arrays.in_memory import ONE_IMAGE, as_images, as_items
-from firstsight.data.dataset import Items, are_vectors, differing_key
+from firstsight.data.dataset import ImageSource, Items, are_vectors, differing_key
+from firstsight.data.decoding.decode import decode
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.stream import features_of
-from firstsight.model.calibration import Calibration
-from firstsight.model.heads import Head, NeighborHead
-from firstsight.model.heatmaps import heatmap
-from firstsight.model.predictions import PredictOptions, predict_items
+from firstsight.model.heads import Head
+from firstsight.model.predictions import Prediction, PredictOptions, Predictor, predict_items
 from firstsight.model.training_index import TrainingIndex
 from firstsight.neighbors.packed import Neighbors
+from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 from firstsight.utils.parallel import parallel_map
 from firstsight.utils.scratch import filled
+
+_EXPLAINED_BY = 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,14 +34,16 @@ class Model:
     for each. They take vectors of features too.
     """
 
-    classes: list[Any]
-    class_weights: np.ndarray
     extractor: Extractor
     width: int  # of the features
     transform: Affine
     head: Head
-    calibration: Calibration
+    target: Target
     training_index: TrainingIndex
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.target.classes
 
     def __repr__(self) -> str:
         return (
@@ -47,7 +51,9 @@ class Model:
         )
 
     def predict(self, images: Any) -> np.ndarray:
-        return np.array(self.classes)[self.predict_proba(images).argmax(axis=1)]
+        return np.array(self.classes)[
+            self.target.decide(self.scores(self._features(self._as_batch(images))))
+        ]
 
     def predict_proba(self, images: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes`."""
@@ -67,8 +73,8 @@ class Model:
             PredictOptions(top, unknown, min_confidence, explain),
             self._as_batch(images),
         )
-        options.check(self)
-        answers = predict_items(self, items, options, Cache(enabled=False))
+        self.check(options)
+        answers = predict_items(self.predictor(options), items, Cache(enabled=False))
         paths = [str(item) if isinstance(item, Path) else None for item in items]
         return [{"path": path, **answer} for path, answer in zip(paths, answers, strict=True)]
 
@@ -80,11 +86,62 @@ class Model:
             check_choice("label", str(label), names := list(map(str, self.classes)))
         place = None if label is None else names.index(str(label))
         self.extractor.prepare()
-        return list(parallel_map(partial(heatmap, self, place=place), items))
+        return list(parallel_map(partial(self.heatmap, place=place), items))
+
+    def heatmap(
+        self, source: ImageSource, x: np.ndarray | None = None, place: int | None = None
+    ) -> np.ndarray:
+        """A grid over the picture. Positive cells speak for a class, and negative ones against.
+
+        `x` is its features, if they are at hand. The class is the answer, or the one at `place`.
+        """
+        image = decode(source, self.extractor.decode_side)
+        x = self.extractor(image) if x is None else x
+        place = int(self.target.decide(self.scores(x[None]))[0]) if place is None else place
+        template = self.head.template(self.transform(x[None])[0], place, self.training_index.labels)
+        mean = np.zeros(len(x)) if self.transform.mean is None else self.transform.mean
+        return self.extractor.evidence(image, self.transform.pulled_back(template), mean)
+
+    def check(self, options: PredictOptions) -> None:
+        if options.unknown and self.training_index.unknown_beyond is None:
+            raise FirstsightError("--unknown needs held-out images, and this model had too few.")
+
+    def predictor(self, options: PredictOptions) -> Predictor:
+        """A large model's rows are read again for each batch, which must be worth that."""
+        least_batch = len(self.training_index.labels) // 128
+        return Predictor(self.extractor, partial(self.predictions, options=options), least_batch)
+
+    def predictions(
+        self, X: np.ndarray, are_images: bool = False, *, options: PredictOptions
+    ) -> list[Prediction]:
+        """Each has `label`, `confidence`, `top`, and maybe `unfamiliar`, `declined`, `nearest`."""
+        scores, index, predictions = self.scores(X), self.training_index, []
+        # Beside an image's features the search costs nothing. For given vectors it could be all.
+        is_checked = options.unknown or (are_images and index.unknown_beyond is not None)
+        is_unknown = self.is_unknown(X) if is_checked else np.zeros(len(X), bool)
+        near = self.nearest(X, _EXPLAINED_BY) if options.explain else None
+        for row, prediction in enumerate(self.target.described(scores, options.top)):
+            if is_unknown[row]:
+                prediction["unfamiliar"] = True
+            if is_unknown[row] and options.unknown:
+                prediction |= {"label": None, "declined": "unknown"}
+            elif prediction["confidence"] < options.min_confidence:
+                prediction |= {"label": None, "declined": "unsure"}
+            if near:
+                prediction["nearest"] = [
+                    {
+                        "path": index.names[i],
+                        "label": self.classes[index.labels[i]],
+                        "distance": far,
+                    }
+                    for i, far in zip(near.rows[row], near.distances[row].tolist(), strict=True)
+                ]
+            predictions.append(prediction)
+        return predictions
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores(X)
-        return filled(scores.shape, float, lambda part: self.calibration(scores[part]))
+        return filled(scores.shape, float, lambda part: self.target.probabilities(scores[part]))
 
     def scores(self, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         if X.shape[1] != self.width:
@@ -95,9 +152,8 @@ class Model:
 
     def nearest(self, X: np.ndarray, count: int) -> Neighbors:
         """Places in the training index. For k-NN they are those that vote."""
-        if isinstance(self.head, NeighborHead):
-            return self.head.index.search(self.transform(X), min(count, len(self.head.rows)))
-        return self.training_index.sketch.nearest(X, count)
+        voters = self.head.nearest(self.transform(X), count)
+        return voters or self.training_index.sketch.nearest(X, count)
 
     def is_unknown(self, X: np.ndarray) -> np.ndarray:
         index = self.training_index

@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from firstsight.evaluation.metrics import reliability
 from firstsight.report.formatting import Record, kind_of
 from firstsight.report.pictures import data_uri
+from firstsight.utils.statistics import reliability
 
 # These can be read on white and on the dark theme alike.
 INK, ACCENT, WRONG = "#7a8497", "#3d84d6", "#e0642a"

@@ -6,9 +6,9 @@ from typing import Any
 
 from firstsight.data.labels import Labels
 from firstsight.evaluation.audit import Audit, Suspect
-from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.report.confusion import Confusion
 from firstsight.report.pictures import Picture, Thumbnails
+from firstsight.targets.scored_rows import ScoredRows
 
 _PAIR_PICTURES, _MOST_IN_PAIR, _PAIR_NAMES = 180, 24, 2000
 _SUSPECTS = 24

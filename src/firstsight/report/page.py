@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,66 +16,48 @@ from PIL import Image
 from firstsight import __version__
 from firstsight.data.dataset import are_vectors, causes
 from firstsight.data.decoding.decode import decode
+from firstsight.data.labels import encode
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import Assessment
-from firstsight.evaluation.audit import Suspect, find_suspects
-from firstsight.evaluation.metrics import encode
+from firstsight.evaluation.results import Results
 from firstsight.evaluation.robustness import Robustness
-from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.features.cache import Cache
-from firstsight.model.heatmaps import heatmap, overlaid
+from firstsight.model.heatmaps import overlaid
 from firstsight.report import charts, formatting, galleries
 from firstsight.report.confusion import Confusion
+from firstsight.report.formatting import Record
 from firstsight.report.pictures import THUMBNAIL_SIDE, Thumbnails, as_uri, class_templates
+from firstsight.targets.scored_rows import ScoredRows
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import parallel_map
-
-if TYPE_CHECKING:
-    from firstsight.commands.evaluating import Evaluation
-    from firstsight.runs.run import Run
 
 _MISTAKES, _NEIGHBOURS, _MAP_POINTS = 12, 3, 800
 
 
-def run_report(run: "Run") -> bytes:
-    record, curve = run.record, run.learning_curve
+def run_report(run: Results, record: Record) -> bytes:
+    points = (record["learning_curve"] or {"points": []})["points"]
     return _render(
-        run, run.tested or run.validated, None, run.suspects, record, record["sources"]["data"],
-        is_test=bool(run.tested), robustness=None,
+        run,
+        record,
+        record["sources"]["data"],
         contenders=formatting.best_of_each(record) if record["trials"] else [],
         curves=charts.validation_curves(record) if record["trials"] else {},
-        learning=curve and len(curve["points"]) > 1 and charts.learning_plot(curve["points"]),
-    )  # fmt: skip
+        learning=len(points) > 1 and charts.learning_plot(points),
+    )
 
 
-def evaluation_report(result: "Evaluation", data: Path, robustness: Robustness | None) -> bytes:
-    model, doubted = result.model, [result.tested.answers] * result.tested.can_doubt_labels
-    suspects = find_suspects(doubted, result.images.names, result.labels, model.classes)
-    record = result.record | {
-        "best": {"classifier": model.head.classifier},
-        "features": model.extractor.spec(),
-        "suspects": [suspect.record() for suspect in suspects],
-        "recall_targets": [],
-    }
-    return _render(
-        result, result.tested, result.training_folder, suspects, record, str(data.absolute()),
-        is_test=True, robustness=robustness, contenders=[], curves={}, learning=None,
-    )  # fmt: skip
+def evaluation_report(result: Results, data: Path, robustness: Robustness | None) -> bytes:
+    best, features = {"classifier": result.model.head.classifier}, result.model.extractor.spec()
+    record = result.faults | {"best": best, "features": features, "recall_targets": []}
+    return _render(result, record, str(data.absolute()), robustness=robustness)
 
 
-def _render(
-    result: "Run | Evaluation",
-    assessment: Assessment | None,
-    training_folder: Path | None,
-    suspects: list[Suspect],
-    record: dict[str, Any],
-    data: str | None,
-    **sections: Any,
-) -> bytes:
+def _render(result: Results, record: Record, data: str | None, **given: Any) -> bytes:
+    assessment = result.tested or result.validated
+    sections = dict.fromkeys(["robustness", "contenders", "learning"]) | given
     with Cache() as cache:
-        thumbnails = Thumbnails(result.images, result.labels, result.model, cache, training_folder)
-        sections["suspects"] = galleries.suspect_gallery(suspects, thumbnails)
-        sections["groups"] = galleries.group_galleries(result.audit, result.labels, thumbnails)
+        thumbnails = Thumbnails(result, cache)
+        sections["suspects"] = galleries.suspect_gallery(result.suspects, thumbnails)
+        sections["groups"] = galleries.group_galleries(result.audit, result.data.labels, thumbnails)
         sections |= _answers(result, assessment.answers, thumbnails) if assessment else {}
     environment = Environment(
         loader=PackageLoader("firstsight.report"), autoescape=True, undefined=StrictUndefined,
@@ -92,19 +74,24 @@ def _render(
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         formatting=formatting,
         record=record,
+        is_test=bool(result.tested),
         scores=assessment and vars(assessment.scores),
-        can_doubt_labels=assessment and assessment.can_doubt_labels,
+        can_doubt_labels=assessment and assessment.scores.can_doubt_labels,
         features=Path(result.model.extractor.name).name,
-        skipped=causes(result.images.skipped),
+        skipped=causes(result.data.images.skipped),
         templates=class_templates(result.model),
         **sections,
     )
     return page.encode(errors="replace")
 
 
-def _fixing_command(result: "Run | Evaluation", data: str | None, settings: dict) -> str | None:
+def _fixing_command(result: Results, data: str | None, settings: dict) -> str | None:
     """None where the labelling page could not open the data."""
-    if not data or not isinstance(result.images.items[0], Path) or settings.get("label_pattern"):
+    if (
+        not data
+        or not isinstance(result.data.images.items[0], Path)
+        or settings.get("label_pattern")
+    ):
         return None
     words = ["firstsight", "label", data]
     if not Path(data).is_dir():
@@ -116,23 +103,17 @@ def _fixing_command(result: "Run | Evaluation", data: str | None, settings: dict
     return shlex.join(words + [f"--{name.replace('_', '-')}={v}" for name, v in flags if v])
 
 
-def _answers(
-    result: "Run | Evaluation", answers: ScoredRows, thumbnails: Thumbnails
-) -> dict[str, Any]:
-    model, X = result.model, result.images.features(result.model.extractor)
-    rows, guesses, confidence, right = (
-        answers.rows,
-        answers.guesses,
-        answers.confidence,
-        answers.right,
-    )
-    truth, classes = encode(result.labels.values[rows], model.classes)
+def _answers(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> dict[str, Any]:
+    model, X = result.model, result.data.images.features(result.model.extractor)
+    rows, guesses = answers.rows, answers.guesses
+    confidence, right = answers.confidence, answers.right
+    truth, classes = encode(result.data.labels.values[rows], model.classes)
     colours = charts.class_colours(len(classes))
 
     worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
     found = model.nearest(X[rows[worst]], _NEIGHBOURS + 1)
     mistakes = []
-    if len(worst) and not are_vectors(result.images.items):
+    if len(worst) and not are_vectors(result.data.images.items):
         with suppress(FirstsightError):
             model.extractor.prepare()  # before threads race to
     heats = parallel_map(partial(_heat_picture, result), rows[worst])
@@ -156,12 +137,12 @@ def _answers(
     }
 
 
-def _heat_picture(result: "Run | Evaluation", row: int) -> Image.Image | None:
+def _heat_picture(result: Results, row: int) -> Image.Image | None:
     """None for vectors, for features that have no places, and for a file that is gone."""
-    model, items = result.model, result.images.items
+    model, items = result.model, result.data.images.items
     with suppress(FirstsightError):
         if not are_vectors(items):
-            grid = heatmap(model, items[row], result.images.features(model.extractor)[row])
+            grid = model.heatmap(items[row], result.data.images.features(model.extractor)[row])
             return overlaid(decode(items[row], THUMBNAIL_SIDE), grid, THUMBNAIL_SIDE)
     return None
 

@@ -4,7 +4,6 @@ import io
 from base64 import b64encode
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -12,10 +11,9 @@ from PIL import Image
 from firstsight.data.dataset import ImageSource, are_vectors
 from firstsight.data.decoding.decode import decode, read_file
 from firstsight.data.files.hashes import content_hash
-from firstsight.data.labels import Labels
 from firstsight.errors import UnreadableImage
+from firstsight.evaluation.results import Results
 from firstsight.features.cache import Cache
-from firstsight.images.image_set import ImageSet
 from firstsight.model.heads import LinearHead
 from firstsight.model.model import Model
 from firstsight.utils.parallel import parallel_map
@@ -34,12 +32,14 @@ class Picture:
 class Thumbnails:
     """Finds a picture among the examples or, for a training image, in the folder it came from."""
 
-    def __init__(
-        self, images: ImageSet, labels: Labels, model: Model, cache: Cache, folder: Path | None
-    ):
-        self._images, self._labels, self._model, self._cache = images, labels, model, cache
-        self._training_folder = folder
-        self._row_of = {digest: row for row, digest in enumerate(images.hashes)}
+    def __init__(self, result: Results, cache: Cache) -> None:
+        self._images, self._labels = result.data.images, result.data.labels
+        self._model, self._training_folder, self._cache = (
+            result.model,
+            result.training_folder,
+            cache,
+        )
+        self._row_of = {digest: row for row, digest in enumerate(self._images.hashes)}
 
     def of_examples(self, rows: list[int], drawn: int | None = None) -> list[Picture]:
         """Only the first `drawn` get an image."""

@@ -4,25 +4,24 @@ import os
 import platform
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from firstsight import __version__
 from firstsight.data.dataset import are_vectors
 from firstsight.data.labels import TEST, TRAIN, VAL
-from firstsight.evaluation.audit import findings_record
+from firstsight.evaluation.results import Results
+from firstsight.runs.request import Request
 from firstsight.runs.stored import FORMAT_VERSION
+from firstsight.selection.fit import Fit
 from firstsight.selection.trials import Trial
 from firstsight.utils.parallel import instruction_set
-
-if TYPE_CHECKING:
-    from firstsight.runs.run import Run
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "pillow", "onnxruntime")
 
 
-def run_record(run: "Run") -> dict[str, Any]:
-    images, labels, fit, extractor = run.images, run.labels, run.fit, run.model.extractor
-    settings = run.settings.flat() | (
+def run_record(run: Results, request: Request, fit: Fit, studies: dict[str, Any]) -> dict[str, Any]:
+    images, labels, extractor = run.data.images, run.data.labels, run.model.extractor
+    settings = request.settings.flat() | (
         {} if are_vectors(images.items) or len(fit.compared) > 1 else extractor.settings()
     )
     columns = images.names, images.hashes, labels.values, labels.splits
@@ -33,21 +32,16 @@ def run_record(run: "Run") -> dict[str, Any]:
         "best": (_trial(fit.winner) if fit.winner else fit.spec.record()) | fit.figures,
         "test": run.tested and dict(vars(run.tested.scores)),
         "validation": run.validated and dict(vars(run.validated.scores)),
-        "unfamiliar": run.unfamiliar,
-        "learning_curve": run.learning_curve,
+        **studies,
         "recall_targets": [dict(vars(target)) for target in fit.recall_targets],
         "trials": list(map(_trial, fit.trials)),
         "compared": [{"features": e.sized_name} | _trial(trial) for e, trial in fit.compared],
-        "sampled": run.sampled,
         "dropped": [_trial(trial) | {"rows": rows} for trial, rows in fit.dropped],
-        **findings_record(run.findings, images.skipped),
-        "suspects": [suspect.record() for suspect in run.suspects],
-        **run.audit.record(images.names),
-        "changes": run.earlier and run.earlier.changes(images, labels, settings),
+        **run.faults,
+        "changes": request.earlier and request.earlier.changes(images, labels, settings),
         "features": extractor.spec()
         | {"name": extractor.name, "width": run.model.width, "computed": images.computed},
-        "seconds": {step: round(seconds, 3) for step, seconds in run.seconds.items()},
-        "sources": {name: _place(data) for name, data in run.sources.named.items()},
+        "sources": {name: _place(data) for name, data in request.sources.named.items()},
         "settings": settings,
         "versions": {
             "firstsight": __version__,

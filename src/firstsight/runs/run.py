@@ -9,21 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.labels import TRAIN, Labels
-from firstsight.data.reading import Sources
-from firstsight.evaluation.assessment import PREDICTION_COLUMNS, Assessment, prediction_rows
-from firstsight.evaluation.audit import Audit, Suspect
-from firstsight.evaluation.metrics import Scores, encode
-from firstsight.evaluation.scored_rows import ScoredRows
-from firstsight.findings import Finding
-from firstsight.images.image_set import ImageSet
-from firstsight.model.model import Model
+from firstsight.data.labels import TRAIN
+from firstsight.evaluation.assessment import PREDICTION_COLUMNS
+from firstsight.evaluation.results import Results
 from firstsight.model.storage import MODEL_FILE, write_model
 from firstsight.report.summary import as_html, run_summary
 from firstsight.runs.record import run_record
-from firstsight.runs.stored import RUN_FILE, StoredRun
+from firstsight.runs.request import Request
+from firstsight.runs.stored import RUN_FILE
 from firstsight.selection.fit import Fit, out_of_fold_probabilities
-from firstsight.settings import Settings
+from firstsight.targets.target import Scores
 from firstsight.utils.files import Contents, check_new_file, write_together
 from firstsight.utils.spreadsheet import write_csv
 
@@ -38,27 +33,13 @@ class OutOfFold:
     probabilities: np.ndarray  # (images, classes)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Run:
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Run(Results):
     """`model`, `test`, `record`, `predictions`, `out_of_fold` and `save` are public."""
 
-    sources: Sources
-    settings: Settings
-    earlier: StoredRun | None
-    images: ImageSet
-    labels: Labels
-    audit: Audit
+    request: Request
     fit: Fit
-    model: Model
-    validated: Assessment | None  # the winner's, and so a little optimistic
-    tested: Assessment | None
-    unfamiliar: dict[str, Any] | None
-    learning_curve: dict[str, Any] | None
-    sampled: list[dict[str, Any]]  # the backbones that --effort best tried
-    held_out: list[ScoredRows]  # every answer of a model that had not seen the image
-    suspects: list[Suspect]
-    findings: list[Finding]
-    seconds: dict[str, float]
+    studies: dict[str, Any]  # what else was measured, under its name in run.json
 
     @property
     def test(self) -> Scores | None:
@@ -68,28 +49,20 @@ class Run:
     @cached_property
     def record(self) -> dict[str, Any]:
         """What run.json holds."""
-        return run_record(self)
-
-    @cached_property
-    def predictions(self) -> list[dict[str, Any]]:
-        """What predictions.csv holds: a row for each test and out-of-fold image."""
-        return prediction_rows(self.held_out, self.images.names, self.labels, self.model.classes)
+        return run_record(self, self.request, self.fit, self.studies)
 
     def out_of_fold(self) -> OutOfFold:
         """Each image's probabilities from a fit that never saw it. It refits on each fold."""
-        labels = encode(self.labels.values, self.model.classes)[0]
-        labels[labels >= len(self.model.classes)] = -1
-        return OutOfFold(
-            list(self.images.names),
-            labels,
-            out_of_fold_probabilities(self.fit, self.labels.rows_in(TRAIN)),
-        )
+        labels = self.data.labels
+        probabilities = out_of_fold_probabilities(self.fit, labels.rows_in(TRAIN))
+        truth = self.model.target.encode(labels.values)
+        return OutOfFold(list(self.data.images.names), truth, probabilities)
 
     def _repr_html_(self) -> str:
         return as_html(run_summary(self.record), self.record["warnings"])
 
     def __repr__(self) -> str:
-        accuracy = f"accuracy {self.test.accuracy:.1%}" if self.test else "untested"
+        accuracy = self.test.headline if self.test else "untested"
         return f"<Run: {self.model!r}, {accuracy}, {len(self.findings)} warnings>"
 
     def save(self, folder: PathLike, *, force: bool = False) -> Path:
@@ -99,7 +72,7 @@ class Run:
         folder = Path(folder).expanduser()
         check_output(folder, force)
         contents: Contents = {
-            REPORT_FILE: run_report(self),
+            REPORT_FILE: run_report(self, self.record),
             RUN_FILE: self._write_record,
             PREDICTIONS_FILE: self._write_predictions,
             MODEL_FILE: partial(write_model, self.model),

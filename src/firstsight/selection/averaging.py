@@ -45,7 +45,9 @@ class NearestMeanSpec(Family):
             yield [judge.trial(family, scores, keep_scores=True)]
 
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
-        means = class_means(fold.train, fold.task.labels[fold.train_rows], len(fold.task.classes))
+        means = class_means(
+            fold.train, fold.task.truth[fold.train_rows], len(fold.task.target.classes)
+        )
         return LinearHead("softmax", means, -np.square(means).sum(axis=1) / 2), {}
 
 
@@ -61,10 +63,8 @@ class AverageSpec(Spec):
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
         """Every transform begins by taking off the same mean, which `fold` does for the average."""
         task, rows = fold.task, Fold(fold.train_rows, fold.train_rows[:0])
-        coef, intercept = (
-            np.zeros((len(task.classes), task.X.shape[1])),
-            np.zeros(len(task.classes)),
-        )
+        count = len(task.target.classes)
+        coef, intercept = np.zeros((count, task.X.shape[1])), np.zeros(count)
         figures: dict[str, Any] = {}
         for space, members in groupby(self.members, lambda member: member[0].space):
             seen = TransformedFold.fit(task, rows, *space)
@@ -108,7 +108,9 @@ def average(members: list[Trial], judge: Judge) -> Trial:
         (m, w) for m, w in zip(members, weights, strict=True) if w >= _LEAST_WEIGHT * weights.sum()
     ]
     total = sum(weight for _, weight in kept)
-    parts = [(m, float(weight / total), m.calibration.inverse_temperature) for m, weight in kept]
+    parts = [
+        (m, float(weight / total), m.target.calibration.inverse_temperature) for m, weight in kept
+    ]
 
     def block(rows: slice) -> object:
         return sum(weight * beta * member.kept_scores[rows] for member, weight, beta in parts)
@@ -126,23 +128,22 @@ def _weights(members: list[Trial], judge: Judge) -> np.ndarray:
 
     Few rows therefore leave the weights near equal.
     """
-    known, equal = np.flatnonzero(judge.labels >= 0), np.full(len(members), 1 / len(members))
+    known, equal = np.flatnonzero(judge.truth >= 0), np.full(len(members), 1 / len(members))
     known = known[fixed_sample(len(known), _SAMPLE_SCORES // members[0].kept_scores.shape[1])]
     if not len(known):
         return equal
-    logits = np.stack([member.calibration.logits(member.kept_scores[known]) for member in members])
-    truth = np.arange(len(known)), judge.labels[known]
-    row_weights = judge.weights[known] / judge.weights[known].sum()
+    logits = np.stack(
+        [member.target.calibration.logits(member.kept_scores[known]) for member in members]
+    )
+    truth = np.arange(len(known)), judge.truth[known]
     strength = _PRIOR_ROWS / len(np.unique(judge.groups[known]))
 
     def objective(a: np.ndarray) -> tuple[float, np.ndarray]:
         log_p = log_softmax(np.tensordot(a, logits, 1), axis=1)
         errors = np.exp(log_p)
         errors[truth] -= 1
-        gradient = np.tensordot(logits, errors * row_weights[:, None], 2) + 2 * strength * (
-            a - equal
-        )
-        return strength * np.square(a - equal).sum() - row_weights @ log_p[truth], gradient
+        gradient = np.tensordot(logits, errors, 2) / len(known) + 2 * strength * (a - equal)
+        return strength * np.square(a - equal).sum() - log_p[truth].mean(), gradient
 
     with serial_blas():
         best = minimize(

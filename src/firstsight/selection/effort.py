@@ -1,14 +1,17 @@
 """Which features a run computes, by --features and --effort, and what that will cost."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from firstsight.data.dataset import Dataset, are_vectors
 from firstsight.data.decoding.decode import size_of
-from firstsight.data.labels import TRAIN, VAL, Labels
-from firstsight.features.choose import DEFAULT, choose_extractor, on_device, split_names
+from firstsight.data.labels import TRAIN, VAL
+from firstsight.features.choose import DEFAULT, backbone, choose_extractor, on_device, split_names
 from firstsight.features.combined import Combined
 from firstsight.features.extractor import Extractor
 from firstsight.images.image_set import ImageSet
+from firstsight.labelled import LabelledImages
 from firstsight.selection.averaging import AverageSpec
 from firstsight.selection.fit import tune
 from firstsight.selection.splits import stratified_group_split
@@ -35,76 +38,59 @@ _SECONDS_WORTH_SAYING = 30
 
 def candidates(dataset: Dataset, settings: Settings, device: str) -> list[Extractor]:
     """One extractor, or several to compare. Explicit flags win over the effort."""
-    names: list[str | None] = (
-        [*split_names(settings.features, ",")] if settings.features else [None]
-    )
-    size = settings.size
-    if compares_backbones(dataset, settings):
-        sized = f"@{size}" if size else ""
-        options = f"{DEFAULT}{sized}+siglip-base+dinov2-base{sized}"
+    size, chosen = settings.size, list[Extractor]()
+    if settings.features or are_vectors(dataset.items):
+        for name in split_names(settings.features or "", ","):
+            chosen.append(choose_extractor(name or None, size, dataset.items, dataset.made_by))
+    elif settings.effort == "best":
+        parts = [backbone(DEFAULT, size), backbone("siglip-base"), backbone("dinov2-base", size)]
         sides = [min(size_of(dataset.items[i]) or [0]) for i in fixed_sample(len(dataset), 15)]
         if size is None and np.median(sides) > 1.2 * 224:  # or there is no more to see
-            options += f"+{DEFAULT}@{_LARGER_SIZE}"
-        names, size = [options], None
-    default_size = _QUICK_SIZE if settings.effort == "quick" else None
-    chosen = (
-        choose_extractor(name, size, dataset.items, dataset.made_by, default_size) for name in names
-    )
+            parts.append(backbone(DEFAULT, _LARGER_SIZE))
+        chosen.append(Combined.of([*parts]))
+    else:
+        chosen.append(
+            backbone(DEFAULT, size or (_QUICK_SIZE if settings.effort == "quick" else None))
+        )
     return [on_device(extractor, device) for extractor in chosen]
 
 
-def compares_backbones(dataset: Dataset, settings: Settings) -> bool:
-    return (
-        settings.effort == "best" and settings.features is None and not are_vectors(dataset.items)
-    )
-
-
 def pick_on_a_sample(
-    options: Extractor, images: ImageSet, labels: Labels, groups: np.ndarray, settings: Settings
-) -> tuple[Extractor, list[dict]]:
+    extractors: list[Extractor], data: LabelledImages, settings: Settings
+) -> tuple[list[Extractor], list[dict]]:
     """The parts that carry the average on a sample of the training images, and each one's share.
 
     With so few images that the sample would be most of them, all the parts are kept.
     """
+    images, labels, options = data.images, data.labels, extractors[0]
     train, val = labels.rows_in(TRAIN), labels.rows_in(VAL)
     classes, codes = np.unique(labels.values[train], return_inverse=True)
     share = max(_SAMPLE_IMAGES, _SAMPLE_IN_CLASS * len(classes)) / len(train)
-    if share > 2 / 3:
-        return options, []
+    if settings.features or are_vectors(images.items) or len(options.parts) < 2 or share > 2 / 3:
+        return extractors, []
     # A class's images are taken from many groups, so that each class can be held out.
     parts = stratified_group_split(
         codes, np.arange(len(train)), [share, 1 - share], settings.seed, first_part_has_all=True
     )
     rows = np.union1d(train[parts == 0], val[fixed_sample(len(val), _SAMPLE_IMAGES)])
-    sample, labels = images.take(rows), labels.take(rows)
+    sample, labels = images.take(rows), replace(labels, groups=data.groups).take(rows)
     say_cost("Trying backbones on a sample", [options], sample, settings)
     plain = Settings(class_weight=settings.class_weight, seed=settings.seed)
-    task = Task.of(
-        sample.features(options),
-        labels,
-        groups[rows],
-        images.relations.copies[rows],
-        options,
-        plain,
-    )
+    task = Task.of(LabelledImages(sample, labels), options, plain)
     images.computed += sample.computed
     spec = tune([task], labels.rows_in(TRAIN), labels.rows_in(VAL), plain).spec
     if not isinstance(spec, AverageSpec):  # nothing could be held out
-        return options, []
-    shares = [
-        sum(
-            weight
-            for member, weight, _ in spec.members
-            if member.pools.startswith(f"{part.sized_name} ")
-        )
-        for part in options.parts
-    ]
+        return extractors, []
+    part_of = {view.pools: view.part for view in task.views}
+    shares = np.zeros(len(options.parts))
+    for member, weight, _ in spec.members:
+        shares[part_of[member.pools]] += weight
     kept = [part for part, s in zip(options.parts, shares, strict=True) if s >= _LEAST_SHARE]
     tried = [
         {"features": part.sized_name, "weight": s, "rows": len(rows)}
         for part, s in zip(options.parts, shares, strict=True)
     ]
-    return Combined.of(kept), tried
+    return [Combined.of(kept)], tried
 
 
 def say_cost(what: str, extractors: list[Extractor], images: ImageSet, settings: Settings) -> None:

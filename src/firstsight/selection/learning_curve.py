@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.evaluation.metrics import interval, paired_interval, trend
-from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.selection import plan
 from firstsight.selection.fit import Fit
 from firstsight.selection.splits import Fold, map_folds
+from firstsight.targets.scored_rows import ScoredRows
 from firstsight.utils.arrays import fixed_sample, rank_in_class
 from firstsight.utils.progress import tracked
+from firstsight.utils.statistics import interval, paired_interval, trend
 from firstsight.utils.text import some_of
 
 _SHOTS = (1, 2, 5, 10, 20)
@@ -30,12 +30,12 @@ def learning_curve(fit: Fit) -> dict[str, Any] | None:
     task, folds = fit.task, _few_folds(fit.folds)
     size = np.mean([len(task.distinct(fold.train)) for fold in folds])
     shares = [1 / 4, 1 / 2] if size <= plan.LARGE else [1 / 16, 1 / 4]
-    shots = [n for n in _SHOTS if n * len(task.classes) < 0.7 * shares[0] * size]
-    steps: list[float] = [*shots, *(s for s in shares if s * size >= len(task.classes))]
+    shots = [n for n in _SHOTS if n * len(task.target.classes) < 0.7 * shares[0] * size]
+    steps: list[float] = [*shots, *(s for s in shares if s * size >= len(task.target.classes))]
 
     def answer(fold: Fold) -> ScoredRows:
         spec = fit.spec.for_share(min(1, len(fold.train) / size))
-        return Fit.of(task, fold.train, spec, fit.winner.calibration).answers(fold.held_out)  # type: ignore[union-attr]
+        return Fit.of(task, fold.train, spec, fit.winner.target).answers(fold.held_out)  # type: ignore[union-attr]
 
     smaller = [Fold(_part_of(fit, fold, step), fold.held_out) for step in steps for fold in folds]
     answers = list(tracked(map_folds(answer, smaller), "Learning curve", len(smaller)))
@@ -76,21 +76,21 @@ def _part_of(fit: Fit, fold: Fold, step: float) -> np.ndarray:
     if step < 1:
         lots = random.random(task.groups.max() + 1)
         rows = rows[np.argsort(lots[task.groups[rows]], kind="stable")]
-    labels = task.labels[rows]
+    labels = task.truth[rows]
     limits = step if step >= 1 else np.maximum(1, np.rint(step * np.bincount(labels)[labels]))
     return np.sort(rows[rank_in_class(labels) < limits])
 
 
 def _neediest(fit: Fit, answers: ScoredRows) -> list[Any]:
     """The classes that are missed most often, if that is more often than the rest."""
-    labels, count = fit.task.labels[answers.rows], len(fit.task.classes)
+    labels, count = fit.task.truth[answers.rows], len(fit.task.target.classes)
     sizes, misses = (
         np.bincount(labels[labels >= 0], w, count) for w in (None, ~answers.right[labels >= 0])
     )
     usual = misses.sum() / max(1, sizes.sum())
     rates = (misses + 2 * usual) / (sizes + 2)  # so that one miss in one image is not the worst
     ranked = np.argsort(-rates, kind="stable")[:_CLASSES_NAMED]
-    return [fit.task.classes[place] for place in ranked if rates[place] > 1.2 * usual]
+    return [fit.task.target.classes[place] for place in ranked if rates[place] > 1.2 * usual]
 
 
 def _advice(verdict: str, points: list[dict], ends: list[float], neediest: list[Any]) -> str:

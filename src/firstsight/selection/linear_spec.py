@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.linear.losses import CrossEntropy, Hinge
+from firstsight.linear.losses import LOSSES
 from firstsight.linear.path import solve_folds, walk_grid
 from firstsight.linear.problem import Problem
 from firstsight.linear.solver import Solution, Solver
@@ -20,7 +20,6 @@ from firstsight.settings import Settings
 from firstsight.utils.scratch import stacked
 from firstsight.utils.workers import distributed_map
 
-LOSSES = {"softmax": CrossEntropy, "svm": Hinge}
 _LOOSER = 10  # candidates need only be ranked, and the winner is refitted at the full tolerance
 
 
@@ -66,9 +65,11 @@ class LinearSpec(Family):
 
     def _solver(self, fold: TransformedFold, spectrum: Spectrum) -> Solver:
         task, rows, (X, places) = fold.task, fold.train_rows, fold.train_in_place
-        labels, weights = task.labels[rows], task.weights(rows)
-        problem = Problem.of(X, spectrum.centre, labels, weights, len(task.classes), places)
-        return Solver(problem, spectrum, LOSSES[self.classifier](), self.l1_ratio)
+        count, loss = len(task.target.classes), LOSSES[task.target.losses[self.classifier]]
+        problem = Problem.of(
+            X, spectrum.centre, task.truth[rows], np.ones(len(rows)), count, places
+        )
+        return Solver(problem, spectrum, loss(), self.l1_ratio)
 
 
 def _walk_path(

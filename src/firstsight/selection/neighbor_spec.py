@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.model.heads import NeighborHead, vote_scores
+from firstsight.model.heads import NeighborHead
 from firstsight.neighbors.exact import search_shards
 from firstsight.neighbors.packed import Neighbors
 from firstsight.neighbors.searches import SEARCHES
@@ -52,9 +52,9 @@ class NeighborSpec(Family):
             yield list(family._try(folds, judge, ks, list(votes))) if ks else []
 
     def fit(self, fold: TransformedFold) -> tuple[NeighborHead, dict[str, Any]]:
-        labels, count = fold.task.labels[fold.train_rows], len(fold.task.classes)
-        k = min(self.k, len(labels))
-        head = NeighborHead(fold.train, labels, count, k, self.metric, self.vote, self.search)
+        labels, target = fold.task.truth[fold.train_rows], fold.task.target
+        how = min(self.k, len(labels)), self.metric, self.vote, self.search
+        head = NeighborHead(self.classifier, fold.train, labels, target, *how)
         return head, {} if self.search == "exact" else {"recall": head.index.recall}
 
     def for_share(self, share: float) -> Self:
@@ -71,7 +71,7 @@ class NeighborSpec(Family):
         for vote in votes:
             weights = np.vstack([vote_weights(vote, s[0], self.metric, *s[1:3]) for s in searches])
             for k in ks:
-                scores = vote_scores(weights[:, :k], labels[:, :k], len(folds[0].task.classes))
+                scores = judge.target.vote(weights[:, :k], labels[:, :k])
                 yield judge.trial(replace(self, k=k, vote=vote), scores)
 
     def _search_fold(self, fold: TransformedFold, k: int) -> _Search:
@@ -79,7 +79,7 @@ class NeighborSpec(Family):
             found = self._search_exactly(fold.train, fold.held_out, k)
         else:
             found = SEARCHES[self.search](fold.train, self.metric).search(fold.held_out, k)
-        return found, fold.held_out, fold.train, fold.task.labels[fold.train_rows]
+        return found, fold.held_out, fold.train, fold.task.truth[fold.train_rows]
 
     def _search_all_folds(self, folds: list[TransformedFold], k: int) -> _Search:
         """With nothing fitted, the folds differ only in which rows a query may not have."""
@@ -90,7 +90,7 @@ class NeighborSpec(Family):
         asked = np.concatenate([fold.held_out_rows for fold in folds])
         rows, queries = taken(task.X, everyone), taken(task.X, asked)
         found = self._search_exactly(rows, queries, k, fold_of[everyone], fold_of[asked])
-        return found, queries, rows, task.labels[everyone]
+        return found, queries, rows, task.truth[everyone]
 
     def _search_exactly(self, rows: np.ndarray, *question: Any) -> Neighbors:
         """On a cluster, each worker takes shards of the rows."""

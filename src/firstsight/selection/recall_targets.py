@@ -1,7 +1,6 @@
 """--min-recall: moving a class's threshold until enough of its held-out images are caught.
 
-The threshold is an offset on the class's logit. So the likeliest class is still the answer, in
-`predict`, the server and the export alike.
+The threshold is the class's entry in the target's decision. The probabilities do not move.
 
 Of n held-out images of a class, let the threshold miss the m hardest and just catch the next. A new
 image is equally likely to fall in any of the n + 1 gaps, so its chance of being missed is
@@ -14,7 +13,7 @@ from math import ceil, floor
 import numpy as np
 
 from firstsight.findings import warn
-from firstsight.model.calibration import Calibration
+from firstsight.targets.target import Target
 
 _MOST_ROUNDS = 30
 _HAIR = 1e-3  # past the image that sets the threshold
@@ -48,16 +47,16 @@ class RecallTarget:
 
 
 def meet_targets(
-    calibration: Calibration,
+    given: Target,
     scores: np.ndarray,
     labels: np.ndarray,
     groups: np.ndarray,
-    classes: list,
     wanted: dict[str, float],
-) -> tuple[Calibration, list[RecallTarget]]:
+) -> tuple[Target, list[RecallTarget]]:
     """`scores`, `labels` and `groups` are of held-out rows. Offsets only ever favour a class."""
+    classes = given.classes
     targets = {list(map(str, classes)).index(name): share for name, share in wanted.items()}
-    logits, offsets = calibration.logits(scores), np.zeros(len(classes))
+    logits, offsets = given.calibration.logits(scores) + given.decision, np.zeros(len(classes))
     counts = {place: len(np.unique(groups[labels == place])) for place in targets}
     for _ in range(_MOST_ROUNDS):  # favouring one class takes images from another
         before = offsets.copy()
@@ -75,11 +74,11 @@ def meet_targets(
         RecallTarget(
             classes[place], target, counts[place], ceil(target / (1 - target) - 1e-9),
             float(offsets[place]),
-            *(share for given in answers for share in _shares(given == place, labels == place)),
+            *(share for answer in answers for share in _shares(answer == place, labels == place)),
         )
         for place, target in targets.items()
     ]  # fmt: skip
-    return replace(calibration, offsets=calibration.offsets + offsets), results
+    return replace(given, decision=given.decision + offsets), results
 
 
 def _shares(is_answer: np.ndarray, is_true: np.ndarray) -> list[float | None]:

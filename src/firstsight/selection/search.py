@@ -41,7 +41,7 @@ def search(
     # Combined features are always averaged. One transform of them all would be slow, and worse.
     families = [] if members and len(task.extractor.parts) > 1 else list_families(task, settings)
     is_large = len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE
-    has_many_classes = len(folds) > 1 and len(task.classes) >= MANY_CLASSES
+    has_many_classes = len(folds) > 1 and len(task.target.classes) >= MANY_CLASSES
     if (is_large or has_many_classes) and len(families) > 1:
         families, dropped = _screen(task, folds[0], families, settings)
     everyone = list(dict.fromkeys(families + members))
@@ -83,7 +83,7 @@ def _screen(
     One kind may yet overtake the other, and is dropped only if it is far behind.
     """
     fold = Fold(task.distinct(fold.train), fold.held_out)
-    one_of_each = np.unique(task.labels[fold.train], return_index=True)[1]
+    one_of_each = np.unique(task.truth[fold.train], return_index=True)[1]
     picked = fixed_sample(len(fold.train), max(_SCREENING_ROWS, len(fold.train) // 10))
     train = fold.train[np.union1d(picked, one_of_each)]
     sample = Fold(train, fold.held_out[fixed_sample(len(fold.held_out), _SCREENING_HELD_OUT)])

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from firstsight.data.labels import TEST, TRAIN, Labels
-from firstsight.evaluation.metrics import encode
+from firstsight.data.labels import TEST, TRAIN
 from firstsight.features.extractor import Extractor, Vectors, View
+from firstsight.labelled import LabelledImages
 from firstsight.linear.spectrum import Spectrum
-from firstsight.linear.weights import class_weights
-from firstsight.selection.splits import Fold
+from firstsight.selection.splits import Fold, cross_folds
 from firstsight.settings import Settings
+from firstsight.targets.classes import Classes
+from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 from firstsight.transforms.fitting import fit_transform
 
@@ -20,35 +20,33 @@ from firstsight.transforms.fitting import fit_transform
 @dataclass(frozen=True)
 class Task:
     X: np.ndarray
-    labels: np.ndarray  # places in the classes, or else -1
+    truth: np.ndarray
     groups: np.ndarray
-    classes: list[Any]
-    class_weights: np.ndarray
+    target: Target
     seed: int = 0
     extractor: Extractor = field(default_factory=Vectors)
     is_repeat: np.ndarray | None = None  # a training row that copies an earlier one and its label
 
     @classmethod
-    def of(
-        cls,
-        X: np.ndarray,
-        labels: Labels,
-        groups: np.ndarray,
-        copies: np.ndarray,
-        extractor: Extractor,
-        flags: Settings,
-    ) -> "Task":
+    def of(cls, data: LabelledImages, extractor: Extractor, settings: Settings) -> "Task":
         """Test labels are erased, so that nothing fitted can depend on them."""
-        train = labels.rows_in(TRAIN)
-        classes = sorted(set(labels.values[train]))
-        codes = encode(labels.values, classes)[0]
-        codes[(codes >= len(classes)) | (labels.splits == TEST)] = -1
-        train = train[np.unique(copies[train] * len(classes) + codes[train], return_index=True)[1]]
-        is_repeat = (labels.splits == TRAIN) & ~np.isin(np.arange(len(X)), train)
-        weights = class_weights(
-            np.bincount(codes[train]), list(map(str, classes)), flags.class_weight
-        )
-        return cls(X, codes, groups, classes, weights, flags.seed, extractor, is_repeat)
+        labels, train = data.labels, data.labels.rows_in(TRAIN)
+        kinds = zip(data.images.relations.copies[train], labels.values[train], strict=True)
+        distinct = list(dict(reversed(list(zip(kinds, train, strict=True)))).values())
+        is_repeat = labels.splits == TRAIN
+        is_repeat[distinct] = False
+        target = Classes.of(labels.values[distinct], settings.class_weight)
+        truth = target.encode(labels.values)
+        truth[labels.splits == TEST] = -1
+        X = data.images.features(extractor)
+        return cls(X, truth, data.groups, target, settings.seed, extractor, is_repeat)
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return self.target.strata(self.truth)
+
+    def folds(self, rows: np.ndarray, count: int) -> list[Fold]:
+        return cross_folds(rows, self.strata, self.groups, count, self.seed)
 
     @cached_property
     def views(self) -> list[View]:
@@ -61,9 +59,6 @@ class Task:
     def distinct(self, rows: np.ndarray) -> np.ndarray:
         """Copies count once in whatever is fitted."""
         return rows if self.is_repeat is None else rows[~self.is_repeat[rows]]
-
-    def weights(self, rows: np.ndarray) -> np.ndarray:
-        return np.append(self.class_weights, 1)[self.labels[rows]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,7 @@ class TransformedFold:
     def fit(cls, task: Task, fold: Fold, pools: str, scale: str, reduce: str) -> "TransformedFold":
         task = task if pools == "all" else replace(task, X=task.X[:, task.columns(pools)])
         rows = task.distinct(fold.train)
-        transform = fit_transform(scale, reduce, task.X, rows, task.labels[rows], task.seed)
+        transform = fit_transform(scale, reduce, task.X, rows, task.truth[rows], task.seed)
         return cls(task, rows, fold.held_out, transform)
 
     @cached_property

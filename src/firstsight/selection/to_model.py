@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 
 from firstsight.images.fingerprint import fingerprints
-from firstsight.images.image_set import ImageSet
+from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
 from firstsight.model.training_index import Sketch, TrainingIndex
 from firstsight.selection.fit import Fit
@@ -18,19 +18,18 @@ DECLINED_SHARE = 0.05
 _SKETCH_WIDTH, _THRESHOLD_SAMPLE = 512, 4000
 
 
-def to_model(fit: Fit, images: ImageSet, group_keys: np.ndarray) -> Model:
-    task, rows, sketch = fit.task, fit.train_rows, _sketch(fit)
+def to_model(fit: Fit, data: LabelledImages) -> Model:
+    task, rows, sketch, images = fit.task, fit.train_rows, _sketch(fit), data.images
     index = TrainingIndex(
         sketch,
         _unknown_threshold(fit, sketch) if fit.folds else None,
         _relative_names(images.names[rows]),
-        task.labels[rows],
+        task.truth[rows],
         np.frombuffer(bytes.fromhex("".join(images.hashes[rows])), np.uint8).reshape(-1, 16),
-        group_keys[rows],
+        images.group_keys(data.labels.groups)[rows],
         None if images.miniatures is None else taken(fingerprints(images.miniatures), rows),
     )
-    parts = fit.transform, fit.head, fit.calibration, index
-    return Model(task.classes, task.class_weights, task.extractor, task.X.shape[1], *parts)
+    return Model(task.extractor, task.X.shape[1], fit.transform, fit.head, fit.target, index)
 
 
 def _sketch(fit: Fit) -> Sketch:

@@ -7,15 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.evaluation.metrics import standard_error
-from firstsight.evaluation.scored_rows import ScoredRows
-from firstsight.model.calibration import Calibration, calibrate
 from firstsight.model.heads import Head
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.settings import Settings
+from firstsight.targets.scored_rows import ScoredRows
+from firstsight.targets.target import Target
+from firstsight.utils.statistics import standard_error
 
 _FEW_GROUPS = 500
+_MOST_PROBABILITIES_KEPT = 1 << 18  # for each of the many trials
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Trial:
     standard_error: float
     fold_accuracies: list[float]
     log_loss: float
-    calibration: Calibration
+    target: Target  # calibrated on the held-out rows
     answers: ScoredRows
     scores: np.ndarray | None = None  # they are large, and only an average needs them
 
@@ -80,14 +81,15 @@ class Judge:
 
     def __init__(self, task: Task, folds: Sequence[Fold]) -> None:
         self.rows = np.concatenate([fold.held_out for fold in folds])
-        self.labels, self._class_weights = task.labels[self.rows], task.class_weights
-        self.weights, self.groups = task.weights(self.rows), task.groups[self.rows]
+        self.truth, self.target = task.truth[self.rows], task.target
+        self.weights, self.groups = task.target.row_weights(self.truth), task.groups[self.rows]
         self._fold_ends = np.cumsum([len(fold.held_out) for fold in folds])[:-1]
 
     def trial(self, spec: Spec, scores: np.ndarray, keep_scores: bool = False) -> Trial:
         """`scores` has a row for each of `rows`."""
-        calibration, log_loss = calibrate(scores, self.labels, self._class_weights)
-        answers = ScoredRows.from_scores(self.rows, scores, self.labels, calibration)
+        target, log_loss = self.target.calibrated(scores, self.truth)
+        answers = target.scored(self.rows, scores, self.truth)
+        answers = answers if scores.size <= _MOST_PROBABILITIES_KEPT else answers.brief()
         by_fold = (np.split(column, self._fold_ends) for column in (answers.right, self.weights))
         return Trial(
             spec,
@@ -95,7 +97,7 @@ class Judge:
             standard_error(answers.right.astype(float), self.groups, self.weights),
             [float(np.average(right, weights=w)) for right, w in zip(*by_fold, strict=True)],
             log_loss,
-            calibration,
+            target,
             answers,
             scores if keep_scores else None,
         )

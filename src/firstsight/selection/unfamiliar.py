@@ -9,15 +9,15 @@ series, this figure is too low.
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 
-from firstsight.evaluation.metrics import interval
-from firstsight.evaluation.scored_rows import ScoredRows
 from firstsight.images.related import united
 from firstsight.model.training_index import Sketch
 from firstsight.neighbors.exact import ExactIndex
 from firstsight.selection import plan
 from firstsight.selection.fit import Fit
 from firstsight.selection.splits import cross_folds, one_fold
+from firstsight.targets.scored_rows import ScoredRows
 from firstsight.utils.arrays import fixed_sample, unit_rows
+from firstsight.utils.statistics import interval
 
 _CLUSTER_SIZE, _FEWEST_CLUSTERS, _MOST_CLUSTERS = 6, 3, 80  # for each class
 _FOLDS = 4
@@ -28,14 +28,14 @@ def unfamiliar_accuracy(fit: Fit, sketch: Sketch) -> dict | None:
     """The chosen settings, refitted without each fold of clusters. None if none can be held out."""
     task, rows = fit.task, fit.train_rows
     clusters = np.full(len(task.X), None)
-    for label in range(len(task.classes)):
-        members = np.flatnonzero(task.labels[rows] == label)
+    for label in range(len(task.target.classes)):
+        members = np.flatnonzero(task.truth[rows] == label)
         clusters[rows[members]] = label * (_MOST_CLUSTERS + 1) + _cluster(sketch, members)
     groups = united(task.groups, clusters)
     if len(rows) > plan.LARGE:
-        folds = one_fold(rows, task.labels, groups, plan.validation_share(len(rows)), task.seed)
+        folds = one_fold(rows, task.truth, groups, plan.validation_share(len(rows)), task.seed)
     else:
-        folds = cross_folds(rows, task.labels, groups, _FOLDS, task.seed)
+        folds = cross_folds(rows, task.truth, groups, _FOLDS, task.seed)
     if not folds:
         return None
     answers = ScoredRows.joined(fit.cross_answers(folds, "Holding out look-alikes"))

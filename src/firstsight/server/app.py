@@ -16,7 +16,6 @@ from firstsight.data.decoding.decode import decode
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.images.thumbnail import Thumbnail
-from firstsight.model.heatmaps import heatmap as evidence
 from firstsight.model.heatmaps import overlaid
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions, predict_images
@@ -85,12 +84,14 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
         min_confidence: Annotated[float, Query(ge=0, le=1)] = 0.0,
     ) -> Json:
         """Labels each `file`. If one cannot be read, the answer is 422 and names the cause."""
-        (options := PredictOptions(top, unknown, min_confidence)).check(loaded())
+        loaded().check(options := PredictOptions(top, unknown, min_confidence))
         if (count := len(file)) > FILES_IN_REQUEST:
             raise HTTPException(413, f"A request may hold {FILES_IN_REQUEST} files, not {count}.")
         contents = (upload.file.read() for upload in file)
         with turns.taken(count):
-            answers = list(predict_images(loaded(), contents, options, Cache(enabled=False)))
+            answers = list(
+                predict_images(loaded().predictor(options), contents, Cache(enabled=False))
+            )
         rows = [{"path": f.filename or "", **a} for f, a in zip(file, answers, strict=True)]
         if faults := [f"{row['path']}: {row['error']}" for row in rows if "error" in row]:
             return Json({"detail": "; ".join(faults), "predictions": rows}, 422)
@@ -101,7 +102,7 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
         """For the upload page: the photo as a JPEG, or its heat map."""
         with turns.taken(1):
             image = decode(content := file.file.read(), _PICTURE_SIDE)
-            image = overlaid(image, evidence(loaded(), content)) if heatmap else image
+            image = overlaid(image, loaded().heatmap(content)) if heatmap else image
         return Response(Thumbnail(_PICTURE_SIDE)(image).tobytes(), media_type="image/jpeg")
 
     app.post("/playground/regions", responses=refusals)(playground.regions)

@@ -18,7 +18,7 @@ _L1_RATIOS = {"l2": 0.0, "elastic": 0.5, "l1": 1.0}
 Coordinate = Annotated[float, Field(ge=-1, le=1)]
 
 
-class Sketch(BaseModel):
+class Drawing(BaseModel):
     points: list[tuple[Coordinate, Coordinate, Annotated[int, Field(ge=0, le=4)]]] = Field(
         min_length=1, max_length=500
     )
@@ -41,18 +41,18 @@ class Regions(BaseModel):
     converged: bool = True
 
 
-def regions(sketch: Sketch) -> Regions:
-    points = np.array(sketch.points)
+def regions(drawing: Drawing) -> Regions:
+    points = np.array(drawing.points)
     X, y = points[:, :2], points[:, 2].astype(int)
     axis = (np.arange(GRID) + 0.5) / GRID * 2 - 1
     cells = np.column_stack([np.tile(axis, GRID), np.repeat(-axis, GRID)])
-    model = _estimator(sketch, y)
+    model = _estimator(drawing, y)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the page says so
         model.fit(X, y)
     if isinstance(model, SVMClassifier):
         scores = cells @ model.coef_.T + model.intercept_
         second, first = np.sort(scores, axis=1)[:, -2:].T
-        strengths = np.where(first - second >= sketch.delta, 1, 0.25)  # shows the margin as a band
+        strengths = np.where(first - second >= drawing.delta, 1, 0.25)  # shows the margin as a band
     else:
         scores = model.predict_proba(cells)
         strengths = np.interp(scores.max(axis=1), [1 / max(2, scores.shape[1]), 1], [0, 1])
@@ -66,10 +66,10 @@ def regions(sketch: Sketch) -> Regions:
     )
 
 
-def _estimator(sketch: Sketch, y: np.ndarray) -> Any:
-    if sketch.classifier == "knn" or len(set(y)) < 2:
-        return KNNClassifier(min(sketch.k, len(y)), metric=sketch.metric)
-    settings: dict[str, Any] = {"l1_ratio": _L1_RATIOS[sketch.penalty], "max_iter": _MOST_PASSES}
-    if sketch.classifier == "svm":
-        return SVMClassifier(sketch.reg, delta=sketch.delta, tol=5e-3, **settings)
-    return SoftmaxClassifier(sketch.reg, tol=1e-3, **settings)
+def _estimator(drawing: Drawing, y: np.ndarray) -> Any:
+    if drawing.classifier == "knn" or len(set(y)) < 2:
+        return KNNClassifier(min(drawing.k, len(y)), metric=drawing.metric)
+    settings: dict[str, Any] = {"l1_ratio": _L1_RATIOS[drawing.penalty], "max_iter": _MOST_PASSES}
+    if drawing.classifier == "svm":
+        return SVMClassifier(drawing.reg, delta=drawing.delta, tol=5e-3, **settings)
+    return SoftmaxClassifier(drawing.reg, tol=1e-3, **settings)

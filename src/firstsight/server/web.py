@@ -1,6 +1,7 @@
 """What both servers share: the socket, the static files, and errors as JSON."""
 
 import json
+import mimetypes
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import Response
+from fastapi.responses import FileResponse, Response
+from fastapi.staticfiles import StaticFiles
 
 from firstsight import __version__
 from firstsight.errors import FirstsightError
@@ -17,7 +19,7 @@ from firstsight.server.request_limits import RequestLimits
 from firstsight.utils.parallel import serial_blas
 
 _STATIC = Path(__file__).with_name("static")
-_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+mimetypes.add_type("text/javascript", ".js")  # some Windows registries say text/plain
 
 
 class Json(Response):
@@ -35,15 +37,12 @@ def new_app(upload_limits: Mapping[str, int]) -> FastAPI:
     app.add_middleware(RequestLimits, upload_limits=upload_limits)
     app.add_exception_handler(FirstsightError, lambda _, error: Json({"detail": str(error)}, 422))
     app.add_exception_handler(RequestValidationError, _invalid_request)
-    for path in (*_STATIC.rglob("*.js"), *_STATIC.glob("*.css")):
-        name = path.relative_to(_STATIC).as_posix()
-        app.get(f"/static/{name}", include_in_schema=False)(static(name))
+    app.mount("/static", StaticFiles(directory=_STATIC))
     return app
 
 
 def static(name: str) -> Callable[[], Response]:
-    content = (path := _STATIC / name).read_bytes()
-    return lambda: Response(content, media_type=_MEDIA[path.suffix])
+    return lambda: FileResponse(_STATIC / name)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -96,7 +96,10 @@ def cache_folder() -> Path:
 
 
 def derived(name: str, build: Callable[[], bytes]) -> bytes:
-    """The bytes that `build` makes, kept under `name`. A damaged copy is built again."""
+    """The bytes that `build` makes, kept under `name`. A damaged copy is built again.
+
+    They are files, since reading 90 MB of weights from the features' database is 0.15 s slower.
+    """
     path = cache_folder() / "derived" / name
     with suppress(OSError), path.open("rb", buffering=0) as file:
         checksum, content = file.read(4), file.read()

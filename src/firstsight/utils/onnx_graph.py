@@ -14,6 +14,7 @@ from firstsight.errors import FirstsightError
 
 Shape = list[int | str]
 
+FLOAT, DOUBLE = 1, 11  # ONNX's numbers for these types
 RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's fused operators
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _NO_GPU = (

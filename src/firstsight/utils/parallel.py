@@ -54,7 +54,10 @@ def thread_count() -> int:
 
 @cache
 def cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
-    """How many cores' time a container may use, by Linux's control groups, version 2 or 1."""
+    """How many cores' time a container may use, by Linux's control groups, version 2 or 1.
+
+    joblib knows too, but importing it adds 0.13 s to the 0.6 s that `predict` takes.
+    """
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # no such file, or "max" for no limit
             quota, period = map(int, " ".join((root / name).read_text() for name in names).split())

@@ -41,4 +41,5 @@ class Stopwatch:
         self._start = time.perf_counter()
 
     def lap(self, step: str) -> None:
-        self.seconds[step] = time.perf_counter() - self._start - sum(self.seconds.values())
+        spent = time.perf_counter() - self._start
+        self.seconds[step] = round(spent - sum(self.seconds.values()), 3)

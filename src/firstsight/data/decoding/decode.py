@@ -1,14 +1,14 @@
 """The one way from a file, bytes, a PIL image or an array to an upright RGB picture."""
 
 import io
-import struct
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from firstsight.data import limits
 from firstsight.data.dataset import ImageSource
@@ -22,10 +22,8 @@ BACKGROUND = (255, 255, 255)
 # Pillow knows more, but some of those run other programs, and none is a format for photos.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
 _TOO_LARGE = f"more than the limit of {limits.PIXELS:,} pixels"
-# From EXIF's orientation to Pillow's number for the turn that undoes it.
-_TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}
 _REDUCED_ABOVE_PIXELS = 16_000_000
-_decoding = Budget(limits.DECODING_BYTES)
+_decoding, _opening = Budget(limits.DECODING_BYTES), threading.Lock()
 
 
 def decode(source: ImageSource, shortest_side: int | None = None) -> Image.Image:
@@ -101,11 +99,12 @@ def _orientation(image: Image.Image) -> object:
 
 
 def _upright(image: Image.Image, orientation: object) -> Image.Image:
-    if not isinstance(orientation, int) or orientation not in _TURNS:
+    if not isinstance(orientation, int) or orientation == 1:
         return image
-    image = image.transpose(Image.Transpose(_TURNS[orientation]))
-    image.info = {}  # or it would be turned again
-    return image
+    bare = image.copy()  # without the EXIF that Pillow would write again
+    bare.info = {}
+    bare.getexif()[ExifTags.Base.Orientation] = orientation
+    return ImageOps.exif_transpose(bare)
 
 
 def size_of(source: ImageSource) -> tuple[int, int] | None:
@@ -120,18 +119,15 @@ def size_of(source: ImageSource) -> tuple[int, int] | None:
 
 
 def _open(file: BinaryIO) -> Image.Image:
-    """As `Image.open`, whose limit is below a phone's 200 megapixels and is set process-wide."""
+    """Pillow's own limit is below a phone's 200 megapixels, so it is lifted for the header."""
+    with _opening, suppress(UnidentifiedImageError):
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(file, formats=_FORMATS)
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
     file.seek(0)
-    start = file.read(16)
-    Image.preinit()
-    if not start.startswith((b"\xff\xd8\xff", b"\x89PNG")):  # the other plugins are slow to load
-        Image.init()
-    for plugin, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
-        if accepts and accepts(start) is True:
-            file.seek(0)
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # not its format
-                return plugin(file, "")
-    if start[4:8] == b"ftyp":
+    if file.read(8)[4:] == b"ftyp":
         try:
             from pillow_heif import HeifImageFile  # only now: its wheels bundle GPL code
         except ImportError as error:

@@ -17,15 +17,13 @@ def is_frame(data: object) -> bool:
 
 def frame_rows(frame: Any) -> Rows:
     """The header, then each row as text."""
-    if any(getattr(getattr(frame, "index", None), "names", ())):  # as after set_index("image")
-        frame = frame.reset_index(allow_duplicates=True)
-    if hasattr(frame, "iloc"):  # by place, since pandas lets two columns share a name
-        headings, columns = frame.columns, [column.to_list() for _, column in frame.items()]
-    else:
-        headings = getattr(frame, "column_names", frame.columns)
-        columns = [_values(frame[heading]) for heading in headings]
-    rows = [headings, *zip(*columns, strict=True)]
-    return [(line, list(map(_text, cells))) for line, cells in enumerate(rows)]
+    import narwhals
+
+    with damage_in("The DataFrame", "a table"):
+        if any(getattr(getattr(frame, "index", None), "names", ())):  # as after set_index("image")
+            frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+        table = narwhals.from_native(frame, eager_only=True)
+    return [(line, [*map(_text, row)]) for line, row in enumerate([table.columns, *table.rows()])]
 
 
 def parquet_rows(path: Path) -> Rows:
@@ -41,10 +39,6 @@ def json_rows(path: Path) -> Rows:
         objects = [(number, json.loads(line)) for number, line in lines if line.strip()]
         headings = list(dict.fromkeys(key for _, fields in objects for key in fields.keys()))  # noqa: SIM118
     return [(0, headings)] + [(n, [_text(o.get(key)) for key in headings]) for n, o in objects]
-
-
-def _values(column: Any) -> list[Any]:
-    return column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
 
 
 def _text(value: Any) -> str:

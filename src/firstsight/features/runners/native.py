@@ -1,10 +1,9 @@
 """A network on our own 8-bit kernels. One image runs on one thread, or on all if they are free."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from math import ceil
-from typing import Any
 
 import numpy as np
 from safetensors import numpy as safetensors
@@ -18,8 +17,10 @@ from firstsight.features.transformer.network import (
     Pool,
     Shape,
     layer_norm,
+    through_layers,
     with_bias_last,
 )
+from firstsight.utils.arrays import blocks
 from firstsight.utils.parallel import instruction_set, parallel_map, serial_blas, thread_count
 
 _MATRICES = ("qkv", "output", "expand", "contract")
@@ -34,8 +35,8 @@ def fits_the_kernels(shape: Shape) -> bool:
 
 def pack_network(network: Network) -> bytes:
     """As `NativeNetwork` reads it. The bytes suit every instruction set."""
-    arrays = vars(network.ends.converted(partial(np.ascontiguousarray, dtype=np.float32)))
-    arrays = {f"ends.{name}": array for name, array in arrays.items() if array is not None}
+    arrays = vars(network.outer.converted(partial(np.ascontiguousarray, dtype=np.float32)))
+    arrays = {f"outer.{name}": array for name, array in arrays.items() if array is not None}
     return safetensors.save(arrays | pack_blocks(network.shape, network.block))
 
 
@@ -52,8 +53,8 @@ class NativeBlocks:
         self._layers = [
             _native.Layer(
                 *(tuple(arrays[f"{n}.{matrix}.{part}"] for part in _PARTS) for matrix in _MATRICES),
-                arrays[f"{n}.loud_expand"],
-                arrays[f"{n}.loud_contract"],
+                arrays[f"{n}.outlier_expand"],
+                arrays[f"{n}.outlier_contract"],
                 self.shape.epsilon,
             )
             for n in range(self.shape.depth)
@@ -62,63 +63,66 @@ class NativeBlocks:
     def normed(self, tokens: np.ndarray, layers: Collection[int]) -> dict[int, np.ndarray]:
         """The tokens, (count, width), after each of those layers. The first layer is 1."""
         count, width = tokens.shape
-        attention, simd, normed = _native.Attention(count, width), instruction_set(), {}
-        x = np.zeros((attention.padded, width), np.float32)
-        x[:count] = tokens
-        spans = list(_spans(count))
+        attention, simd, spans = _native.Attention(count, width), instruction_set(), _spans(count)
+        padded = np.pad(np.float32(tokens), [(0, attention.padded - count), (0, 0)])
 
-        def run(step: Any, span: tuple[int, int]) -> None:
-            step(simd, attention, x, *span)
-
-        for number, layer in enumerate(self._layers, start=1):
+        def block(layer: _native.Layer, x: np.ndarray) -> np.ndarray:
             for step in (layer.project, layer.update):
-                list(parallel_map(partial(run, step), spans))
-            if number in layers:
-                normed[number] = layer_norm(x[:count], self.shape.epsilon)
-        return normed
+                list(parallel_map(partial(_run_span, partial(step, simd, attention, x)), spans))
+            return x
+
+        outputs = through_layers(padded, (partial(block, layer) for layer in self._layers), layers)
+        return {number: layer_norm(x[:count], self.shape.epsilon) for number, x in outputs}
 
 
 class NativeNetwork:
     def __init__(self, packed: bytes, pools: tuple[Pool, ...]) -> None:
         arrays = safetensors.load(packed)
-        ends = {name[5:]: array for name, array in arrays.items() if name.startswith("ends.")}
-        self._ends, self._blocks, self._pools = OuterLayers(**ends), NativeBlocks(arrays), pools
+        outer = {
+            name.removeprefix("outer."): array
+            for name, array in arrays.items()
+            if name.startswith("outer.")
+        }
+        self._outer, self._blocks, self._pools = OuterLayers(**outer), NativeBlocks(arrays), pools
 
     def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features of one image, and the last layer's normed tokens."""
-        ends, (_, _, depth, epsilon, _) = self._ends, self._blocks.shape
-        grid = pixels.shape[0] // ends.patch, pixels.shape[1] // ends.patch
+        outer, shape = self._outer, self._blocks.shape
+        grid = pixels.shape[0] // outer.patch, pixels.shape[1] // outer.patch
         with serial_blas():
-            tokens = ends.tokens(pixels[None].astype(np.float32))[0]
-            normed = self._blocks.normed(tokens, {pool.layer(depth) for pool in self._pools})
-            pooled = [
-                ends.pool(normed[p.layer(depth)][None], p, grid, epsilon) for p in self._pools
-            ]
-        return np.concatenate(pooled, axis=None), normed[depth]
+            tokens = outer.tokens(pixels[None].astype(np.float32))[0]
+            normed = self._blocks.normed(tokens, shape.layers(self._pools))
+            batch = {number: layer[None] for number, layer in normed.items()}
+            return outer.features(batch, self._pools, shape, grid)[0], normed[shape.depth]
 
 
-def _spans(count: int) -> Iterator[tuple[int, int]]:
+def _spans(count: int) -> list[slice]:
     size = max(_TOKENS_WORTH_A_THREAD, count / thread_count())
-    size = ceil(size / _native.TOKEN_ALIGNMENT) * _native.TOKEN_ALIGNMENT
-    return ((first, min(first + size, count)) for first in range(0, count, size))
+    return blocks(count, 1, ceil(size / _native.TOKEN_ALIGNMENT) * _native.TOKEN_ALIGNMENT)
+
+
+def _run_span(step: Callable[[int, int], None], span: slice) -> None:
+    step(span.start, span.stop)
 
 
 def _packed(block: Block) -> dict[str, np.ndarray]:
-    """Loud units keep their places in the 8-bit matrices, as zeros."""
-    expand, contract, loud = block.expand, block.contract, outlier_units(block.expand)
-    spare, spare_loud = -len(loud) % RUN, -loud.sum() % _PANEL
+    """Outlier units keep their places in the 8-bit matrices, as zeros."""
+    expand, contract, outliers = block.expand, block.contract, outlier_units(block.expand)
+    spare, spare_outliers = -len(outliers) % RUN, -outliers.sum() % _PANEL
     denses = (
         block.qkv,
         block.output,
         Dense(
-            np.pad(expand.matrix * ~loud, [(0, 0), (0, spare)]),
-            np.pad(expand.bias * ~loud, (0, spare)),
+            np.pad(expand.matrix * ~outliers, [(0, 0), (0, spare)]),
+            np.pad(expand.bias * ~outliers, (0, spare)),
         ),
-        Dense(np.pad(contract.matrix * ~loud[:, None], [(0, spare), (0, 0)]), contract.bias),
+        Dense(np.pad(contract.matrix * ~outliers[:, None], [(0, spare), (0, 0)]), contract.bias),
     )
     floats = {
-        "loud_expand": np.pad(with_bias_last(expand)[:, loud], [(0, 0), (0, spare_loud)]),
-        "loud_contract": np.pad(contract.matrix[loud], [(0, spare_loud), (0, 0)]),
+        "outlier_expand": np.pad(
+            with_bias_last(expand)[:, outliers], [(0, 0), (0, spare_outliers)]
+        ),
+        "outlier_contract": np.pad(contract.matrix[outliers], [(0, spare_outliers), (0, 0)]),
     }
     panels = {}
     for name, (matrix, bias) in zip(_MATRICES, denses, strict=True):

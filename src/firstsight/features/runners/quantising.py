@@ -7,13 +7,13 @@ from firstsight.features.transformer.folding import Dense
 
 # A few of dinov2-base's hidden units reach 100, and would take the whole of an 8-bit scale that
 # they share with the rest. Units whose gain is this many times the median stay in float32.
-_LOUD_GAIN = 4
+_OUTLIER_GAIN = 4
 RUN = 64
 
 
 def outlier_units(expand: Dense) -> np.ndarray:
     gains = np.linalg.norm(expand.matrix, axis=0)
-    return gains > _LOUD_GAIN * np.median(gains)
+    return gains > _OUTLIER_GAIN * np.median(gains)
 
 
 def quantised(matrix: np.ndarray, bounds_norms: bool) -> tuple[np.ndarray, np.ndarray]:

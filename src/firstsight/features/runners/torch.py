@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.features.transformer.folding import Block
-from firstsight.features.transformer.network import Network, Pool, Shape, layer_norm
+from firstsight.features.transformer.network import Network, Pool, Shape, layer_norm, through_layers
 
 
 def has_torch_gpu() -> bool:
@@ -26,7 +26,7 @@ class TorchNetwork:
     def __init__(self, network: Network, pools: tuple[Pool, ...], device: str) -> None:
         self._torch = torch = import_module("torch")
         self._shape, self._pools, self._device = network.shape, pools, device
-        self._ends = network.ends.converted(
+        self._outer = network.outer.converted(
             partial(torch.tensor, dtype=torch.float32, device=device)
         )
         blocks = map(network.block, range(network.shape.depth))
@@ -49,18 +49,15 @@ class TorchNetwork:
         return [features[place] for place in range(len(images))]
 
     def _run_batch(self, pixels: np.ndarray) -> tuple[np.ndarray, Any]:
-        torch, ends, (_, _, depth, epsilon, _) = self._torch, self._ends, self._shape
-        grid = pixels.shape[1] // ends.patch, pixels.shape[2] // ends.patch
-        pooled: dict[Pool, Any] = {}
+        torch, outer, shape = self._torch, self._outer, self._shape
+        grid = pixels.shape[1] // outer.patch, pixels.shape[2] // outer.patch
         with torch.inference_mode():
-            tokens = ends.tokens(torch.from_numpy(pixels).to(self._device).float(), torch)
-            for number, block in enumerate(self._blocks, start=1):
-                with torch.autocast(self._device, torch.float16):
-                    tokens = block(tokens)
-                if pools := [pool for pool in self._pools if pool.layer(depth) == number]:
-                    normed = layer_norm(tokens, epsilon)
-                    pooled |= {p: ends.pool(normed, p, grid, epsilon, torch) for p in pools}
-            return torch.hstack([pooled[pool] for pool in self._pools]).cpu().numpy(), normed
+            tokens = outer.tokens(torch.from_numpy(pixels).to(self._device).float(), torch)
+            with torch.autocast(self._device, torch.float16):
+                outputs = through_layers(tokens, self._blocks, shape.layers(self._pools))
+                normed = {number: layer_norm(x, shape.epsilon) for number, x in outputs}
+            features = outer.features(normed, self._pools, shape, grid, torch)
+            return features.cpu().numpy(), normed[shape.depth]
 
 
 def _timm_block(block: Block, shape: Shape) -> Any:

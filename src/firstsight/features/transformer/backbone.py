@@ -27,7 +27,7 @@ from firstsight.utils.files import derived
 from firstsight.utils.onnx_graph import OnnxFeatures, open_session
 
 PRECISIONS = ("int8", "float32")
-_DERIVED_VERSION = 4  # raised when the graph or the packing changes, even if the features do not
+_DERIVED_VERSION = 5  # raised when the graph or the packing changes, even if the features do not
 
 
 @dataclass(frozen=True)

@@ -70,13 +70,13 @@ class Dinov2(Backbone):
         patches = weights.writing(patch_embedding(kernel, bias, IMAGENET_MEAN, IMAGENET_STD))
         positions = weights["embeddings.position_embeddings"][0] @ R
         side = round(sqrt(len(positions) - 1))
-        ends = OuterLayers(
+        outer = OuterLayers(
             patches.matrix,
             positions[1:].reshape(side, side, -1) + patches.bias,
             with_bias_last(self._readout(weights)),
             weights["embeddings.cls_token"].ravel() @ R + positions[0],
         )
-        return Network(shape, ends, partial(_block, weights))
+        return Network(shape, outer, partial(_block, weights))
 
     def _readout(self, weights: Weights) -> Dense:
         return weights.unrotating()

@@ -2,18 +2,20 @@
 
     patches -> tokens -> blocks -> pools of some layers' tokens -> features
 
-`OuterLayers` is all but the blocks. Its arithmetic is written once, for NumPy and for PyTorch, on arrays
-whose first axis is the batch.
+`OuterLayers` is the embedding and the pooling. Its arithmetic is written once, for NumPy and for
+PyTorch, on arrays whose first axis is the batch.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from firstsight.features.transformer.folding import Block, Dense
+
+Tokens = TypeVar("Tokens")  # an array, a tensor, or a name in an ONNX graph
 
 CENTRE_SPREAD = 0.2  # of the image's side
 
@@ -23,9 +25,6 @@ class Pool(NamedTuple):
     pooling: str  # class, mean, centre or attention
     gain: float
 
-    def layer(self, depth: int) -> int:
-        return -(-self.twelfths * depth // 12)
-
 
 class Shape(NamedTuple):
     width: int
@@ -33,6 +32,9 @@ class Shape(NamedTuple):
     depth: int
     epsilon: float
     has_exact_gelu: bool  # or else the form with tanh
+
+    def layers(self, pools: Iterable[Pool]) -> list[int]:
+        return [-(-pool.twelfths * self.depth // 12) for pool in pools]
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,21 @@ class OuterLayers:
             return tokens
         return xp.concatenate([xp.tile(self.class_token, (count, 1, 1)), tokens], axis=1)
 
-    def pool(
-        self, normed: Any, pool: Pool, grid: tuple[int, int], epsilon: float, xp: Any = np
+    def features(
+        self,
+        normed: Mapping[int, Any],
+        pools: Sequence[Pool],
+        shape: Shape,
+        grid: tuple[int, int],
+        xp: Any = np,
     ) -> Any:
-        """(N, width): the features that one pool of a layer's normed tokens gives."""
+        """(N, pools × width), from the normed tokens of each layer that is pooled."""
+        pairs = zip(shape.layers(pools), pools, strict=True)
+        return xp.hstack(
+            [self._pool(normed[n], pool, grid, shape.epsilon, xp) for n, pool in pairs]
+        )
+
+    def _pool(self, normed: Any, pool: Pool, grid: tuple[int, int], epsilon: float, xp: Any) -> Any:
         if pool.pooling == "attention":
             token = self._attention_pool(normed, epsilon, xp)
         elif pool.pooling == "class":
@@ -96,8 +109,18 @@ class OuterLayers:
 @dataclass(frozen=True)
 class Network:
     shape: Shape
-    ends: OuterLayers
+    outer: OuterLayers
     block: Callable[[int], Block]  # by number, read when asked for: all at once would be large
+
+
+def through_layers(
+    tokens: Tokens, blocks: Iterable[Callable[[Tokens], Tokens]], wanted: Collection[int]
+) -> Iterator[tuple[int, Tokens]]:
+    """The tokens after each wanted layer, counted from 1. Every runner goes through this loop."""
+    for number, block in zip(range(1, max(wanted) + 1), blocks, strict=False):
+        tokens = block(tokens)
+        if number in wanted:
+            yield number, tokens
 
 
 def layer_norm(tokens: Any, epsilon: float) -> Any:

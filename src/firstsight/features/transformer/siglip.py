@@ -71,13 +71,13 @@ class Siglip(Backbone):
         kernel, bias = (weights[f"embeddings.patch_embedding.{n}"] for n in ("weight", "bias"))
         patches = weights.writing(patch_embedding(kernel, bias, _HALF, _HALF))
         positions = weights["embeddings.position_embedding.weight"] @ weights.rotation
-        ends = OuterLayers(
+        outer = OuterLayers(
             patches.matrix,
             positions.reshape(SIDE // PATCH, SIDE // PATCH, shape.width) + patches.bias,
             with_bias_last(weights.unrotating()),
             **_attention_pool(weights, shape),
         )
-        return Network(shape, ends, partial(block, weights))
+        return Network(shape, outer, partial(block, weights))
 
 
 def tower(tensors: Any, config: Mapping[str, Any], which: str) -> tuple[Shape, Weights]:

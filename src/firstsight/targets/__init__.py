@@ -1,0 +1,1 @@
+"""What is predicted, and all that follows from that. `target.py` says what a target does."""

@@ -1,0 +1,124 @@
+"""Accuracy and its kin, for one class an image."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.label_names import folded
+from firstsight.data.labels import encode
+from firstsight.findings import CRITICAL, warn
+from firstsight.targets.scored_rows import ScoredRows
+from firstsight.targets.target import Scores
+from firstsight.utils.statistics import interval, reliability
+from firstsight.utils.text import some_of
+
+_LARGEST_CONFUSION = 2000
+_LEAST_SKILL = 0.25  # of the way from chance to perfect
+CURVE_RECALLS = np.arange(1, 21) / 20
+
+
+@dataclass(frozen=True)
+class ClassScores(Scores):
+    accuracy: float
+    interval: list[float]
+    top5_accuracy: float
+    balanced_accuracy: float
+    calibration_error: float
+    classes: list[Any]
+    per_class: dict[str, dict[str, Any]]
+    confusion: list[list[int]] | None
+
+    @property
+    def headline(self) -> str:
+        return f"accuracy {self.accuracy:.1%}"
+
+    @property
+    def can_doubt_labels(self) -> bool:
+        """A model that is little better than chance disagrees with good labels too."""
+        chance = 1 / max(2, sum(bool(row["count"]) for row in self.per_class.values()))
+        return self.balanced_accuracy - chance > _LEAST_SKILL * (1 - chance)
+
+    def check(self) -> None:
+        """Balanced weights give up accuracy on purpose, so a model must fail by both measures."""
+        counts = {name: row["count"] for name, row in self.per_class.items() if row["count"]}
+        largest = max(counts, key=counts.__getitem__)
+        share, chance = counts[largest] / self.count, 1 / len(counts)
+        if share < 1 and self.accuracy <= share + 1e-9 and self.balanced_accuracy <= 1.1 * chance:
+            remedy = "--class-weight balanced, " * (share > 1.5 * chance)
+            message = f"The model does no better than always answering {largest}."
+            warn("at-chance", message, f"Try {remedy}other --features or more images.")
+
+
+def score(
+    answers: ScoredRows, labels: np.ndarray, classes: list[Any], groups: np.ndarray, method: str
+) -> ClassScores:
+    """`answers.rows` index the labels and the groups."""
+    (truth, names), groups = encode(labels[answers.rows], classes), groups[answers.rows]
+    _check_unseen(names[len(classes) :], classes)
+    predicted, right = answers.guesses, answers.right
+    members = zip(*(_rows_of_each(codes, len(names)) for codes in (truth, predicted)), strict=True)
+    per_class: dict[str, dict[str, Any]] = {}
+    for place, (own, answered) in enumerate(members):
+        per_class[str(names[place])] = (
+            {"count": len(own)}
+            | _share("recall", right[own], groups[own])
+            | _share("precision", right[answered], groups[answered])
+            | {"precision_at_recall": _precision_curve(answers, place, own)}
+        )
+    confusion = None
+    if len(names) <= _LARGEST_CONFUSION:
+        cells = np.bincount(truth * len(names) + predicted, minlength=len(names) ** 2)
+        confusion = cells.reshape(len(names), -1).tolist()
+    recalls = [row["recall"] for row in per_class.values() if row["count"]]
+    sizes, confidence, accuracy = reliability(answers.confidence, right)
+    return ClassScores(
+        method,
+        len(truth),
+        len(np.unique(groups)),
+        float(right.mean()),
+        interval(right, groups),
+        float((answers.label_rank < 5).mean()),
+        float(np.mean(recalls)),
+        float(sizes @ np.abs(confidence - accuracy) / len(truth)),
+        names,
+        per_class,
+        confusion,
+    )
+
+
+def _rows_of_each(codes: np.ndarray, count: int) -> list[np.ndarray]:
+    ends = np.cumsum(np.bincount(codes, minlength=count))[:-1]
+    return np.split(np.argsort(codes, kind="stable"), ends)
+
+
+def _share(name: str, right: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+    if not len(right):
+        return {name: None, f"{name}_interval": None}
+    return {name: float(right.mean()), f"{name}_interval": interval(right, groups)}
+
+
+def _precision_curve(answers: ScoredRows, place: int, own: np.ndarray) -> list[float] | None:
+    """For each of CURVE_RECALLS, the best precision of a threshold that reaches it."""
+    if place >= answers.probabilities.shape[1] or not len(own):
+        return None
+    chances = answers.probabilities[:, place]
+    everyone, thresholds = np.sort(chances), np.sort(chances[own])
+    found = len(own) - np.searchsorted(thresholds, thresholds)
+    precisions = found / (len(everyone) - np.searchsorted(everyone, thresholds))
+    needed = np.ceil(CURVE_RECALLS * len(own) - 1e-9).astype(int)
+    return np.maximum.accumulate(precisions)[len(own) - needed].round(3).tolist()
+
+
+def _check_unseen(unseen: list[Any], classes: list[Any]) -> None:
+    spelled = {folded(str(name)): name for name in classes}
+    twins = {name: spelled[key] for name in unseen if (key := folded(str(name))) in spelled}
+    if twins:
+        pairs = some_of(f"{ours!r} is not the model's {theirs!r}" for ours, theirs in twins.items())
+        merges = (f"--merge {shlex.quote(f'{ours}={theirs}')}" for ours, theirs in twins.items())
+        message = f"A class is spelled in another way, so its images count as wrong: {pairs}."
+        warn("misspelled-class", message, f"Rename it, or add {' '.join(merges)}.", CRITICAL)
+    if others := some_of([name for name in unseen if name not in twins], 10):
+        advice = "Add training images of it, or leave it out with --ignore-label."
+        warn("unseen-class", f"No training images, so always counted as wrong: {others}.", advice)
