@@ -2,8 +2,9 @@ SHELL := bash
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
-# Two processes share the cores, so no library's idle threads may spin.
-test_with = OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(1)/pytest --numprocesses 2 --dist worksteal
+# Two processes share the cores, so no library's idle threads may spin. Many tests start the command,
+# which should not compile itself each time.
+test_with = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(1)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm test-oldest \
 	test-windows build-macos wheel

@@ -1,12 +1,6 @@
-"""The backbone's speed, and what a whole process costs, against libraries and the first release.
+"""The backbone's speed against other libraries, and what a whole process costs."""
 
-$FIRSTSIGHT_FIRST_RELEASE is a Python in which commit 88ca52c is installed.
-"""
-
-import os
-import shutil
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +13,6 @@ from firstsight.features.choose import choose_extractor
 from firstsight.utils.arrays import unit_rows
 from firstsight.utils.parallel import parallel_map, thread_count
 
-PYTHONS = {"88ca52c": os.environ.get("FIRSTSIGHT_FIRST_RELEASE"), "now": sys.executable}
 COUNT = 96
 FILES_TO_FEATURES = """
 import sys, time
@@ -121,32 +114,13 @@ def libraries():
 
 
 def from_files():
-    for name, python in PYTHONS.items():
-        runs = [process(python, "-c", FILES_TO_FEATURES, DATA / "trashnet/glass") for _ in range(2)]
-        say(name, "images a second", max(float(output) for _, _, output in runs))
-
-
-def one_photo():
-    photos = sorted((DATA / "trashnet/glass").iterdir())
-    for name, python in PYTHONS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            for kind in ("glass", "metal"):
-                Path(folder, "photos", kind).mkdir(parents=True)
-                for photo in sorted((DATA / "trashnet" / kind).iterdir())[:60]:
-                    shutil.copy(photo, Path(folder, "photos", kind))
-            command, model = [python, "-m", "firstsight"], Path(folder, "run")
-            process(*command, "train", Path(folder, "photos"), "-o", model, FIRSTSIGHT_CACHE=folder)
-            times = [
-                process(*command, "predict", model, photo, FIRSTSIGHT_CACHE=folder)[0]
-                for photo in photos[100:109]
-            ]
-            say(name, "median seconds", float(np.median(times)))
+    command = sys.executable, "-c", FILES_TO_FEATURES, DATA / "trashnet/glass"
+    say("images a second", max(float(process(*command)[2]) for _ in range(2)))
 
 
 def many_classes():
-    for name, python in PYTHONS.items():
-        say(name, "seconds, accuracy", process(python, "-c", MANY_CLASSES)[2].strip())
+    say("seconds, accuracy", process(sys.executable, "-c", MANY_CLASSES)[2].strip())
 
 
 if __name__ == "__main__":
-    run(libraries, from_files, one_photo, many_classes)
+    run(libraries, from_files, many_classes)

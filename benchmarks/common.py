@@ -15,7 +15,7 @@ from PIL import Image
 
 import firstsight
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import read
+from firstsight.data.reading import Sources, read_sources
 from firstsight.features.choose import choose_extractor
 from firstsight.labelled import open_dataset
 from firstsight.selection.splits import cross_folds
@@ -49,7 +49,7 @@ def dataset(name):
                 parents=True, exist_ok=True
             )
             Image.fromarray(whole.items[row, ..., 0]).save(folder / f"{row:04}.png")
-    return read(PLACES.get(name, DATA / name), Layout())
+    return read_sources(Sources(PLACES.get(name, DATA / name)), Layout())
 
 
 def pixel_rows(name):
@@ -62,7 +62,7 @@ def pixel_rows(name):
 
 @cache
 def images(name):
-    return open_dataset(dataset(name), strict=True)[0]
+    return open_dataset(dataset(name), strict=True).images
 
 
 def features(name, extractor=None):

@@ -62,7 +62,7 @@ def planted():
             for make, rows in zip(scenes.KINDS.values(), sources, strict=True)
             for row in rows
         ]
-        groups = open_dataset(from_arrays([*photos, *made], None))[0].relations.related
+        groups = open_dataset(from_arrays([*photos, *made], None)).images.relations.related
         recalls = (groups[len(photos) :].reshape(sources.shape) == groups[sources]).mean(axis=1)
         say(
             name,

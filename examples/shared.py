@@ -17,7 +17,7 @@ from firstsight import FirstsightError
 from firstsight.data.arrays.digits import digits
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.dataset import Layout, are_vectors
-from firstsight.data.reading import read
+from firstsight.data.reading import Sources, read_sources
 from firstsight.features.choose import choose_extractor
 from firstsight.labelled import open_dataset
 
@@ -58,13 +58,14 @@ def load(path=None, most=5000):
     """
     path = path or arguments.data
     try:
-        data = read(path, Layout()) if path else from_arrays(*digits())
+        data = read_sources(Sources(path), Layout()) if path else from_arrays(*digits())
         if are_vectors(data.items):
             raise FirstsightError("The examples draw images, and DATA holds vectors.")
         random = np.random.default_rng(0)
         data = data.take(random.permutation(len(data)) < most / 0.6)
         pixels = choose_extractor("pixels", None, data.items)
-        found, labels = open_dataset(data)
+        opened = open_dataset(data)
+        found, labels = opened.images, opened.labels
     except FirstsightError as error:
         parser.exit(2, f"error: {error}\n")
     classes, y = np.unique(labels.values, return_inverse=True)

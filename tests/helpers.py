@@ -129,13 +129,14 @@ def fuzz_rounds(count):
 
 
 def read(data, layout=None):
-    return read_sources(Sources(data), layout or Layout())
+    """As for `evaluate`, where one class is enough."""
+    return read_sources(Sources(data), layout or Layout(), fewest_classes=1)
 
 
 def read_with_warnings(data, layout):
     """The fields of the dataset, and `warnings`, the text of each finding."""
     with collect_findings() as findings:
-        dataset = read(data, layout)
+        dataset = read_sources(Sources(data), layout)
     return SimpleNamespace(**vars(dataset), warnings=list(map(str, findings)))
 
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import firstsight
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout, Skipped
-from firstsight.data.reading import Sources, read, read_sources
+from firstsight.data.reading import Sources, read_sources
 from firstsight.findings import collect_findings
-from tests.helpers import QUICK, class_folders, read_with_warnings, save
+from tests.helpers import QUICK, class_folders, read, read_with_warnings, save
 
 
 def folder_of(root, *names, **layout):

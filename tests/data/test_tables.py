@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
-from firstsight.data.reading import Sources, read, read_sources
-from tests.helpers import read_with_warnings, save
+from firstsight.data.reading import Sources, read_sources
+from tests.helpers import read, read_with_warnings, save
 
 CLEAN = {"pics/1.jpg": "cat", "pics/2.jpg": "dog", "pics/3.png": "cat"}
 

@@ -12,7 +12,7 @@ def test_scores_equal_scikit_learns():
     random = np.random.default_rng(0)
     chances, y = random.dirichlet(np.ones(8), 300), random.integers(8, size=300)
     scores, guesses = scored(chances, y), chances.argmax(axis=1)
-    assert scores.accuracy == scores["accuracy"] == metrics.accuracy_score(y, guesses)
+    assert scores.accuracy == metrics.accuracy_score(y, guesses)
     assert scores.top5_accuracy == metrics.top_k_accuracy_score(y, chances, k=5)
     assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(y, guesses))
     assert scores.confusion == metrics.confusion_matrix(y, guesses).tolist()

@@ -120,7 +120,7 @@ def test_the_second_output_and_a_recall_target(command, tmp_path, photos, backbo
     flags = {"features": features, "size": 28, "classifier": "softmax", "min_recall": "red=0.9"}
     assert_export_matches(command, tmp_path, photos, **flags)
     model, session = firstsight.load(tmp_path / "run"), open_session(str(tmp_path / "model.onnx"))
-    assert model.calibration.offsets[2] > 0
+    assert model.target.decision[2] > 0
     image, index = picture("blue", 99, (28, 28)), model.training_index
     distance = index.sketch.nearest(model.extractor(image)[None], 1).distances[0]
     (unknown,) = session.run(["unknown"], {"image": np.asarray(image)[None]})

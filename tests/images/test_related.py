@@ -12,7 +12,7 @@ from tests.helpers import QUICK, class_folders, picture, save, shared
 
 
 def image_set(images):
-    return open_dataset(from_arrays(images, None))[0]
+    return open_dataset(from_arrays(images, None)).images
 
 
 def relations_of(images):

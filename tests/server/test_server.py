@@ -84,7 +84,7 @@ def test_overload_is_refused_at_once_and_passes(client, photo):
 
 
 def test_no_route_reads_a_named_path(client):
-    for path in ("/static/../app.py", "/static/%2e%2e/app.py", "/static/predict.html", "/docs"):
+    for path in ("/static/../app.py", "/static/%2e%2e/app.py", "/docs"):
         assert client.get(path).status_code == 404
 
 

@@ -64,7 +64,7 @@ def embed_to_file(
     check_new_file(output, force)
     settings = Settings.parse(flags)
     with collect_findings() as findings:
-        dataset = read_sources(Sources(data), settings.layout, needs_labels=False)
+        dataset = read_sources(Sources(data), settings.layout, fewest_classes=0)
         extractor = choose_extractor(
             settings.features, settings.size, dataset.items, dataset.made_by
         )

@@ -70,7 +70,7 @@ def evaluate(
             folder, merges = earlier.training_folder, earlier.settings["merge"]
         model = load(model, device=device)
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
-        dataset = read_sources(Sources(data, groups=groups), settings.layout, known=model.classes)
+        dataset = read_sources(Sources(data, groups=groups), settings.layout, 1, model.classes)
         dataset = merged(dataset, merges, may_lack_classes=True)  # as it was in training
         model.check_made_by(dataset.made_by, data)
         splits = set(dataset.labels.splits)

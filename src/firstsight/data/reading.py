@@ -51,7 +51,7 @@ class Sources:
 
 
 def read_sources(
-    sources: Sources, layout: Layout, needs_labels: bool = True, known: Collection[Any] = ()
+    sources: Sources, layout: Layout, fewest_classes: int = 2, known: Collection[Any] = ()
 ) -> Dataset:
     """--val and --test replace DATA's own splits. `known` are a model's classes, if any."""
     if sources.groups is not None and not _is_pair(sources.data):
@@ -59,7 +59,6 @@ def read_sources(
             "groups= goes with a pair (X, y). For a table use group_column=, and for a folder "
             "group_pattern=."
         )
-    fewest_classes = (1 if known else 2) * needs_labels
     is_for_a_model = bool(known)
     parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
     known = set(parts[0].labels.values)

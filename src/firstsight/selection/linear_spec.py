@@ -56,6 +56,11 @@ class LinearSpec(Family):
         figures = {"objective": solution.objective, "gap": solution.gap}
         return self.head(solver, solution), figures | {"converged": bool(solution.meets(tol))}
 
+    @property
+    def fits_weights(self) -> bool:
+        """The hinge may ignore a rare class altogether, and then no threshold could find it."""
+        return self.classifier == "svm"
+
     def for_share(self, share: float) -> Self:
         """The loss is a mean, so the same prior on the weights needs a larger reg."""
         return replace(self, reg=self.reg and self.reg / share)
@@ -66,9 +71,9 @@ class LinearSpec(Family):
     def _solver(self, fold: TransformedFold, spectrum: Spectrum) -> Solver:
         task, rows, (X, places) = fold.task, fold.train_rows, fold.train_in_place
         count, loss = len(task.target.classes), LOSSES[task.target.losses[self.classifier]]
-        problem = Problem.of(
-            X, spectrum.centre, task.truth[rows], np.ones(len(rows)), count, places
-        )
+        truth = task.truth[rows]
+        weights = task.target.row_weights(truth) if self.fits_weights else np.ones(len(rows))
+        problem = Problem.of(X, spectrum.centre, truth, weights, count, places)
         return Solver(problem, spectrum, loss(), self.l1_ratio)
 
 

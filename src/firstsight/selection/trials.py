@@ -35,6 +35,11 @@ class Spec(ABC):
     def space(self) -> tuple[str, str, str]:
         return self.pools, self.scale, self.reduce
 
+    @property
+    def fits_weights(self) -> bool:
+        """Whether class weights enter its fit. Otherwise they move only the decision."""
+        return False
+
     @abstractmethod
     def fit(self, fold: TransformedFold) -> tuple[Head, dict[str, Any]]:
         """The classifier, and what run.json says of its fit."""
@@ -87,7 +92,8 @@ class Judge:
 
     def trial(self, spec: Spec, scores: np.ndarray, keep_scores: bool = False) -> Trial:
         """`scores` has a row for each of `rows`."""
-        target, log_loss = self.target.calibrated(scores, self.truth)
+        target = self.target.after_weighted_fit() if spec.fits_weights else self.target
+        target, log_loss = target.calibrated(scores, self.truth)
         answers = target.scored(self.rows, scores, self.truth)
         answers = answers if scores.size <= _MOST_PROBABILITIES_KEPT else answers.brief()
         by_fold = (np.split(column, self._fold_ends) for column in (answers.right, self.weights))

@@ -19,6 +19,7 @@ from firstsight.utils.scratch import filled
 
 SHARE_FLOOR = 0.01  # a class with no vote is unlikely, not impossible
 _MOST_PROBABILITIES_KEPT = 1 << 22
+_ROUNDS_WITH_OFFSETS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,11 @@ class Classes(Target):
         return filled((len(truth), len(self.classes)), float, block)
 
     def calibrated(self, scores: np.ndarray, truth: np.ndarray) -> tuple[Self, float]:
-        calibration, log_loss = calibrate(scores, truth)
-        return replace(self, calibration=calibration), log_loss
+        (calibration, log_loss), offsets = calibrate(scores, truth), self.calibration.offsets
+        for _ in range(_ROUNDS_WITH_OFFSETS if offsets.any() else 0):
+            shifted = scores + offsets / calibration.inverse_temperature
+            calibration, log_loss = calibrate(shifted, truth)
+        return replace(self, calibration=replace(calibration, offsets=offsets)), log_loss
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         logits = self.calibration.logits(scores)  # SciPy's softmax would slow `predict`

@@ -9,7 +9,7 @@ and so that a confidence stays the true chance of being right.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,6 +51,10 @@ class Target(ABC):
     weights: np.ndarray  # what a mistake on each class costs
     calibration: Calibration
     decision: np.ndarray  # added to the logits before the answer is chosen
+
+    def after_weighted_fit(self) -> Self:
+        """For a head that was fitted with the weights, whose scores favour the costly classes."""
+        return replace(self, calibration=Calibration(1.0, -np.log(self.weights)))
 
     @abstractmethod
     def encode(self, values: np.ndarray) -> np.ndarray: ...
