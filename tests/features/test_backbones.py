@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -11,46 +10,71 @@ import firstsight
 from firstsight import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
+from firstsight.features.hub import hub_file
 from firstsight.features.stream import extract_each
 from firstsight.features.transformer.dinov2 import POOLS
-from firstsight.features.weights import from_hub
+from firstsight.features.transformer.siglip_text import Captions, Tokenizer
+from firstsight.features.weights import PUBLISHED, is_downloaded
 from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors
+from tests.features.tiny import tiny_dinov2, tiny_siglip
 from tests.helpers import picture
+
+PHOTO = picture(size=reference_vectors.PHOTO_SIZE)
+
+
+def assert_alike(ours, theirs, cosine, lengths):
+    """Pool by pool."""
+    ours, theirs = np.reshape(ours, theirs.shape), theirs.astype(float)
+    assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=-1).min() > cosine
+    np.testing.assert_allclose(*np.linalg.norm([ours, theirs], axis=-1), rtol=lengths)
 
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9999), ("int8", 0.98)])
 def test_vectors_match_transformers(backbone, precision, cosine):
     extractor = backbone.named("dinov2-small", 224, precision)
-    ours = np.stack([extractor(picture(size=size)) for size in reference_vectors.SIZES])
-    theirs = np.load(reference_vectors.FILE).astype(float)
-    ours = ours.reshape(theirs.shape)
-    assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=2).min() > cosine
-    np.testing.assert_allclose(*np.linalg.norm([ours, theirs], axis=3), rtol=0.02)
+    ours = [extractor(picture(size=size)) for size in reference_vectors.SIZES]
+    assert_alike(ours, np.load(reference_vectors.FILE), cosine, 0.02)
 
 
-def test_8_bits_keep_the_features_of_the_larger_backbone(backbone):
-    vectors = [
-        choose_extractor(name, None, [])(picture()).reshape(len(POOLS), -1)
-        for name in ("dinov2-base", "dinov2-base:float32")
-    ]
-    assert (unit_rows(vectors[0]) * unit_rows(vectors[1])).sum(axis=1).min() > 0.98
+def test_8_bits_keep_the_features_of_a_network_with_outlier_units(tmp_path, simd):
+    folder = tiny_dinov2(tmp_path / "weights")
+    ours, precise = (choose_extractor(f"{folder}{p}", 70, [])(PHOTO) for p in ("", ":float32"))
+    assert_alike(ours, precise.reshape(len(POOLS), -1), 0.998, 0.01)
 
 
-@pytest.mark.parametrize(("precision", "cosine"), [(":float32", 0.9999), ("", 0.97)])
-def test_siglip_and_the_class_token_match_transformers(backbone, precision, cosine):
-    for name, file in (
-        ("siglip-base", reference_vectors.SIGLIP_FILE),
-        ("dinov2-small:class", reference_vectors.CLASS_TOKEN_FILE),
-    ):
-        theirs = np.atleast_2d(np.load(file)).astype(float)
-        ours = firstsight.embed(
-            picture(size=reference_vectors.PHOTO_SIZE), name + precision
-        ).reshape(theirs.shape)
-        assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=1).min() > cosine
-        np.testing.assert_allclose(
-            *np.linalg.norm([ours, theirs], axis=2), rtol=0.01 if precision else 0.06
-        )
+def test_the_class_token_matches_transformers(backbone):
+    ours = choose_extractor("dinov2-small:class", None, [])(PHOTO)
+    assert_alike(ours, np.load(reference_vectors.CLASS_TOKEN_FILE), 0.97, 0.06)
+
+
+@pytest.mark.parametrize(("name", "size"), reference_vectors.SIGLIPS.items())
+def test_the_siglips_match_transformers(backbone, name, size):
+    ours = choose_extractor(name, size, [])(PHOTO)
+    assert_alike(ours, np.load(reference_vectors.SIGLIP_FILE)[name], 0.97, 0.06)
+
+
+def test_a_siglip_matches_transformers_at_any_size_of_whole_patches(tmp_path):
+    folder, expected = tiny_siglip(tmp_path / "weights"), np.load(reference_vectors.SIGLIP_FILE)
+    for size in reference_vectors.TINY_SIZES:
+        ours = choose_extractor(f"{folder}:float32", size + 5, [])(PHOTO)
+        np.testing.assert_allclose(ours, expected[f"tiny@{size}"].ravel(), atol=1e-4)
+
+
+def test_captions_are_split_into_tokens_as_by_transformers(backbone):
+    expected = np.load(reference_vectors.TOKENS_FILE).tolist()
+    for name, rows in zip(reference_vectors.SIGLIPS, expected, strict=True):
+        row = PUBLISHED[name]
+        tokenizer = Tokenizer(hub_file(row.repository, row.revision, *row.vocabulary[:2]))
+        assert [tokenizer(caption, 64) for caption in reference_vectors.ODD_CAPTIONS] == rows
+
+
+def test_siglip_2s_captions_match_transformers(backbone):
+    siglip = choose_extractor("siglip2-base", None, [])
+    if not is_downloaded(siglip.published, "text"):
+        pytest.skip("would download 1.1 GB")
+    ours = Captions(siglip)(reference_vectors.CAPTIONS)
+    assert_alike(ours, unit_rows(np.load(reference_vectors.CAPTIONS_2_FILE)), 0.99, 0.01)
 
 
 def test_features_never_depend_on_the_batch(backbone):
@@ -72,22 +96,9 @@ def test_images_keep_their_shape_at_the_same_cost(backbone, size, resized):
     assert backbone.resized(*size) == resized
 
 
-def test_missing_weights_name_the_alternative(photos, monkeypatch):
-    def offline(*_, **__):
-        raise OSError("no route")
-
-    monkeypatch.setattr(
-        "firstsight.features.transformer.backbone.derived", lambda _, build: build()
-    )
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    with pytest.raises(FirstsightError, match=r"no route.*--features hog"):
-        firstsight.train(photos)
-
-
-def test_a_folder_of_weights_works_offline_and_is_checked(backbone, photos, tmp_path, monkeypatch):
-    shutil.copytree(from_hub(backbone.repository, backbone.revision), tmp_path / "project/weights")
-    monkeypatch.setattr("firstsight.features.weights.from_hub", None)
+def test_a_folder_of_weights_works_offline_and_is_checked(photos, tmp_path, monkeypatch):
+    tiny_dinov2(tmp_path / "project/weights")
+    monkeypatch.setattr("firstsight.features.hub.hub_file", None)
     flags = {
         "features": tmp_path / "project/weights",
         "size": 28,

@@ -14,13 +14,13 @@ from PIL import Image
 
 from firstsight.errors import FirstsightError, damage_in, import_extra
 from firstsight.features.extractor import Extractor
+from firstsight.features.hub import hub_file
 from firstsight.features.weights import (
     WEIGHTS,
     check_hash,
     check_revision,
     copy_files,
     file_hash,
-    from_hub,
 )
 
 PREFIX = "timm:"
@@ -64,7 +64,7 @@ class Timm(Extractor):
             raise FirstsightError(f"timm has no pretrained model named {name!r}. {hint}.")
         config = timm.get_pretrained_cfg(name)
         model, (_, height, width) = f"{architecture}.{config.tag}", config.input_size
-        folder = from_hub(f"timm/{model}")
+        folder = hub_file(f"timm/{model}", None, WEIGHTS).parent
         preprocessing = {key: np.asarray(getattr(config, key)).tolist() for key in _PREPROCESSING}
         if size is not None:
             width, height = size, round(size * height / width)
@@ -79,7 +79,11 @@ class Timm(Extractor):
         return replace(self, path=str(folder))
 
     def _weights(self) -> Path:
-        folder = Path(self.path) if self.path else from_hub(f"timm/{self.model}", self.revision)
+        folder = (
+            Path(self.path)
+            if self.path
+            else hub_file(f"timm/{self.model}", self.revision, WEIGHTS).parent
+        )
         check_hash(folder / WEIGHTS, self.sha256)
         return folder / WEIGHTS
 

@@ -15,19 +15,21 @@ from PIL import Image
 from safetensors import safe_open
 
 from firstsight.errors import check_choice, damage_in
-from firstsight.features import weights
+from firstsight.features import hub, weights
 from firstsight.features.extractor import USUAL_SIZE, Extractor, View
+from firstsight.features.halves import copy_half
 from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
 from firstsight.features.runners.onnx import OnnxNetwork
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.folding import rotation
 from firstsight.features.transformer.network import Network, Pool
-from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, check_hash, file_hash
-from firstsight.utils.files import derived
-from firstsight.utils.onnx_graph import OnnxFeatures, open_session
+from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
+from firstsight.utils.files import derived, write_together
+from firstsight.utils.onnx_graph import OnnxFeatures, Shape, open_session
 
 PRECISIONS = ("int8", "float32")
-_DERIVED_VERSION = 5  # raised when the graph or the packing changes, even if the features do not
+ANY_SIZE: Shape = [1, "height", "width", 3]
+_DERIVED_VERSION = 6  # raised when the graph or the packing changes, even if the features do not
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,6 @@ class Backbone(Extractor):
     is_backbone: ClassVar = True
     patch: ClassVar[int]
     pools: ClassVar[tuple[Pool, ...]]
-    image_shape: ClassVar[list[int | str]]
 
     precision: str
     sha256: str
@@ -101,10 +102,20 @@ class Backbone(Extractor):
             len(self.pools) * PUBLISHED[self._published_name].width if is_known else super().width
         )
 
+    @property
+    def published(self) -> Published | None:
+        """Its row of the table, even if the weights have been copied into a folder."""
+        if self.path:
+            return weights.published_with(self.sha256)
+        row = PUBLISHED[self._published_name]
+        if (self.revision, self.sha256) == (row.revision, row.sha256):
+            return row
+        return row._replace(revision=str(self.revision), sha256=self.sha256, halves={})
+
     def download_bytes(self) -> int:
-        if self.path or weights.is_downloaded(str(self.repository), self.revision):
+        if self.path or not self.published or weights.is_downloaded(self.published):
             return 0
-        return PUBLISHED[self._published_name].size
+        return min(size for _, _, size in self.published.files("vision"))
 
     def views(self, width: int) -> list[View]:
         """Early layers tell textures apart, and only distract where the classes are objects."""
@@ -113,7 +124,11 @@ class Backbone(Extractor):
         return [View("all", 0, width, "whiten"), *last]
 
     def with_weights_in(self, folder: Path) -> Self:
-        weights.copy_files(self._folder, [CONFIG, WEIGHTS], folder)
+        if self.published and self.published.halves:
+            copy_half(self.weights_file, "vision", folder / WEIGHTS)
+        else:
+            weights.copy_files(self.weights_file.parent, [WEIGHTS], folder)
+        write_together(folder, {CONFIG: self._config_file.read_bytes()})
         return replace(self, path=str(folder), config_sha256=file_hash(folder / CONFIG))
 
     def on_gpu(self) -> Self:
@@ -147,24 +162,38 @@ class Backbone(Extractor):
 
     def onnx(self) -> OnnxFeatures:
         built = self._onnx_network()
-        return OnnxFeatures(built.graph, built.features, self.image_shape, self._resize_rule)
+        return OnnxFeatures(built.graph, built.features, self._image_shape, self._resize_rule)
 
     @contextmanager
-    def reading_weights(self) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """The publisher's tensors and settings."""
-        with damage_in(self._folder, f"a folder of {self.kind} weights"):
-            config = json.loads((self._folder / CONFIG).read_bytes())
-            with safe_open(self._folder / WEIGHTS, "numpy") as tensors:
+    def reading_weights(self, file: Path | None = None) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The publisher's tensors and settings. `file` is for SigLIP's text half."""
+        import ml_dtypes  # noqa: F401, which teaches NumPy bfloat16
+
+        config_file, file = self._config_file, file or self.weights_file
+        with damage_in(file.parent, f"a folder of {self.kind} weights"):
+            config = json.loads(config_file.read_bytes())
+            with safe_open(file, "numpy") as tensors:
                 yield tensors, config
+
+    @property
+    def weights_file(self) -> Path:
+        """Checked, and downloaded first if need be. Of SigLIP, it may hold only the vision half."""
+        return self._checked_weights
 
     def derived(self, what: str, build: Callable[[], bytes]) -> bytes:
         """What is built from the weights is cached. Published ones are then not needed again."""
-        config = file_hash(self._folder / CONFIG) if self.path else self.revision
+        if self.path:  # a folder that has changed is refused, even if the cache could serve
+            _ = self.weights_file
+        config = file_hash(self._config_file) if self.path else self.revision
         inputs = _DERIVED_VERSION, self.version, self.sha256, config, self.precision, self.kernels
         return derived(f"{self.kind}-{what}-{sha256(repr(inputs).encode()).hexdigest()}", build)
 
     @abstractmethod
     def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network: ...
+
+    @property
+    def _image_shape(self) -> Shape:
+        return ANY_SIZE
 
     @property
     @abstractmethod
@@ -178,14 +207,22 @@ class Backbone(Extractor):
         return next(name for name, one in PUBLISHED.items() if one.repository == self.repository)
 
     @cached_property
-    def _folder(self) -> Path:
-        folder = (
-            Path(self.path) if self.path else weights.from_hub(str(self.repository), self.revision)
-        )
-        check_hash(folder / WEIGHTS, self.sha256)
-        if self.config_sha256:  # a revision on the hub fixes its own
-            check_hash(folder / CONFIG, self.config_sha256)
-        return folder
+    def _checked_weights(self) -> Path:
+        if self.published and not self.path:
+            return hub.published_weights(self.published)
+        files = self.published.files("vision") if self.published else []
+        path = Path(str(self.path), WEIGHTS)
+        check_hash(path, self.sha256, *(digest for _, digest, _ in files))
+        return path
+
+    @cached_property
+    def _config_file(self) -> Path:
+        if self.published and not self.path:  # a revision on the hub fixes its content
+            return hub.published_config(self.published)
+        path = Path(str(self.path), CONFIG)
+        if self.config_sha256:
+            check_hash(path, self.config_sha256)
+        return path
 
     @cached_property
     def _runner(self) -> "NativeNetwork | TorchNetwork | _OnnxRunner":
@@ -205,7 +242,7 @@ class Backbone(Extractor):
     def _graph(self) -> bytes:
         built = self._onnx_network()
         outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
-        return built.graph.serialised({"image": self.image_shape}, outputs)
+        return built.graph.serialised({"image": ANY_SIZE}, outputs)  # as it is cached for all
 
     def _onnx_network(self) -> OnnxNetwork:
         with self.reading_weights() as read:

@@ -46,7 +46,6 @@ class Dinov2(Backbone):
     kind: ClassVar = "dinov2"
     patch: ClassVar = PATCH
     pools: ClassVar = POOLS
-    image_shape: ClassVar = [1, "height", "width", 3]
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
         short = max(1, round(sqrt(self.patches * min(width, height) / max(width, height))))

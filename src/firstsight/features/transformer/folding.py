@@ -47,13 +47,13 @@ class Weights:
 
     def reading(self, norm: str, dense: Dense) -> Dense:
         """(x R' * gain + shift) W + b = x (R' * gain W) + (shift W + b), for a normed stream x."""
-        matrix = self.rotation.T * self[f"{norm}.weight"] @ dense.matrix
+        matrix = rotated(dense.matrix.T * self[f"{norm}.weight"]).T
         return Dense(matrix, self[f"{norm}.bias"] @ dense.matrix + dense.bias)
 
     def writing(self, dense: Dense, scale: str | None = None) -> Dense:
         """(h W + b) * scale R = h (W * scale R) + b * scale R, which is added to the stream."""
-        onto_stream = self[scale][:, None] * self.rotation if scale else self.rotation
-        return Dense(dense.matrix @ onto_stream, dense.bias @ onto_stream)
+        gain = self[scale] if scale else 1
+        return Dense(rotated(dense.matrix * gain), rotated(dense.bias * gain))
 
     def unrotating(self) -> Dense:
         return Dense(self.rotation.T, np.zeros(len(self.rotation)))
@@ -64,6 +64,19 @@ def rotation(width: int) -> np.ndarray:
     """Dense and orthogonal. It leaves (1, ..., 1) in place, and so commutes with a layer norm."""
     cosines = np.cos(np.outer(np.arange(width), np.arange(width) + 0.5) * np.pi / width)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
-    # Whether each number is a square modulo a prime: as good as random, and the same for ever.
-    signs = [1 if pow(n, 32768, 65537) < 2 else -1 for n in range(width)]
-    return cosines.T * signs @ cosines
+    return cosines.T * _signs(width) @ cosines
+
+
+def rotated(rows: np.ndarray) -> np.ndarray:
+    """rows @ rotation(width), several times faster by cosine transforms."""
+    from scipy.fft import dct, idct
+
+    spectra = dct(np.ascontiguousarray(rows), norm="ortho")
+    spectra *= _signs(rows.shape[-1])
+    return idct(spectra, norm="ortho", overwrite_x=True)
+
+
+@cache
+def _signs(width: int) -> np.ndarray:
+    """Whether each number is a square modulo a prime: as good as random, and the same for ever."""
+    return np.array([1.0 if pow(n, 32768, 65537) < 2 else -1.0 for n in range(width)])

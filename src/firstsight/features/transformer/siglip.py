@@ -1,14 +1,14 @@
-"""SigLIP (Zhai et al., 2023), which learned from images and their captions."""
+"""SigLIP (Zhai et al., 2023) and SigLIP 2, which learned from images and their captions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from math import isqrt
 from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 
-from firstsight.errors import FirstsightError
 from firstsight.features.extractor import squashed
 from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.folding import Block, Dense, Weights
@@ -22,7 +22,7 @@ from firstsight.features.transformer.network import (
     with_bias_last,
 )
 
-SIDE, PATCH = 224, 16
+PATCH = 16
 # "attention" is the publisher's own pooled output, which shares a space with its text.
 POOLS = (
     Pool(3, "mean", 1.0),
@@ -44,36 +44,36 @@ _HALF = np.full(3, 127.5)
 
 @dataclass(frozen=True)
 class Siglip(Backbone):
-    """The image is squashed to a square, as in SigLIP's training."""
+    """The image is squashed to a square, as in SigLIP's training, of whole patches."""
 
     kind: ClassVar = "siglip"
     patch: ClassVar = PATCH
     pools: ClassVar = POOLS
-    image_shape: ClassVar = [1, SIDE, SIDE, 3]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.size != SIDE:
-            raise FirstsightError(
-                f"SigLIP takes only --size {SIDE}. To give another backbone a size of its own, "
-                "write it as in --features dinov2-small@308+siglip-base."
-            )
+    @property
+    def _side(self) -> int:
+        return round(self.size / PATCH) * PATCH
 
     def _fitted(self, image: Image.Image) -> Image.Image:
-        return squashed(image, SIDE, SIDE)
+        return squashed(image, self._side, self._side)
+
+    @property
+    def _image_shape(self) -> list[int | str]:
+        return [1, self._side, self._side, 3]
 
     @property
     def _resize_rule(self) -> dict[str, Any]:
-        return {"size": [SIDE, SIDE]}
+        return {"size": [self._side, self._side]}
 
     def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
         shape, weights = tower(tensors, config, "vision")
         kernel, bias = (weights[f"embeddings.patch_embedding.{n}"] for n in ("weight", "bias"))
         patches = weights.writing(patch_embedding(kernel, bias, _HALF, _HALF))
         positions = weights["embeddings.position_embedding.weight"] @ weights.rotation
+        side = isqrt(len(positions))
         outer = OuterLayers(
             patches.matrix,
-            positions.reshape(SIDE // PATCH, SIDE // PATCH, shape.width) + patches.bias,
+            positions.reshape(side, side, shape.width) + patches.bias,
             with_bias_last(weights.unrotating()),
             **_attention_pool(weights, shape),
         )
