@@ -4,7 +4,8 @@
 #include <cpuid.h>
 #elif defined(FIRSTSIGHT_ARM) && defined(__linux__)
 #include <sys/auxv.h>
-#elif defined(FIRSTSIGHT_ARM) && defined(__APPLE__)
+#endif
+#if defined(__APPLE__)
 #include <sys/sysctl.h>
 #endif
 
@@ -16,6 +17,14 @@ struct Option {
     bool is_available;
 };
 
+#if defined(__APPLE__)
+bool system_has(const char* feature) {
+    int answer = 0;
+    size_t size = sizeof answer;
+    return sysctlbyname(feature, &answer, &size, nullptr, 0) == 0 && answer != 0;
+}
+#endif
+
 #if defined(FIRSTSIGHT_X86)
 
 // By CPUID itself, since __builtin_cpu_supports needs a runtime library that clang-cl does not link.
@@ -25,6 +34,9 @@ std::vector<Option> options() {
     __get_cpuid(1, &a, &b, &c, &d);
     const bool has_fma = bit(c, 12);
     if (bit(c, 27)) asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // the registers that the system saves
+#if defined(__APPLE__)
+    if (system_has("hw.optional.avx512f")) saved |= 0xe0;  // macOS starts to save these at their first use
+#endif
     a = b = c = 0;
     __get_cpuid_count(7, 0, &a, &b, &c, &d);
     const bool has_avx2 = has_fma && bit(b, 5) && (saved & 0x6) == 0x6;
@@ -51,10 +63,7 @@ std::vector<Option> options() {
 #elif defined(FIRSTSIGHT_ARM) && defined(__APPLE__)
 
 std::vector<Option> options() {
-    int has_i8mm = 0;
-    size_t size = sizeof has_i8mm;
-    sysctlbyname("hw.optional.arm.FEAT_I8MM", &has_i8mm, &size, nullptr, 0);
-    return {{neon_i8mm, has_i8mm != 0}, {neon_dot, true}, {neon, true}};
+    return {{neon_i8mm, system_has("hw.optional.arm.FEAT_I8MM")}, {neon_dot, true}, {neon, true}};
 }
 
 #elif defined(FIRSTSIGHT_ARM)

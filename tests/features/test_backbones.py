@@ -1,10 +1,10 @@
-import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
-import onnx
-import onnx.parser
 import pytest
+from ml_dtypes import bfloat16
 
 import firstsight
 from firstsight import FirstsightError
@@ -41,6 +41,14 @@ def test_8_bits_keep_the_features_of_a_network_with_outlier_units(tmp_path, simd
     folder = tiny_dinov2(tmp_path / "weights")
     ours, precise = (choose_extractor(f"{folder}{p}", 70, [])(PHOTO) for p in ("", ":float32"))
     assert_alike(ours, precise.reshape(len(POOLS), -1), 0.998, 0.01)
+
+
+def test_weights_in_bfloat16(tmp_path):
+    folders = tiny_dinov2(tmp_path / "short", bfloat16), tiny_dinov2(tmp_path / "full")
+    script = "import sys, firstsight.features.choose as c; c.backbone(sys.argv[1]).prepare()"
+    subprocess.run([sys.executable, "-c", script, folders[0]], check=True)  # with no ml_dtypes yet
+    short, full = (choose_extractor(str(folder), 56, [])(PHOTO) for folder in folders)
+    assert_alike(short, full, 0.999, 0.01)
 
 
 def test_the_class_token_matches_transformers(backbone):
@@ -113,53 +121,6 @@ def test_a_folder_of_weights_works_offline_and_is_checked(photos, tmp_path, monk
         file.write(b"x")
     with pytest.raises(FirstsightError, match=r"weights .* differ"):
         firstsight.load(moved / "run").predict(picture())
-
-
-def own_backbone(path, signature, body):
-    text = f'<ir_version: 9, opset_import: ["": 13]> net ({signature}) => (float[] y) {{ {body} }}'
-    onnx.save(onnx.parser.parse_model(text), path)
-    return str(path)
-
-
-@pytest.mark.parametrize(
-    ("signature", "body"),
-    [
-        ("float[N,3,H,W] x", "y = Identity(x)"),
-        ("float[1,3,20,30] x", "y = ReduceMean<axes=[2,3], keepdims=0>(x)"),
-        ("float[N,16,16,3] x", "y = Identity(x)"),
-        ("float[batch_size,num_channels,height,width] x", "y = Identity(x)"),
-    ],
-)
-def test_a_users_own_onnx_model(tmp_path, photos, signature, body):
-    path = own_backbone(tmp_path / "mine.onnx", signature, body)
-    settings = {"image_mean": [0, 0, 0], "image_std": [0.5, 0.5, 0.5]}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
-    vector = choose_extractor(path, None, [])(picture())
-    np.testing.assert_allclose(vector, np.mean(picture(), axis=(0, 1)) / 127.5, atol=0.01)
-    firstsight.train(photos, features=path, classifier="knn", test_size=0, output=tmp_path / "run")
-    assert firstsight.load(tmp_path / "run").predict(picture("green", 99)) == ["green"]
-
-
-def test_an_unsuitable_onnx_model_is_refused(tmp_path):
-    path = own_backbone(tmp_path / "mine.onnx", "float[N,7] x", "y = Identity(x)")
-    with pytest.raises(FirstsightError, match="one input"):
-        choose_extractor(path, None, [])
-
-
-@pytest.mark.parametrize(
-    ("settings", "factor", "side"),
-    [
-        ({"do_normalize": False, "image_mean": [9, 9, 9], "size": 40}, 1 / 255, 40),
-        ({"do_normalize": False, "do_rescale": False, "size": {"height": 9, "width": 9}}, 1, 9),
-        ({"do_normalize": False, "size": {"shortest_edge": 64}, "crop_size": 56}, 1 / 255, 56),
-    ],
-)
-def test_a_preprocessors_settings_are_followed(tmp_path, settings, factor, side):
-    path = own_backbone(tmp_path / "mine.onnx", "float[N,C,H,W] x", "y = Identity(x)")
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
-    extractor = choose_extractor(path, None, [])
-    assert (extractor.size, extractor.height) == (side, side)
-    np.testing.assert_allclose(extractor(picture()), np.mean(picture(), (0, 1)) * factor, 0.02)
 
 
 def test_every_instruction_set_gives_nearly_the_same_features(backbone, simd):

@@ -5,6 +5,7 @@ import pytest
 
 from firstsight import FirstsightError
 from firstsight.features.choose import choose_extractor
+from firstsight.features.stream import cache_prefix
 
 
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="there may be a GPU")
@@ -16,6 +17,11 @@ def test_cuda_without_a_gpu_is_a_clear_error(backbone, photos, command):
 
 def test_a_gpu_computes_in_float32_and_the_device_is_not_saved(backbone):
     assert backbone.on_gpu().spec() == backbone.spec() | {"precision": "float32", "kernels": "onnx"}
+
+
+def test_a_gpus_half_precision_is_cached_apart_from_float32():
+    precise = choose_extractor("dinov2-small:float32", None, [])
+    assert cache_prefix(precise.on_gpu()) != cache_prefix(precise)
 
 
 @pytest.mark.parametrize(("device", "cause"), [("cuda", "only backbones"), ("gpu", "cpu, cuda")])

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 
 from firstsight.features.choose import backbone
 from firstsight.features.halves import copy_half
-from firstsight.features.hub import hub_file, published_weights
+from firstsight.features.hub import first_hub_file, hub_file, published_weights
 from firstsight.features.transformer.siglip_text import Captions
 from firstsight.features.weights import (
     PUBLISHED,
@@ -37,6 +37,10 @@ REPOSITORY, REVISION, TOKENS = "tests/tiny", "7" * 40, 14_000
 class Files(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub, path = self.server, self.server.folder / self.path.rpartition("/")[2]
+        if not path.exists():
+            self.send_response(404)
+            self.send_header("X-Error-Code", "EntryNotFound")
+            return self.end_headers()
         content, status = path.read_bytes(), hub.status
         if (wanted := re.findall(r"\d+", self.headers["Range"] or "")) and hub.takes_ranges:
             content, status = content[int(wanted[0]) : int(wanted[1]) + 1], 206
@@ -179,6 +183,13 @@ def test_a_truncated_file_is_fetched_again(source, name):
     with open(hf_hub_download(REPOSITORY, name), "r+b") as file:  # noqa: PTH123
         file.truncate(100)
     assert hub_file(REPOSITORY, None, name).read_bytes() == (source / name).read_bytes()
+
+
+def test_a_file_that_the_repository_lacks_is_passed_over_also_offline():
+    path = first_hub_file(REPOSITORY, None, ["missing.safetensors", WEIGHTS])
+    assert (path.parent.name, path.name) == (REVISION, WEIGHTS)
+    constants.HF_HUB_OFFLINE = True
+    assert first_hub_file(REPOSITORY, None, ["missing.safetensors", WEIGHTS]) == path
 
 
 def test_a_truncated_half_counts_as_missing(published):

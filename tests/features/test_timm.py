@@ -10,6 +10,7 @@ from firstsight import FirstsightError
 from firstsight.features.choose import choose_extractor
 from firstsight.features.runners.torch import TorchNetwork
 from firstsight.utils.arrays import unit_rows
+from tests.features.tiny import tiny_dinov2, tiny_siglip
 from tests.helpers import picture
 
 timm = pytest.importorskip("timm", reason="needs the torch extra: run make test-timm")
@@ -49,6 +50,26 @@ def test_a_wrong_name(name):
         choose_extractor(f"timm:{name}", None, [])
 
 
+def test_weights_come_from_the_repository_that_timm_names(monkeypatch):
+    def refuse(repository, *_):
+        raise FirstsightError(f"asked {repository}")
+
+    monkeypatch.setattr("firstsight.features.hub.hub_file", refuse)
+    with pytest.raises(FirstsightError, match=r"asked timm/vit_base_patch32_clip_224\.openai"):
+        choose_extractor("timm:vit_base_patch32_clip_quickgelu_224.openai", None, [])
+    with pytest.raises(FirstsightError, match="not on the Hugging Face hub, but at https://"):
+        choose_extractor("timm:gcvit_tiny.in1k", None, [])
+
+
+def test_a_repository_with_only_pickled_weights(resnet, tmp_path, monkeypatch):
+    (pickled := tmp_path / resnet.revision / "pytorch_model.bin").parent.mkdir()
+    torch.save(timm.models.load_state_dict(resnet._weights()), pickled)
+    expected = resnet(picture())
+    monkeypatch.setattr("firstsight.features.hub.hub_file", lambda *_: pickled)
+    copy = choose_extractor(f"timm:{NAME}", None, []).with_weights_in(tmp_path / "weights")
+    np.testing.assert_array_equal(copy(picture()), expected)
+
+
 def test_other_weights_are_refused(resnet):
     with pytest.raises(FirstsightError, match=r"weights .* differ"):
         replace(resnet, sha256="0" * 64).prepare()
@@ -74,12 +95,10 @@ def test_cuda_agrees_with_the_cpu_or_is_a_clear_error(resnet):
             resnet.on_gpu().prepare()
 
 
-@pytest.mark.parametrize("name", ["dinov2-small:float32@56", "siglip-base:float32"])
-def test_the_gpu_path_in_half_precision_batches_on_the_cpu_device(name):
-    backbone, images = (
-        choose_extractor(name, None, []),
-        [picture(size=(60, 40)), picture(size=(30, 90))],
-    )
+@pytest.mark.parametrize("tiny", [tiny_dinov2, tiny_siglip])
+def test_the_gpu_path_in_half_precision_batches_on_the_cpu_device(tiny, tmp_path):
+    backbone = choose_extractor(f"{tiny(tmp_path / 'weights')}:float32", 56, [])
+    images = [picture(size=(60, 40)), picture(size=(30, 90))]
     with backbone.reading_weights() as read:
         network = TorchNetwork(backbone._network(*read), backbone.pools, "cpu")
     ours = np.stack(network.run_many([np.asarray(backbone._fitted(image)) for image in images]))

@@ -6,6 +6,7 @@ and retries for half a minute where there is no network.
 """
 
 import json
+import pickle
 import re
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import ceil
 from pathlib import Path
+from zipfile import is_zipfile
 
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
@@ -71,9 +73,26 @@ def hub_file(
             return sound_copy() or _download(repository, revision, name, sha256, half)
 
 
+def first_hub_file(repository: str, revision: str | None, names: list[str]) -> Path:
+    """The first of those files that is cached, or else the first that the repository has."""
+    from huggingface_hub.errors import EntryNotFoundError
+
+    *preferred, last = [name for name in names if in_hub_cache(repository, revision, name)] or names
+    for name in preferred:
+        try:
+            return hub_file(repository, revision, name)
+        except WeightsUnavailable as error:
+            if not isinstance(error.__cause__, EntryNotFoundError):
+                raise
+    return hub_file(repository, revision, last)
+
+
 def _is_sound(path: Path, sha256: str | None) -> bool:
     if sha256:
         return file_hash(path) == sha256
+    if path.suffix == ".bin":  # a zip file, unless an old PyTorch wrote it
+        with path.open("rb") as file:
+            return file.read(1) == pickle.PROTO or is_zipfile(path)
     try:
         if path.suffix == ".json":
             json.loads(path.read_bytes())

@@ -14,7 +14,7 @@ from firstsight.errors import FirstsightError
 
 Shape = list[int | str]
 
-FLOAT, DOUBLE = 1, 11  # ONNX's numbers for these types
+FLOAT, UINT8, DOUBLE = 1, 2, 11  # ONNX's numbers for these types
 RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's fused operators
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _NO_GPU = (
@@ -36,11 +36,15 @@ class Graph:
         self.nodes.append(make_node(kind, names, [f"{kind}_{len(self.nodes)}"], **attributes))
         return str(self.nodes[-1].output[0])
 
+    def op_with_outputs(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
+        first = self.op(kind, *inputs, **attributes)
+        self.nodes[-1].output.extend(f"{first}_{number}" for number in range(1, count))
+        return list(self.nodes[-1].output)
+
     def top_k(self, values: str, k: int) -> tuple[str, str]:
         """The k smallest and their places. Ties go to the earlier place."""
-        smallest = self.op("TopK", values, [k], largest=0)
-        self.nodes[-1].output.append(f"{smallest}_places")
-        return smallest, f"{smallest}_places"
+        smallest, places = self.op_with_outputs(2, "TopK", values, [k], largest=0)
+        return smallest, places
 
     def constant(self, value: Any) -> str:
         from onnx.numpy_helper import from_array
@@ -88,7 +92,9 @@ class Graph:
             [info(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
             self.constants,
         )
-        opsets = [helper.make_opsetid("", 18), helper.make_opsetid(RUNTIME_OPS, 1)]
+        opsets = [helper.make_opsetid("", 18)]
+        if any(node.domain == RUNTIME_OPS for node in self.nodes):
+            opsets.append(helper.make_opsetid(RUNTIME_OPS, 1))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
         helper.set_model_props(model, metadata)
         return bytes(model.SerializeToString())
@@ -115,12 +121,23 @@ def _runtime() -> Any:
     return import_module("onnxruntime")
 
 
-def open_session(model: bytes | str, device: str = "cpu") -> Any:
-    """One thread for each image: that keeps every core busy, and no image affects another."""
+def open_session(
+    model: bytes | str, device: str = "cpu", data_files: Mapping[str, bytes] | None = None
+) -> Any:
+    """One thread for each image: that keeps every core busy, and no image affects another.
+
+    `data_files` stand in for the files of those names in which the model keeps its weights.
+    """
     onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    # Releases that lack this follow any link by themselves.
+    if data_files and hasattr(options, "add_external_initializers_from_files_in_memory"):
+        contents = list(data_files.values())
+        options.add_external_initializers_from_files_in_memory(
+            list(data_files), contents, list(map(len, contents))
+        )
     provider = _PROVIDERS[device]
     if provider not in onnxruntime.get_available_providers():
         raise FirstsightError(_NO_GPU)

@@ -21,7 +21,9 @@ from firstsight.features.extractor import (
 )
 from firstsight.features.weights import check_hash, copy_files, file_hash
 from firstsight.utils.onnx_graph import open_session
+from firstsight.utils.progress import announce
 
+_SETTINGS = "preprocessor_config.json"
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 
 
@@ -40,6 +42,7 @@ class OwnOnnx(Extractor):
     std: list[float]
     data_sha256: str | None = None  # of the weights that it keeps in other files
     is_bgr: bool = False
+    has_transposed_map: bool = False  # its channels are not where the input's are, as in Swin
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 1)
@@ -49,24 +52,37 @@ class OwnOnnx(Extractor):
 
     @classmethod
     def at(cls, path: Path, size: int | None) -> "OwnOnnx":
-        digest, shape = file_hash(path), _image_input(open_session(str(path)), path).shape
+        digest, settings, path = file_hash(path), _settings_file(path), _beside_its_data(path)
+        wanted = _image_input(session := _open(path), path)
+        shape = wanted.shape
         sides = shape[2:] if _has_channels_first(shape) else shape[1:3]
         fixed = [side if isinstance(side, int) else None for side in sides]
         if size and fixed[1] not in (None, size):
             raise FirstsightError(
                 f"{path} takes only images {fixed[1]} pixels wide, so --size cannot be {size}."
             )
-        with damage_in(
-            settings := path.with_name("preprocessor_config.json"), "a preprocessor's settings"
-        ):
-            given = json.loads(settings.read_text("utf-8-sig")) if settings.is_file() else {}
+        if not settings and _TYPES[wanted.type] != np.uint8:
+            announce(
+                f"{path.name} has no {_SETTINGS} beside it, so it gets ImageNet's mean and std."
+            )
+        with damage_in(settings, "a preprocessor's settings"):
+            given = json.loads(settings.read_text("utf-8-sig")) if settings else {}
             height, width = (
                 own or size or usual for own, usual in zip(fixed, _sides(given), strict=True)
             )
             mean, std = _normalisation(given)
-        hashes = {"sha256": digest, "data_sha256": _data_hash(path)}
         is_bgr = bool(given.get("do_flip_channel_order"))
-        return cls(width, height, str(path.resolve()), mean=mean, std=std, is_bgr=is_bgr, **hashes)  # type: ignore[arg-type]
+        extractor = cls(width, height, str(path), digest, mean, std, _data_hash(path), is_bgr)
+        output = extractor._run(session, Image.new("RGB", (width, height), "gray"))
+        is_transposed = output.ndim == 4 and _is_transposed(output.shape, shape, height / width)
+        return replace(extractor, has_transposed_map=is_transposed)
+
+    def spec(self) -> dict[str, Any]:
+        """Models and caches from before `has_transposed_map` keep their keys."""
+        spec = super().spec()
+        if not self.has_transposed_map:
+            del spec["has_transposed_map"]
+        return spec
 
     @property
     def name(self) -> str:
@@ -82,26 +98,31 @@ class OwnOnnx(Extractor):
         _ = self._session
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        wanted = _image_input(self._session, self.path)
+        output = self._run(self._session, image)
+        if not np.isfinite(output).all():
+            raise FirstsightError(f"{self.path} gives NaN or infinity.")
+        if output.ndim == 4:  # a feature map
+            takes_channels_first = _has_channels_first(self._session.get_inputs()[0].shape)
+            gives_channels_first = takes_channels_first != self.has_transposed_map
+            return output[0].mean(axis=(1, 2) if gives_channels_first else (0, 1))
+        if output.ndim == 3:  # tokens, of which the first is the class token
+            return np.concatenate([output[0, 0], output[0].mean(axis=0)])
+        return output.ravel()
+
+    def _run(self, session: Any, image: Image.Image) -> np.ndarray:
+        wanted = _image_input(session, self.path)
         pixels = np.asarray(squashed(image, self.size, self.height))[None]
         if _TYPES[wanted.type] != np.uint8:
             pixels = ((pixels - self.mean) / self.std).astype(_TYPES[wanted.type])
         pixels = np.ascontiguousarray(pixels[..., ::-1]) if self.is_bgr else pixels
-        if has_channels_first := _has_channels_first(wanted.shape):
+        if _has_channels_first(wanted.shape):
             pixels = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
         try:
-            output = self._session.run(None, {wanted.name: pixels})[0].astype(np.float32)
+            return session.run(None, {wanted.name: pixels})[0].astype(np.float32)
         except Exception as error:  # its exceptions share no base class
             raise FirstsightError(
                 f"{self.path} fails on an image of shape {pixels.shape}: {error}"
             ) from error
-        if not np.isfinite(output).all():
-            raise FirstsightError(f"{self.path} gives NaN or infinity.")
-        if output.ndim == 4:  # a feature map, laid out as the input is
-            return output[0].mean(axis=(1, 2) if has_channels_first else (0, 1))
-        if output.ndim == 3:  # tokens, of which the first is the class token
-            return np.concatenate([output[0, 0], output[0].mean(axis=0)])
-        return output.ravel()
 
     @cached_property
     def _session(self) -> Any:
@@ -111,7 +132,41 @@ class OwnOnnx(Extractor):
                 f"The weights beside {self.path} differ from those that the model was trained on. "
                 "Restore them, or train again."
             )
-        return open_session(self.path, self.device)
+        return _open(Path(self.path), self.device)
+
+
+def _open(path: Path, device: str = "cpu") -> Any:
+    """ONNX Runtime refuses data behind links that lead elsewhere, as the hub's cache has them."""
+    files = {name: path.parent / name for name in _data_files(path)}
+    if not any(file.is_symlink() for file in files.values()):
+        return open_session(str(path), device)
+    with damage_in(path, "an ONNX model"):
+        contents = {name: file.read_bytes() for name, file in files.items()}
+    return open_session(str(path), device, contents)
+
+
+def _beside_its_data(path: Path) -> Path:
+    """In the hub's cache, only the links to files have their names, and lie side by side."""
+    link, target = path.parent.resolve() / path.name, path.resolve()
+    is_named = target.suffix.lower() == ".onnx"
+    has_data = all((target.parent / name).exists() for name in _data_files(path))
+    return target if is_named and has_data else link
+
+
+def _settings_file(path: Path) -> Path | None:
+    """The hub keeps models in onnx/, and their settings above that."""
+    for folder in (path.absolute().parent, path.resolve().parent):
+        for place in (folder, folder.parent) if folder.name == "onnx" else (folder,):
+            if (place / _SETTINGS).is_file():
+                return place / _SETTINGS
+    return None
+
+
+def _is_transposed(map_shape: tuple[int, ...], input_shape: list[Any], aspect: float) -> bool:
+    """A map's rows and columns are the two axes that are nearest to the image's proportions."""
+    _, first, middle, last = map_shape
+    if_first, if_last = (abs(np.log(ratio / aspect)) for ratio in (middle / last, first / middle))
+    return bool(if_last < if_first if _has_channels_first(input_shape) else if_first < if_last)
 
 
 def _sides(settings: dict[str, Any]) -> tuple[int, int]:
@@ -148,7 +203,11 @@ def _data_files(path: Path) -> list[str]:
     import onnx
 
     with damage_in(path, "an ONNX model"):
-        return sorted(set(_external_files(onnx.load(path, load_external_data=False))))
+        names = sorted(set(_external_files(onnx.load(path, load_external_data=False))))
+    for name in names:
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise FirstsightError(f"{path} keeps weights outside its own folder, in {name}.")
+    return names
 
 
 def _data_hash(path: Path) -> str | None:

@@ -14,7 +14,7 @@ from PIL import Image
 
 from firstsight.errors import FirstsightError, damage_in, import_extra
 from firstsight.features.extractor import Extractor
-from firstsight.features.hub import hub_file
+from firstsight.features.hub import first_hub_file
 from firstsight.features.weights import (
     WEIGHTS,
     check_hash,
@@ -24,6 +24,7 @@ from firstsight.features.weights import (
 )
 
 PREFIX = "timm:"
+_PICKLED = "pytorch_model.bin"  # all that some repositories have; timm unpickles only tensors
 _entering, _threads_before = threading.Lock(), list[int]()
 _PREPROCESSING = ("interpolation", "mean", "std", "crop_pct", "crop_mode")
 
@@ -64,28 +65,29 @@ class Timm(Extractor):
             raise FirstsightError(f"timm has no pretrained model named {name!r}. {hint}.")
         config = timm.get_pretrained_cfg(name)
         model, (_, height, width) = f"{architecture}.{config.tag}", config.input_size
-        folder = hub_file(f"timm/{model}", None, WEIGHTS).parent
+        weights = _from_hub(model, None)
         preprocessing = {key: np.asarray(getattr(config, key)).tolist() for key in _PREPROCESSING}
         if size is not None:
             width, height = size, round(size * height / width)
-        return cls(width, height, model, folder.name, file_hash(folder / WEIGHTS), preprocessing)
+        return cls(width, height, model, weights.parent.name, file_hash(weights), preprocessing)
 
     @property
     def name(self) -> str:
         return PREFIX + self.model
 
     def with_weights_in(self, folder: Path) -> Self:
-        copy_files(self._weights().parent, [WEIGHTS], folder)
+        weights = self._weights()
+        copy_files(weights.parent, [weights.name], folder)
         return replace(self, path=str(folder))
 
     def _weights(self) -> Path:
-        folder = (
-            Path(self.path)
-            if self.path
-            else hub_file(f"timm/{self.model}", self.revision, WEIGHTS).parent
-        )
-        check_hash(folder / WEIGHTS, self.sha256)
-        return folder / WEIGHTS
+        if self.path:
+            pickled = Path(self.path, _PICKLED)
+            path = pickled if pickled.exists() else Path(self.path, WEIGHTS)
+        else:
+            path = _from_hub(self.model, self.revision)
+        check_hash(path, self.sha256)
+        return path
 
     def prepare(self) -> None:
         _ = self._network, self._preprocess
@@ -126,6 +128,19 @@ class Timm(Extractor):
     def _preprocess(self) -> Any:
         with damage_in(self.name, "preprocessing that timm knows"):
             return _timm().data.create_transform((3, self.height, self.size), **self.preprocessing)
+
+
+def _from_hub(model: str, revision: str | None) -> Path:
+    """From the repository that timm names, which is not always timm's own."""
+    with damage_in(model, "a model that this timm knows"):
+        config = _timm().get_pretrained_cfg(model)
+        repository = config.hf_hub_id
+    if not repository:
+        raise FirstsightError(
+            f"The weights of {model} are not on the Hugging Face hub, but at {config.url}. Choose "
+            "another model, or export this one to ONNX and give the .onnx file as --features."
+        )
+    return first_hub_file(repository, revision, [WEIGHTS, _PICKLED])
 
 
 @contextmanager

@@ -1,28 +1,34 @@
 """A network as an ONNX graph, in 8 bits or in float32.
 
 It takes one image of bytes, (1, height, width, 3), whose sides are any multiples of the patch size.
+`OnnxNetwork` writes only standard operators, for exports. `FusedNetwork` is for our own runs.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from firstsight import _native
 from firstsight.features.runners.quantising import RUN, outlier_units, quantised
 from firstsight.features.transformer.folding import Block, Dense
 from firstsight.features.transformer.network import Network, Pool, pooling_profile, through_layers
-from firstsight.utils.onnx_graph import RUNTIME_OPS, Graph
+from firstsight.utils.onnx_graph import FLOAT, RUNTIME_OPS, UINT8, Graph
+
+_ACTIVATION_NORM = 32767 // _native.WEIGHT_NORM
+
+
+# How the blocks' products are rounded to 8 bits. ONNX Runtime gives all of an image's activations
+# one scale. Our kernels give each token its own, and bound the norms of the weights.
+Rounding = Literal["none", "per image", "per image, bounded", "per token"]
 
 
 class OnnxNetwork:
-    """`features` and `last_tokens` are names in `graph`.
+    """`features` and `last_tokens` are names in `graph`."""
 
-    With `like_native`, the weights are rounded as they are for our own kernels.
-    """
-
-    def __init__(self, network: Network, pools: tuple[Pool, ...], int8: bool, like_native: bool):
+    def __init__(self, network: Network, pools: tuple[Pool, ...], rounding: Rounding) -> None:
         self.graph, self._shape, self._outer = Graph(), network.shape, network.outer
-        self._op, self._int8, self._like_native = self.graph.op, int8, like_native
+        self._op, self._rounding, self._int8 = self.graph.op, rounding, rounding != "none"
         tokens, shares = self._embed()
         blocks = (partial(self._block, network.block(n)) for n in range(self._shape.depth))
         layers = self._shape.layers(pools)
@@ -38,7 +44,7 @@ class OnnxNetwork:
         """The tokens, and for each pooling a row of shares over them."""
         op, outer, width = self._op, self._outer, self._shape.width
         patch, side = outer.patch, len(outer.positions)
-        planes = op("Transpose", op("Cast", "image", to=1), perm=[0, 3, 1, 2])
+        planes = op("Transpose", op("Cast", "image", to=FLOAT), perm=[0, 3, 1, 2])
         kernel = outer.patch_matrix.reshape(patch, patch, 3, width).transpose(3, 2, 0, 1)
         patches = op("Conv", planes, kernel, strides=[patch, patch])
 
@@ -64,16 +70,36 @@ class OnnxNetwork:
         return tokens, shares
 
     def _block(self, block: Block, tokens: str) -> str:
-        normed = self._norm(tokens)
-        op, parts = self._op, [self._dense(normed, part, self._int8) for part in block[:3]]
-        mixed = op("MultiHeadAttention", *parts, num_heads=self._shape.heads, domain=RUNTIME_OPS)
+        op, mixed = self._op, self._attention(self._norm(tokens), block)
         tokens = op("Add", tokens, self._dense(mixed, block.output, self._int8))
         return op("Add", tokens, self._mlp(self._norm(tokens), block.expand, block.contract))
 
+    def _attention(self, normed: str, block: Block) -> str:
+        op, heads, width = self._op, self._shape.heads, self._shape.width
+        qkv = self._dense(normed, block.qkv, self._int8)
+        by_head = op(
+            "Transpose", op("Reshape", qkv, [-1, 3, heads, width // heads]), perm=[1, 2, 0, 3]
+        )
+        query, key, value = (op("Slice", by_head, [part], [part + 1], [0]) for part in range(3))
+        query = op("Mul", query, (width / heads) ** -0.5)
+        shares = op("Softmax", op("MatMul", query, op("Transpose", key, perm=[0, 1, 3, 2])))
+        mixed = op("Transpose", op("MatMul", shares, value), perm=[0, 2, 1, 3])
+        return op("Reshape", mixed, [1, -1, width])
+
+    def _gelu(self, x: str, is_exact: bool) -> str:
+        """x Φ(x), or its form with tanh. The operator Gelu is too new for many runtimes."""
+        op = self._op
+        if is_exact:
+            twice_phi = op("Add", op("Erf", op("Div", x, 2**0.5)), 1.0)
+            return op("Mul", op("Mul", x, twice_phi), 0.5)
+        cubic = op("Add", x, op("Mul", op("Pow", x, 3.0), 0.044715))
+        twice_phi = op("Add", op("Tanh", op("Mul", cubic, (2 / np.pi) ** 0.5)), 1.0)
+        return op("Mul", op("Mul", x, 0.5), twice_phi)
+
     def _mlp(self, normed: str, expand: Dense, contract: Dense) -> str:
         def through(expand: Dense, contract: Dense, int8: bool) -> str:
-            gelu = "Gelu" if self._shape.has_exact_gelu and not int8 else "FastGelu"
-            hidden = self._op(gelu, self._dense(normed, expand, int8), domain=RUNTIME_OPS)
+            is_exact = self._shape.has_exact_gelu and not int8
+            hidden = self._gelu(self._dense(normed, expand, int8), is_exact)
             return self._dense(hidden, contract, int8)
 
         outliers = self._int8 & outlier_units(expand)
@@ -98,7 +124,7 @@ class OnnxNetwork:
         logits = op("Transpose", op("MatMul", normed, outer.probes), perm=[2, 0, 1])
         by_head = op("MatMul", op("MatMul", op("Softmax", logits), normed), outer.values)
         token = self._affine(op("Reshape", by_head, [1, 1, -1]), outer.output)
-        hidden = op("FastGelu", self._affine(self._norm(token), outer.expand), domain=RUNTIME_OPS)
+        hidden = self._gelu(self._affine(self._norm(token), outer.expand), is_exact=False)
         return op("Mul", op("Add", token, self._affine(hidden, outer.contract)), pool.gain)
 
     def _norm(self, tokens: str) -> str:
@@ -112,5 +138,50 @@ class OnnxNetwork:
         op, (matrix, bias) = self._op, dense
         if not int8:
             return op("Add", op("MatMul", x, matrix), bias)
-        codes, steps = quantised(matrix, self._like_native and len(matrix) % RUN == 0)
-        return op("DynamicQuantizeMatMul", x, codes, steps, "", bias, domain=RUNTIME_OPS)
+        is_bounded = self._rounding != "per image" and len(matrix) % RUN == 0
+        return self._dense_in_8_bits(x, *quantised(matrix, is_bounded), bias)
+
+    def _dense_in_8_bits(
+        self, x: str, codes: np.ndarray, steps: np.ndarray, bias: np.ndarray
+    ) -> str:
+        op = self._op
+        if self._rounding == "per token":
+            x_codes, step, zero = self._quantised_by_token(x)
+            sums = op("Cast", op("MatMulInteger", x_codes, codes), to=FLOAT)
+            sums = op("Sub", sums, op("Mul", zero, codes.sum(axis=0, dtype=float)))
+        else:
+            x_codes, step, zero = self.graph.op_with_outputs(3, "DynamicQuantizeLinear", x)
+            sums = op("Cast", op("MatMulInteger", x_codes, codes, zero), to=FLOAT)
+        return op("Add", op("Mul", op("Mul", sums, step), steps), bias)
+
+    def _quantised_by_token(self, x: str) -> tuple[str, str, str]:
+        """x is about step * (codes - zero). This is `quantise` of native/backbone/bytes.h."""
+        op = self._op
+        high = op("Relu", op("ReduceMax", x, [2]))
+        depth = op("Relu", op("Neg", op("ReduceMin", x, [2])))
+        squares = op("Reshape", op("Mul", x, x), [0, 0, -1, RUN])
+        halves = op("MatMul", squares, np.eye(2)[np.arange(RUN) // 2 % 2])
+        largest_norm = op("Sqrt", op("ReduceMax", op("Reshape", halves, [0, 0, -1]), [2]))
+        by_range = op("Div", op("Add", high, depth), 253.0)
+        by_norm = op("Div", largest_norm, _ACTIVATION_NORM - 3.0)
+        step = op("Add", op("Max", by_range, by_norm), 1e-30)
+        zero = op("Add", op("Floor", op("Div", depth, step)), 1.0)
+        return op("Cast", op("Add", op("Round", op("Div", x, step)), zero), to=UINT8), step, zero
+
+
+class FusedNetwork(OnnxNetwork):
+    """With ONNX Runtime's own operators, which are faster there. It cannot round per token."""
+
+    def _attention(self, normed: str, block: Block) -> str:
+        parts = [self._dense(normed, part, self._int8) for part in block[:3]]
+        return self._op(
+            "MultiHeadAttention", *parts, num_heads=self._shape.heads, domain=RUNTIME_OPS
+        )
+
+    def _gelu(self, x: str, is_exact: bool) -> str:
+        return self._op("Gelu" if is_exact else "FastGelu", x, domain=RUNTIME_OPS)
+
+    def _dense_in_8_bits(
+        self, x: str, codes: np.ndarray, steps: np.ndarray, bias: np.ndarray
+    ) -> str:
+        return self._op("DynamicQuantizeMatMul", x, codes, steps, "", bias, domain=RUNTIME_OPS)

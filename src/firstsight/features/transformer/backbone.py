@@ -19,7 +19,7 @@ from firstsight.features import hub, weights
 from firstsight.features.extractor import USUAL_SIZE, Extractor, View
 from firstsight.features.halves import copy_half
 from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
-from firstsight.features.runners.onnx import OnnxNetwork
+from firstsight.features.runners.onnx import FusedNetwork, OnnxNetwork, Rounding
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.folding import rotation
 from firstsight.features.transformer.network import Network, Pool
@@ -135,6 +135,10 @@ class Backbone(Extractor):
         """The 8-bit kernels are a CPU's. Half precision gives nearly float32's features."""
         return replace(self, device="cuda", precision="float32", kernels="onnx")
 
+    def identity(self) -> dict[str, Any]:
+        """Nearly is not the same, so a GPU's features are cached apart."""
+        return super().identity() | ({} if self.device == "cpu" else {"precision": "float16"})
+
     def prepare(self) -> None:
         _ = self._runner
 
@@ -161,7 +165,8 @@ class Backbone(Extractor):
         return added.reshape(rows, columns) / added.size
 
     def onnx(self) -> OnnxFeatures:
-        built = self._onnx_network()
+        """In standard operators, with the rounding of whatever runs it here."""
+        built = self._onnx_network(OnnxNetwork)
         return OnnxFeatures(built.graph, built.features, self._image_shape, self._resize_rule)
 
     @contextmanager
@@ -240,14 +245,21 @@ class Backbone(Extractor):
             return pack_network(network) if fits_the_kernels(network.shape) else b""
 
     def _graph(self) -> bytes:
-        built = self._onnx_network()
+        built = self._onnx_network(FusedNetwork)
         outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
         return built.graph.serialised({"image": ANY_SIZE}, outputs)  # as it is cached for all
 
-    def _onnx_network(self) -> OnnxNetwork:
+    def _onnx_network(self, kind: type[OnnxNetwork]) -> OnnxNetwork:
         with self.reading_weights() as read:
-            is_int8, is_native = self.precision == "int8", self.kernels == "native"
-            return OnnxNetwork(self._network(*read), self.pools, is_int8, is_native)
+            network = self._network(*read)
+            return kind(network, self.pools, self._rounding(network))
+
+    def _rounding(self, network: Network) -> Rounding:
+        if self.precision == "float32":
+            return "none"
+        if self.kernels == "onnx":
+            return "per image"
+        return "per token" if fits_the_kernels(network.shape) else "per image, bounded"
 
 
 @dataclass(frozen=True)
