@@ -125,7 +125,7 @@ std::tuple<double, double, double, double> linear_pass(
     const std::string& set, bool precise, const Rows& features, Array<const double, 1> centre,
     Array<const int64_t, 1> rows, Array<const int32_t, 1> labels, Array<const double, 1> weights,
     Array<const double, 2> coefficients, Array<double, 2> gradient, Array<double, 1> curvature,
-    std::optional<HingeArguments> hinge_arguments) {
+    std::optional<HingeArguments> hinge_arguments, std::optional<Array<const int8_t, 2>> tags) {
     const Matrix matrix = as_matrix(features);
     const size_t count = rows.size(), classes = coefficients.shape(0);
     require(classes >= 2 && has_shape(coefficients, classes, matrix.columns + 1) &&
@@ -134,6 +134,7 @@ std::tuple<double, double, double, double> linear_pass(
             "the coefficients do not fit the features");
     require(labels.size() == count && weights.size() == count, "labels and weights do not fit the rows");
     require(all_below(rows, matrix.rows) && all_below(labels, classes), "row or label out of range");
+    require(!tags || has_shape(*tags, count, classes), "the tags do not fit the rows");
     std::optional<Hinge> hinge;
     if (hinge_arguments) {
         auto& [delta, overshoot, stiffness, multipliers, commit] = *hinge_arguments;
@@ -145,7 +146,7 @@ std::tuple<double, double, double, double> linear_pass(
     const Aligned scratch(kernel.scratch_bytes(matrix.columns, classes));
     const Totals totals = kernel.run({matrix, centre.data(), count, rows.data(), labels.data(), weights.data(),
                                       classes, coefficients.data(), hinge ? &*hinge : nullptr, gradient.data(),
-                                      curvature.data()},
+                                      curvature.data(), tags ? tags->data() : nullptr},
                                      scratch.data());
     return {totals.loss, totals.smoothed, totals.slack, totals.moved};
 }
@@ -201,5 +202,5 @@ NB_MODULE(_native, module) {
     module.def("resample", &resample_each, "pictures"_a, "warps"_a, "results"_a.noconvert());
     module.def("linear_pass", &linear_pass, "instruction_set"_a, "precise"_a, "features"_a.noconvert(), "centre"_a,
                "rows"_a, "labels"_a, "weights"_a, "coefficients"_a, "gradient"_a.noconvert(),
-               "curvature"_a.noconvert(), "hinge"_a.noconvert().none());
+               "curvature"_a.noconvert(), "hinge"_a.noconvert().none(), "tags"_a.none() = nb::none());
 }

@@ -19,7 +19,7 @@ from firstsight.data.reading import Sources, read_sources
 from firstsight.findings import collect_findings
 from firstsight.labelled import open_dataset
 from firstsight.targets.class_scores import score
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.targets.scored_rows import ScoredClasses
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -51,7 +51,7 @@ def shared(name):
 def scored(probabilities, y):
     rows = np.arange(len(y))
     return score(
-        ScoredRows.of(rows, probabilities, y), y, list(range(len(probabilities.T))), rows, ""
+        ScoredClasses.of(rows, probabilities, y), y, list(range(len(probabilities.T))), rows, ""
     )
 
 

@@ -148,12 +148,14 @@ struct Fused {
             });
 
             const Block<Real> scored{first, count, classes, scores, curvature};
-            pass.hinge ? hinge(pass, scored, totals) : cross_entropy(pass, scored, totals);
+            if (pass.tags) sigmoid(pass, scored, totals);
+            else if (pass.hinge) hinge(pass, scored, totals);
+            else cross_entropy(pass, scored, totals);
 
             Pull pulls[round_up(96, span)];
             size_t pulling = 0;  // rows beyond the margin have no gradient
             for (size_t r = 0; r < count; ++r)
-                if (scores[r * classes + pass.labels[first + r]] != 0)
+                if (pass.tags || scores[r * classes + pass.labels[first + r]] != 0)
                     pulls[pulling++] = {x + r * vectors, scores + r * classes};
             Lookahead lookahead{pass, first + rows, least(first + 2 * rows, pass.count)};
             const size_t lines = rows * span * vector_bytes / 64 / ((classes + 3) / 4) + 1;

@@ -69,6 +69,36 @@ void cross_entropy(const Pass& pass, const Block<Real>& block, Totals& totals) {
     totals.smoothed += loss;
 }
 
+// With m = s for a tag that is absent and -s for one that is present, the loss is log(1 + exp(m)).
+template <class Real>
+void sigmoid(const Pass& pass, const Block<Real>& block, Totals& totals) {
+    const size_t classes = block.classes;
+    constexpr size_t run = 64;  // factors of at most 2, whose product takes one logarithm
+    for (size_t i = 0; i < block.count; ++i) {
+        Real* s = block.scores + i * classes;
+        const int8_t* tags = pass.tags + (block.first + i) * classes;
+        const double weight = pass.weights[block.first + i];
+        const auto w = static_cast<Real>(weight);
+        for (size_t start = 0; start < classes; start += run) {
+            const size_t stop = least(start + run, classes);
+            Real linear = 0;
+            double product = 1;
+#pragma omp simd reduction(+ : linear) reduction(* : product)
+            for (size_t j = start; j < stop; ++j) {
+                const Real sign = Real(tags[j] == 0) - Real(tags[j] > 0), m = sign * s[j];
+                const Real e = sign * sign * decay(m > 0 ? -m : m), share = 1 / (1 + e);
+                linear += m > 0 ? m : 0;
+                product *= 1 + double(e);
+                s[j] = w * sign * (m > 0 ? share : e * share);
+                block.curvature[j] += w * e * share * share;
+            }
+            const double loss = weight * (linear + std::log(product));
+            totals.loss += loss;
+            totals.smoothed += loss;
+        }
+    }
+}
+
 template <class Real>
 void hinge(const Pass& pass, const Block<Real>& block, Totals& totals) {
     const size_t classes = block.classes;

@@ -29,6 +29,8 @@ struct Pass {
     const Hinge* hinge;  // null for cross-entropy
     double* gradient;    // added to
     double* curvature;   // (K,), added to: the loss's second derivative in each class's score
+    // (count, K), for one sigmoid a tag in place of the labels: 1 for yes, 0 for no, -1 for unknown.
+    const int8_t* tags = nullptr;
 };
 
 // Weighted sums over the rows.

@@ -89,7 +89,12 @@ bool check_floats(const Kernel& kernel, Metric metric, double step, size_t rows,
     });
 }
 
-bool check_pass(const PassKernel& kernel, bool svm, double tolerance, size_t count, size_t classes, size_t width) {
+enum class Loss { softmax, svm, sigmoid };
+
+bool check_pass(const PassKernel& kernel, Loss kind, double tolerance, size_t count, size_t classes, size_t width) {
+    const bool svm = kind == Loss::svm, has_tags = kind == Loss::sigmoid;
+    std::vector<int8_t> tags(count * classes);
+    for (auto& tag : tags) tag = static_cast<int8_t>(int(generator() % 3) - 1);
     std::normal_distribution<double> normal;
     std::vector<double> x(count * width), w(classes * (width + 1)), centre(width, 0.25), weights(count, 1.0 / count);
     for (auto& value : x) value = normal(generator);
@@ -107,8 +112,14 @@ bool check_pass(const PassKernel& kernel, bool svm, double tolerance, size_t cou
             for (size_t d = 0; d <= width; ++d) scores[c] += w[c * (width + 1) + d] * feature(d);
             total += std::exp(scores[c]);
         }
-        if (!svm) loss += (std::log(total) - scores[label]) / count;
-        for (size_t c = 0; c < classes; ++c) {
+        if (kind == Loss::softmax) loss += (std::log(total) - scores[label]) / count;
+        for (size_t c = 0; c < classes && has_tags; ++c) {
+            const int tag = tags[i * classes + c];
+            if (tag < 0) continue;
+            loss += (std::log1p(std::exp(scores[c])) - tag * scores[c]) / count;
+            slopes[c] = 1 / (1 + std::exp(-scores[c])) - tag;
+        }
+        for (size_t c = 0; c < classes && !has_tags; ++c) {
             if (c == label) continue;
             const double margin = std::max(0.0, scores[c] - scores[label] + 1);
             if (svm) loss += margin / count;
@@ -122,7 +133,7 @@ bool check_pass(const PassKernel& kernel, bool svm, double tolerance, size_t cou
     const Aligned scratch(kernel.scratch_bytes(width, classes));
     const Totals totals = kernel.run({{x.data(), Matrix::Type::double_, count, width}, centre.data(), count, rows.data(),
                                       labels.data(), weights.data(), classes, w.data(), svm ? &hinge : nullptr,
-                                      gradient.data(), curvature.data()},
+                                      gradient.data(), curvature.data(), has_tags ? tags.data() : nullptr},
                                      scratch.data());
     const auto close = [&](double a, double b) { return std::abs(a - b) <= tolerance * (1 + std::abs(b)); };
     return close(totals.loss, loss) && std::equal(gradient.begin(), gradient.end(), expected.begin(), close);
@@ -242,9 +253,9 @@ int main() {
                 expect(check_floats(set->word_l2, Metric::l2, step, rows, others, width), "float L2");
                 expect(check_floats(set->word_l2, Metric::cosine, step, rows, others, width), "cosine");
             }
-            for (const bool svm : {false, true}) {
-                expect(check_pass(set->single_pass, svm, 2e-4, rows, others, width), "float32 pass");
-                expect(check_pass(set->double_pass, svm, 1e-10, rows, others, width), "float64 pass");
+            for (const Loss kind : {Loss::softmax, Loss::svm, Loss::sigmoid}) {
+                expect(check_pass(set->single_pass, kind, 2e-4, rows, others, width), "float32 pass");
+                expect(check_pass(set->double_pass, kind, 1e-10, rows, others, width), "float64 pass");
             }
         }
     }

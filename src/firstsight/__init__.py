@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from firstsight import course
+    from firstsight.commands.comparing import compare
     from firstsight.commands.embedding import embed
     from firstsight.commands.evaluating import evaluate
     from firstsight.commands.sklearn_transformer import ImageFeatures
     from firstsight.commands.training import train
     from firstsight.errors import FirstsightError
-    from firstsight.linear.estimators import SoftmaxClassifier, SVMClassifier
+    from firstsight.linear.estimators import SigmoidClassifier, SoftmaxClassifier, SVMClassifier
     from firstsight.model.storage import load
     from firstsight.neighbors.classifier import KNNClassifier
     from firstsight.transforms.nca import NCA
@@ -25,7 +26,9 @@ __all__ = [
     "ImageFeatures",
     "KNNClassifier",
     "SVMClassifier",
+    "SigmoidClassifier",
     "SoftmaxClassifier",
+    "compare",
     "course",
     "embed",
     "evaluate",
@@ -40,6 +43,8 @@ _HOMES = {
     "KNNClassifier": "neighbors.classifier",
     "SVMClassifier": "linear.estimators",
     "SoftmaxClassifier": "linear.estimators",
+    "SigmoidClassifier": "linear.estimators",
+    "compare": "commands.comparing",
     "embed": "commands.embedding",
     "evaluate": "commands.evaluating",
     "load": "model.storage",

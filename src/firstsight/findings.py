@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 CRITICAL = "critical"  # the reported accuracy may be wrong
 WARNING = "warning"  # something lowers the accuracy, or was guessed
-SEVERITIES = CRITICAL, WARNING
+NOTE = "note"  # a fault was put right, or a choice was made
+SEVERITIES = CRITICAL, WARNING, NOTE
 
 
 @dataclass(frozen=True)

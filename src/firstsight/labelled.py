@@ -1,6 +1,6 @@
 """The images and their labels, side by side: what a run and an evaluation work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +27,10 @@ _MAY_HAVE_FRAMES = (".tif", ".tiff", ".gif", ".webp", ".apng")
 class LabelledImages:
     images: ImageSet
     labels: Labels
+    grouped_by: tuple[str, ...] = ()  # the headings of the columns that gave the groups
+
+    def with_splits(self, splits: np.ndarray) -> "LabelledImages":
+        return replace(self, labels=replace(self.labels, splits=splits))
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -42,7 +46,7 @@ def open_dataset(dataset: Dataset, strict: bool = False, related: str = "all") -
     if are_vectors(items):
         hashes = np.array([content_hash(row) for row in items], object)
         images = ImageSet(items, dataset.names, hashes, None, dataset.skipped, related)
-        return LabelledImages(images, dataset.labels)
+        return LabelledImages(images, dataset.labels, dataset.grouped_by)
 
     def fail(row: int, cause: str) -> None:
         failures.append(Skipped(dataset.names[row], cause))
@@ -59,7 +63,8 @@ def open_dataset(dataset: Dataset, strict: bool = False, related: str = "all") -
     kept, rows = dataset.take(hashes != ""), np.flatnonzero(hashes != "")
     _check_frames(kept)
     columns = kept.items, kept.names, hashes[rows], taken(miniatures, rows)
-    return LabelledImages(ImageSet(*columns, kept.skipped + failures, related), kept.labels)
+    images = ImageSet(*columns, kept.skipped + failures, related)
+    return LabelledImages(images, kept.labels, kept.grouped_by)
 
 
 def _check_frames(dataset: Dataset) -> None:
@@ -69,10 +74,10 @@ def _check_frames(dataset: Dataset) -> None:
 
     if names := dataset.names[list(map(has_more, dataset.items))].tolist():
         message = (
-            f"{len(names):,} files hold several pages, frames or extra channels, and only the "
+            f"{len(names):,} files hold several pages or frames, and only the "
             f"first picture is read: {some_of(names, 2)}."
         )
-        advice = "If the others matter, save up to three as one colour image."
+        advice = "If the others matter, save each as a file."
         warn("more-frames", message, advice, images=names)
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Layout
+from firstsight.data.dataset import KEEPS, Layout
 from firstsight.data.reading import PAIR_HINT
 from firstsight.errors import FirstsightError, check_choice
-from firstsight.model.heads import HEADS
+from firstsight.model.heads import CLASSIFIERS
 from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.searches import SEARCHES
 from firstsight.neighbors.votes import VOTES
@@ -30,12 +30,17 @@ class Settings:
 
     features: str | None = None
     size: int | None = None
+    channels: tuple[int, ...] | None = None
     effort: str | None = None
+    fine_tune: bool = False
+    normal: str | None = None
+    false_alarms: float | None = None
+    shots: int | None = None
     test_size: float | None = None
     folds: int | None = None
     scale: tuple[str, ...] | None = None
     reduce: tuple[str, ...] = ("none",)
-    classifier: tuple[str, ...] = tuple(HEADS)
+    classifier: tuple[str, ...] = CLASSIFIERS
     k: tuple[int, ...] | None = None
     metric: tuple[str, ...] | None = None
     vote: tuple[str, ...] | None = None
@@ -149,12 +154,17 @@ def _merges(flag: str, value: Any) -> tuple[str, ...]:
 _PARSERS: dict[str, Parse] = {
     "features": _text,
     "size": _number(int, lambda n: n >= 1, "a number of pixels"),
+    "channels": _listed(_number(int, lambda n: n >= 1, "channels' numbers from 1 up")),
     "effort": _choice(("quick", "standard", "best")),
     "test_size": _number(float, lambda x: 0 <= x < 1, "a share from 0 to below 1"),
+    "fine_tune": lambda _, value: bool(value),
+    "normal": lambda flag, value: composed(_text(flag, value)),
+    "false_alarms": _number(float, lambda x: 0 < x < 1, "a share above 0 and below 1"),
+    "shots": _number(int, lambda n: n >= 1, "a whole number from 1 up"),
     "folds": _number(int, lambda n: n >= 2, "a whole number from 2 up"),
     "scale": _listed(_choice(SCALES)),
     "reduce": _listed(_reduce),
-    "classifier": _listed(_choice(HEADS)),
+    "classifier": _listed(_choice(CLASSIFIERS)),
     "k": _listed(_number(int, lambda n: n >= 1, "whole numbers from 1 up")),
     "metric": _listed(_choice(METRICS)),
     "vote": _listed(_choice(VOTES)),
@@ -179,4 +189,6 @@ _PARSERS: dict[str, Parse] = {
     "split_column": _text,
     "label_pattern": _text,
     "merge": _merges,
+    "keep": lambda flag, v: _listed(_choice(KEEPS))(flag, _joined(v)) if len(v) else (),
+    "target": _choice(("classes", "tags")),
 }

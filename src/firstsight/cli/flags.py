@@ -27,7 +27,7 @@ ModelPath = Annotated[
 ]
 Force = Annotated[bool, switch("--force", "Replace what is already there.")]
 Json = Annotated[bool, switch("--json", "Print JSON.")]
-Quiet = Annotated[bool, switch("--quiet", "Show no progress and no warnings.")]
+Quiet = Annotated[bool, switch("--quiet", "Show no progress, and only critical warnings.")]
 Strict = Annotated[bool, switch("--strict", "Stop at the first file that would be skipped.")]
 Threads = Annotated[int | None, flag("N", "Threads to use (default: one for each core).")]
 Device = Annotated[str, flag("cpu|cuda", "Where the backbone runs (default: cpu).")]
@@ -50,16 +50,19 @@ READING: Group = {
     "ignore_label": (list[str], "NAME", "Leave out this label. Repeatable."),
     "merge": (list[str], "A,B=C", "Make classes A and B one class, named C. Repeatable."),
     "group_pattern": (str, "REGEX", "Images whose paths give the same match stay together."),
+    "keep": (list[str], "WHAT", "Use what would be left out or put right: leaks, conflicts, "
+             "masks, placeholders, spellings or all."),
     "related": (str, "all|copies|none", "Which like images stay together (default: all)."),
-}
+}  # fmt: skip
 TABLES: Group = {
     "images": (Path, "DIR", "Where the table's images are (default: beside it)."),
     "image_column": (str, "NAME", "The table's column of image names."),
     "label_column": (str, "NAME", "The table's column of labels."),
-    "group_column": (str, "NAME", "Rows with the same value in this column stay together."),
+    "group_column": (str, "NAME", "Rows with the same value in this column stay together, or none."),
     "split_column": (str, "NAME", "The column of splits. NAME=VALUE tests on that value's rows, "
                      "and none ignores any such column."),
 }  # fmt: skip
+CHANNELS: Group = {"channels": (str, "LIST", "Which bands to use, such as 4,3,2 (default: all).")}
 EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
 RARE_CLASSES: Group = {
     "min_recall": (list[str], "CLASS=0.95", "Catch at least this share of a class. Repeatable."),
@@ -85,7 +88,7 @@ SEARCH: Group = {
 }
 _HEADINGS = {
     "Common options": ["output", "force", "from_run", *EFFORT, *FEATURES, *RARE_CLASSES, "help"],
-    "Reading the data": [*READING, "strict"],
+    "Reading the data": [*READING, *CHANNELS, "strict"],
     "Reading a table": [*TABLES],
     "Splitting": [*SPLITTING],
     "The search (in a LIST, one value fixes a setting, and several with commas are tried)": [

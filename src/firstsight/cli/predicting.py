@@ -118,7 +118,7 @@ def evaluate(
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
     from firstsight.commands import evaluating
-    from firstsight.evaluation.assessment import PREDICTION_COLUMNS
+    from firstsight.evaluation.assessment import prediction_columns
     from firstsight.evaluation.robustness import measure_robustness
     from firstsight.report.page import evaluation_report
     from firstsight.report.summary import robustness_summary, score_summary
@@ -130,14 +130,14 @@ def evaluate(
         check_new_file(output, force)
     with working(threads, quiet), use_cluster(cluster):
         result = evaluating.evaluate(model, data, device=device, strict=strict, **settings)
-        parts = result.model, result.data, result.tested
+        parts = result.model, result.data, result.scored
         trials = measure_robustness(*parts, seed) if robustness else None
         if output:
             page = evaluation_report(result, data, trials)
             write_together(output.parent, {output.name: page})
     show_warnings(record := result.record, quiet)
     if as_csv:
-        write_csv(csv_output(), PREDICTION_COLUMNS, result.predictions)
+        write_csv(csv_output(), prediction_columns(result.model.target), result.predictions)
     elif as_json:
         print(json.dumps(record | ({"robustness": trials.figures()} if trials else {})))
     else:

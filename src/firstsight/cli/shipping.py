@@ -1,5 +1,6 @@
 """The commands that hand a model on: export and serve."""
 
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -69,7 +70,9 @@ def serve(
 
     own_the_process()
     with use_threads(threads), listen(host, port) as listener:
-        app = create_app(load(model, device=device) if model else None, allow_origin or [])
+        is_loopback = ip_address(listener.getsockname()[0]).is_loopback
+        loaded = load(model, device=device) if model else None
+        app = create_app(loaded, allow_origin or [], is_loopback)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         say(f"Serving at {address}/ with the playground at {address}/playground. Ctrl-C stops it.")
         run(app, listener)

@@ -14,6 +14,7 @@ from PIL import Image
 
 from firstsight.data import limits
 from firstsight.data.dataset import Skipped, causes
+from firstsight.findings import CRITICAL, NOTE
 from firstsight.utils.parallel import use_threads
 from firstsight.utils.progress import NOTICE, Watcher, watching
 
@@ -43,9 +44,16 @@ def print_summary(lines: Iterable[tuple[str, str]]) -> None:
 
 
 def show_warnings(record: dict[str, Any], quiet: bool) -> None:
-    skipped = causes([Skipped(**skip) for skip in record["skipped"]])
-    for line in [] if quiet else [*(f"skipped {cause}" for cause in skipped), *record["warnings"]]:
-        say(f"warning: {line}", "yellow")
+    """What makes a figure untrue is said even under --quiet."""
+    for cause in [] if quiet else causes([Skipped(**skip) for skip in record["skipped"]]):
+        say(f"warning: skipped {cause}", "yellow")
+    for finding, text in zip(record["findings"], record["warnings"], strict=True):
+        if finding["severity"] == CRITICAL or not quiet:
+            say(
+                *(f"note: {text}", "")
+                if finding["severity"] == NOTE
+                else (f"warning: {text}", "yellow")
+            )
 
 
 def own_the_process() -> None:

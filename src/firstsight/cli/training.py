@@ -15,6 +15,7 @@ _OUTPUT = "-o", "--output"
 @flags.taking(
     flags.EFFORT,
     flags.FEATURES,
+    flags.CHANNELS,
     flags.RARE_CLASSES,
     flags.READING,
     flags.TABLES,
@@ -72,7 +73,7 @@ def demo(
         say(f"Now try: firstsight predict {output} {example}")
 
 
-@flags.taking(flags.FEATURES, flags.READING, flags.TABLES)
+@flags.taking(flags.FEATURES, flags.CHANNELS, flags.READING, flags.TABLES)
 def embed(
     data: flags.Data,
     output: Annotated[Path, flag("FEATURES_NPZ", "The file to write.", "-o", "--output")],

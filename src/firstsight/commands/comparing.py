@@ -13,11 +13,11 @@ from firstsight.data.labels import TEST
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.features.cache import Cache
 from firstsight.features.stream import Extracted, extract_each
-from firstsight.images.related import united
 from firstsight.model.storage import load
 from firstsight.report.formatting import describe
 from firstsight.runs.run import PREDICTIONS_FILE
 from firstsight.runs.stored import RUN_FILE, StoredRun
+from firstsight.utils.groups import united
 from firstsight.utils.spreadsheet import cell, uncell
 from firstsight.utils.statistics import paired_interval
 
@@ -114,7 +114,14 @@ def _stored_answers(folder: Path, images: list[dict[str, str]]) -> list[str | No
         damage_in(path, "a run's predictions"),
         path.open(encoding="utf-8-sig", newline="") as file,
     ):
-        answers = {row["path"]: uncell(row["predicted"]) for row in csv.DictReader(file)}
+        rows = [row for row in csv.DictReader(file) if row["confidence"]]
+    answers = {row["path"]: uncell(row["predicted"]) for row in rows}
+    lacking = [i for i in images if i["split"] == TEST and cell(i["path"]) not in answers]
+    if lacking:
+        raise FirstsightError(
+            f"{path} is cut short or was edited: it lacks {len(lacking):,} of the run's test "
+            f"images, such as {lacking[0]['path']}. Compare with --on DATA, or train again."
+        )
     return [answers.get(cell(image["path"])) for image in images]
 
 

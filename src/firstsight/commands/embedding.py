@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.arrays.in_memory import as_images
+from firstsight.data.arrays.in_memory import as_images, in_rgb
 from firstsight.data.arrays.npz import write_npz
 from firstsight.data.dataset import Dataset, Items
+from firstsight.data.decoding.survey import readings_for
+from firstsight.data.labels import TRAIN, UNASSIGNED
 from firstsight.data.reading import Sources, read_sources
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.audit import findings_record
 from firstsight.features.cache import Cache
-from firstsight.features.choose import choose_extractor, on_device
+from firstsight.features.choose import choose_extractor, fitted_to, on_device
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import features_of
 from firstsight.findings import collect_findings
@@ -30,20 +32,22 @@ def embed(
     size: int | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    channel_order: str = "rgb",
 ) -> np.ndarray:
     """An (N, D) array with a row for each image. docs/python.md gives the columns' order.
 
     `images` is a folder, or paths, PIL images or arrays. A folder's images come in the order of
     their relative paths. An image that cannot be read is an error, so that no row is missing.
     """
-    items = as_images(images)
+    items = in_rgb(as_images(images), channel_order)
     with use_threads(threads):
         return embed_with(extractor_for(items, features, size, device), items)
 
 
 def extractor_for(items: Items, features: str | None, size: int | None, device: str) -> Extractor:
     settings = Settings.parse({"features": features, "size": size})
-    return on_device(choose_extractor(settings.features, settings.size, items), device)
+    extractor = choose_extractor(settings.features, settings.size, items)
+    return on_device(fitted_to(extractor, readings_for(items, np.arange(len(items)), None)), device)
 
 
 def embed_with(extractor: Extractor, items: Items) -> np.ndarray:
@@ -70,6 +74,12 @@ def embed_to_file(
         )
         opened = open_dataset(dataset, settings.strict, settings.related)
         images, labels = opened.images, opened.labels
+        rows = (
+            labels.rows_in(TRAIN, UNASSIGNED)
+            if TRAIN in labels.splits
+            else np.arange(len(images.names))
+        )
+        extractor = fitted_to(extractor, readings_for(images.items, rows, settings.channels))
         X = images.features(extractor := on_device(extractor, device))
     labels = replace(labels, groups=images.group_keys(labels.groups))
     write_npz(output, Dataset(X, images.names, labels, made_by=extractor.spec()))

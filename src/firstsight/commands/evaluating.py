@@ -5,15 +5,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from firstsight.cluster import use_cluster
+from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.labels import TEST, VAL
 from firstsight.data.reading import Data, Sources, merged, read_sources
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import Assessment, assess
-from firstsight.evaluation.audit import audit, find_suspects
-from firstsight.evaluation.leaks import check_seen_in_training
+from firstsight.evaluation.assessment import assess
+from firstsight.evaluation.audit import Audit, find_suspects
+from firstsight.evaluation.conflicts import without_conflicts
+from firstsight.evaluation.leaks import seen_in_training, warn_of_leak
 from firstsight.evaluation.results import Results
-from firstsight.findings import collect_findings, warn
+from firstsight.findings import NOTE, collect_findings, warn
 from firstsight.labelled import open_dataset
 from firstsight.model.model import Model
 from firstsight.model.storage import load
@@ -28,18 +32,22 @@ from firstsight.utils.parallel import use_threads
 class Evaluation(Results):
     """The scores' fields, `predictions` and `record` are public."""
 
-    tested: Assessment
-
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "tested").scores, name)
+        """The scores are None if too few images were fair to score."""
+        tested, on_all = (object.__getattribute__(self, part) for part in ("tested", "on_all"))
+        value = getattr((tested or on_all).scores, name)
+        return value if tested else None
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        return vars(self.tested.scores) | self.faults
+        on_all = self.on_all and dict(vars(self.on_all.scores))
+        scores = vars(self.tested.scores) if self.tested else dict.fromkeys(on_all or ())
+        return scores | {"count": scores["count"] or 0, "on_all": on_all} | self.faults
 
     def __repr__(self) -> str:
-        return f"<Evaluation: {self.headline} of {self.count:,}, {len(self.findings)} warnings>"
+        figure = f"{self.headline} of {self.count:,}" if self.tested else "no fair figure"
+        return f"<Evaluation: {figure}, {len(self.findings)} warnings>"
 
     def _repr_html_(self) -> str:
         return as_html(score_summary(self.record), self.record["warnings"])
@@ -59,36 +67,61 @@ def evaluate(
 
     `data` and `groups` are as for `train`, and `flags` are those that say how to read the data.
     """
-    settings = Settings.parse(flags)
+    Settings.parse(flags)
     if strays := sorted(set(flags) - set(READING_FLAGS)):
         raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
-    folder, merges = None, list[str]()
-    if isinstance(model, Run):
-        merges, model = list(model.request.settings.layout.merge), model.model
-    elif not isinstance(model, Model):
-        if earlier := StoredRun.beside(Path(model).expanduser()):
-            folder, merges = earlier.training_folder, earlier.settings["merge"]
-        model = load(model, device=device)
+    model, then, folder = _with_its_run(model, device)
+    index, given = model.training_index, {name: v for name, v in flags.items() if v is not None}
+    settings = Settings.parse({"related": index.related or then.get("related")} | given)
+    layout = replace(settings.layout, target=model.target.reads)
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
-        dataset = read_sources(Sources(data, groups=groups), settings.layout, 1, model.classes)
-        dataset = merged(dataset, merges, may_lack_classes=True)  # as it was in training
-        model.check_made_by(dataset.made_by, data)
-        splits = set(dataset.labels.splits)
-        if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:
-            warn("one-split", f"DATA has splits, so only its {split} split is scored.")
-            dataset = dataset.take(dataset.labels.splits == split)
-        dataset = replace(dataset, labels=dataset.labels.all_in(TEST))
+        dataset = _read(model, Sources(data, groups=groups), layout, then.get("merge", []))
         opened = open_dataset(dataset, settings.strict, settings.related)
-        check_seen_in_training(opened.images, opened.labels.groups, model.training_index, folder)
-        related, tested = audit(opened), assess(model, opened, opened.labels.rows_in(TEST))
-    doubted = [tested.answers] if tested.scores.can_doubt_labels else []
+        opened, conflicts = without_conflicts(opened, layout)
+        is_seen, rows = seen_in_training(opened, index, folder), opened.labels.rows_in(TEST)
+        if not len(rows):
+            raise FirstsightError("No labelled image is left to use.")
+        what = "images were trained on, or have relatives that were"
+        warn_of_leak(opened.images.names[rows], is_seen[rows], what, layout)
+        everyone = assess(model, opened, rows)
+        tested, on_all = everyone.without(
+            is_seen & (not layout.keeps("leaks")), opened, model.target
+        )
+    doubted = [everyone.answers] if everyone.scores.can_doubt_labels else []
+    leaks = [np.flatnonzero(opened.groups == n).tolist() for n in np.unique(opened.groups[is_seen])]
     return Evaluation(
         model=model,
         data=opened,
-        audit=related,
+        audit=Audit.of(opened, conflicts, leaks),
         tested=tested,
-        held_out=[tested.answers],
-        suspects=find_suspects(doubted, opened, model.classes),
+        on_all=on_all,
+        held_out=[everyone.answers],
+        suspects=find_suspects(doubted, opened, model.target),
         findings=findings,
         training_folder=folder,
     )
+
+
+def _with_its_run(
+    model: Model | Run | PathLike, device: str
+) -> tuple[Model, dict[str, Any], Path | None]:
+    """The model and, if its run is at hand, that run's settings and the folder of its images."""
+    if isinstance(model, Run):
+        return model.model, model.request.settings.flat(), None
+    if isinstance(model, Model):
+        return model, {}, None
+    run, loaded = StoredRun.beside(Path(model).expanduser()), load(model, device=device)
+    return (loaded, run.settings, run.training_folder) if run else (loaded, {}, None)
+
+
+def _read(model: Model, sources: Sources, layout: Layout, merges: list[str]) -> Dataset:
+    """With the classes merged as they were in training, and all in the test split."""
+    headings = model.training_index.grouped_by
+    dataset = read_sources(sources, layout, 1, model.classes, headings)
+    dataset = merged(dataset, merges, may_lack_classes=True)
+    model.check_made_by(dataset.made_by, sources.data)
+    splits = set(dataset.labels.splits)
+    if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:
+        warn("one-split", f"DATA has splits, so only its {split} split is scored.", "", NOTE)
+        dataset = dataset.take(dataset.labels.splits == split)
+    return replace(dataset, labels=dataset.labels.all_in(TEST))

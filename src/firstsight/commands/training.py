@@ -4,12 +4,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from firstsight.cluster import use_cluster
+from firstsight.data.decoding.survey import readings_for
 from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, read_sources
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, assess
-from firstsight.evaluation.audit import Suspect, audit, find_suspects
+from firstsight.evaluation.audit import Audit, Suspect, find_suspects
+from firstsight.evaluation.conflicts import without_conflicts
+from firstsight.evaluation.leaks import (
+    groups_across_splits,
+    leaked_into_test,
+    with_clean_validation,
+)
+from firstsight.features.choose import fitted_to
 from firstsight.features.extractor import Extractor
 from firstsight.findings import collect_findings
 from firstsight.labelled import LabelledImages, open_dataset
@@ -79,11 +89,13 @@ def _run(request: Request) -> Run:
         clock.lap("read")
 
         is_test_given = TEST in data.labels.splits
-        data, request = _split(data, request)
-        related, settings = audit(data), request.settings
+        data, request, audit = _split(data, request)
+        settings = request.settings
         train_rows, val_rows, test_rows = map(data.labels.rows_in, (TRAIN, VAL, TEST))
         clock.lap("split")
 
+        readings = readings_for(data.images.items, train_rows, settings.channels)
+        extractors = [fitted_to(extractor, readings) for extractor in extractors]
         extractors, sampled = effort.pick_on_a_sample(extractors, data, settings)
         effort.say_cost("Features", extractors, data.images, settings)
         tasks = [Task.of(data, extractor, settings) for extractor in extractors]
@@ -100,10 +112,17 @@ def _run(request: Request) -> Run:
         tested = assess(model, data, test_rows) if len(test_rows) else None
         if not is_test_given and plan.needs_nested_estimate(data.labels, settings):
             tested = _nested_estimate(tasks, data, settings, tested)
+        is_leaked, is_seen = (
+            leaked_into_test(data, settings.layout),
+            np.zeros_like(data.groups, bool),
+        )
+        if request.earlier and tested and not settings.layout.keeps("leaks"):
+            is_seen = request.earlier.not_blind(data.images, data.labels, tested.answers.rows)
+        tested, on_all = (
+            tested.without(is_leaked | is_seen, data, fit.target) if tested else (None, None)
+        )
         if shown := tested or validated:
             shown.scores.check()
-        if request.earlier and tested:
-            request.earlier.check_blind(data.images, data.labels, tested.answers.rows)
         unfamiliar = unfamiliar_accuracy(fit, model.training_index.sketch)
         clock.lap("test")
 
@@ -114,15 +133,17 @@ def _run(request: Request) -> Run:
         suspects = _suspects(fit, checked, data)
         clock.lap("audit")
     studies = {"unfamiliar": unfamiliar, "learning_curve": curve, "sampled": sampled}
+    studies["not_blind"] = data.images.names[is_seen].tolist()
     return Run(
         request=request,
         data=data,
-        audit=related,
+        audit=audit,
         fit=fit,
         model=model,
         tested=tested,
+        on_all=on_all,
         validated=validated,
-        held_out=[part.answers for part in (tested, validated) if part] + checked,
+        held_out=[part.answers for part in (on_all or tested, validated) if part] + checked,
         suspects=suspects,
         findings=findings,
         studies=studies | {"seconds": clock.seconds},
@@ -135,19 +156,24 @@ def _read(request: Request) -> tuple[LabelledImages, list[Extractor]]:
     dataset = read_sources(request.sources, settings.layout)
     plan.check_before_work(dataset.labels, settings)
     extractors = effort.candidates(dataset, settings, request.device)
-    data = open_dataset(dataset, settings.strict, settings.related)
-    plan.check_before_work(data.labels, settings)  # skipped files may have emptied a class
-    return data, extractors
+    if settings.layout.group_column not in (None, "none"):
+        dataset = replace(dataset, grouped_by=(settings.layout.group_column,))
+    return open_dataset(dataset, settings.strict, settings.related), extractors
 
 
-def _split(data: LabelledImages, request: Request) -> tuple[LabelledImages, Request]:
+def _split(data: LabelledImages, request: Request) -> tuple[LabelledImages, Request, Audit]:
     """Every image gets a split. The request loses the flags that the splits overrule."""
+    data, conflicts = without_conflicts(data, request.settings.layout)
+    leaks = groups_across_splits(data)
+    data = with_clean_validation(data, request.settings.layout)
     before, settings = None, plan.applicable(request.settings, data.labels)
+    plan.check_before_work(data.labels, settings)  # what was left out may have emptied a class
     if request.earlier and TEST not in data.labels.splits:
         before, settings = request.earlier.kept_splits(data.images, settings)
-    labels = plan.with_test_split(data.labels, data.groups, settings, before)
-    plan.check_classes(labels, data.groups, settings)
-    return replace(data, labels=labels), replace(request, settings=settings)
+    data = data.with_splits(plan.with_test_split(data.labels, data.groups, settings, before))
+    plan.check_classes(data.labels, data.groups, settings)
+    audit = Audit.of(data, conflicts, leaks or groups_across_splits(data))
+    return data, replace(request, settings=settings), audit
 
 
 def _nested_estimate(
@@ -164,4 +190,4 @@ def _suspects(fit: Fit, checked: list[ScoredRows], data: LabelledImages) -> list
     """Test images are never suspects: correcting only the disputed ones would inflate the score."""
     plain = fit.winner and Assessment.of(fit.winner.answers, data, fit.target, fit.method)
     doubted = [plain.answers, *checked] if plain and plain.scores.can_doubt_labels else []
-    return find_suspects(doubted, data, fit.target.classes)
+    return find_suspects(doubted, data, fit.target)

@@ -1,5 +1,6 @@
 """What the readers give, and the options that they take."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,9 @@ ImageSource = Path | bytes | Image.Image | np.ndarray
 # A list of images; an array of images, (N, H, W, 1 or 3) in uint8; or vectors, (N, D).
 Items = list[ImageSource] | np.ndarray
 
+# What is left out or put right unless --keep names it.
+KEEPS = ("leaks", "conflicts", "masks", "placeholders", "spellings", "all")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -35,10 +39,15 @@ class Layout:
     split_column: str | None = None
     label_pattern: str | None = None
     merge: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()  # of KEEPS
+    target: str | None = None
+
+    def keeps(self, what: str) -> bool:
+        return what in self.keep or "all" in self.keep
 
     @property
     def names_columns(self) -> bool:
-        return any([self.image_column, self.label_column, self.group_column, self.split_column])
+        return any([self.image_column, self.label_column, self.split_column])
 
 
 @dataclass(frozen=True)
@@ -56,9 +65,13 @@ class Dataset:
     labels: Labels
     skipped: list[Skipped] = field(default_factory=list)
     made_by: dict[str, Any] | None = None  # the extractor, for vectors that `embed` wrote
+    grouped_by: tuple[str, ...] = ()  # the headings of the columns that gave the groups
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def relabelled(self, values: Sequence[Any]) -> "Dataset":
+        return replace(self, labels=replace(self.labels, values=np.array(values, object)))
 
     def take(self, keep: np.ndarray) -> "Dataset":
         """The items where the mask `keep` is true."""
@@ -120,6 +133,7 @@ def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
         return "parts" if any(differing_key(*pair) for pair in pairs) else None
     harmless = "precision", "kernels", "path", "repository", "revision"
     keys = [key for key in one if key not in harmless]
+    one, other = json.loads(json.dumps([one, other]))
     # Older files lack some keys.
     return next(
         (key for key in keys if None not in (a := one[key], b := other.get(key)) and a != b), None

@@ -1,25 +1,27 @@
-"""Labels that file names hold, and labels that may not be classes."""
+"""Labels that file names hold, those that stand for none, and their several spellings."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from posixpath import basename
+from typing import Any
 from unicodedata import normalize
 
 from firstsight.data.dataset import Dataset
-from firstsight.data.labels import FILE_NAME, TABLE, Labels
+from firstsight.data.labels import FILE_NAME, Labels
+from firstsight.data.tags import TagSet, names_in
 from firstsight.errors import FirstsightError
-from firstsight.findings import warn
-from firstsight.utils.text import composed, some_of
+from firstsight.findings import NOTE, warn
+from firstsight.utils.text import composed, counted, some_of
 
-_NOT_A_CLASS = re.compile(
-    r"not[ _-]?sure|unsure|uncertain|unclear|skip(ped)?|unlabell?ed|unsorted|todo|tbd|\?+|#n/a",
-    re.IGNORECASE,
+_PLACEHOLDER = re.compile(
+    r"nan|NaN|NAN|<NA>|(?i:null|#?n/a|#(ref|value)!|#name\?|undefined|no[ _-]?label|\?+"
+    r"|not[ _-]?sure|unsure|skip(ped)?|unlabell?ed|unsorted|todo|tbd)"
 )
-_MISSING = re.compile(
-    r"<?n/?a>?|nan|null|none|nil|no[ _-]?label|missing|undefined|-+", re.IGNORECASE
-)
+_MAYBE_NO_LABEL = re.compile("na|none|nil|missing|uncertain|unclear|-+", re.IGNORECASE)
+_SHORT, _USUAL_SHARE = 2, 0.2  # A and a, or AA and Aa, are two classes if both are common
 # The words before a number, the words after one, the first field, and the last.
 _USUAL_PATTERNS = (r"^(\D+?)[._ -]*\(?\d", r"\d[._ -]+(\D+)\.\w+$", r"^([^_]+)_", r"_([^_]+)\.\w+$")
 _CAMERA_PREFIX = re.compile("_?(img|image|dsc[fn]?|pxl|mvimg|photo|screenshot.*|p)", re.IGNORECASE)
@@ -38,7 +40,7 @@ def labelled_by_name(dataset: Dataset, pattern: str) -> Dataset:
     if not any(values):
         raise FirstsightError(f"--label-pattern matches no name, such as {dataset.names[0]}.")
     old = dataset.labels
-    return replace(dataset, labels=Labels.of(values, FILE_NAME, old.splits, old.groups))
+    return replace(dataset, labels=Labels.of(values, FILE_NAME, old.splits, old.groups, old.ids))
 
 
 def suggest_pattern(names: Sequence[str]) -> str:
@@ -52,40 +54,67 @@ def suggest_pattern(names: Sequence[str]) -> str:
     return ""
 
 
-def check_label_names(labels: Labels) -> None:
-    counts, spellings = Counter(map(str, labels.values[labels.is_given])), defaultdict(list)
-    for label, count in counts.items():
-        if _NOT_A_CLASS.fullmatch(label) or _MISSING.fullmatch(label):
-            doubt = 'usually means "missing"' if _MISSING.fullmatch(label) else "may not be a class"
-            advice = (
-                f"To leave it out, use --ignore-label{'=' if label[0] == '-' else ' '}'{label}'."
-            )
-            warn("not-a-class", f"The label '{label}' ({count:,} images) {doubt}.", advice)
-        spellings[folded(label)].append(label)
-    for twins in (" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1):
-        message = f"The labels {twins} differ only in case, spacing or a full stop or decimal."
-        warn("like-labels", f"{message} They are separate classes.", "To join them, use --merge.")
-    if TABLE in labels.origins and (
-        several := [label for label in counts if _has_several(label, counts)]
-    ):
-        message = (
-            f"Some cells seem to hold several labels: {some_of(map(repr, several), 3)}. firstsight "
-            "learns one label for each image, so each of these is a class of its own."
+def renamed(dataset: Dataset, new_names: Mapping[str, str | None]) -> Dataset:
+    """A label whose new name is None is taken off."""
+
+    def of(value: Any) -> Any:
+        if not isinstance(value, TagSet):
+            return value if value is None else new_names.get(str(value), value)
+        present, unknown = (
+            [new_names.get(name, name) or "" for name in names]
+            for names in (value.present, value.unknown)
         )
-        warn("several-labels", message, "To leave one out, use --ignore-label.")
+        return TagSet.of(present, unknown) if any(present) or not value else None
+
+    return dataset.relabelled(list(map(of, dataset.labels.values))) if new_names else dataset
+
+
+def name_counts(labels: Labels) -> Counter[str]:
+    return Counter(str(name) for value in labels.values for name in names_in(value))
+
+
+def without_placeholders(dataset: Dataset, known: Collection[str]) -> Dataset:
+    """What people and programs write for "no label" is no class, unless it is a `known` one."""
+    counts = {name: n for name, n in name_counts(dataset.labels).items() if name not in known}
+    if found := [name for name in counts if _PLACEHOLDER.fullmatch(name)]:
+        images = counted(sum(map(counts.__getitem__, found)), "image")
+        message = f"Read as no label, and left out: {some_of(map(repr, found))} ({images})."
+        warn("no-label", message, "To make it a class, use --keep placeholders.", NOTE)
+    for name in filter(_MAYBE_NO_LABEL.fullmatch, counts):
+        message = f"The label '{name}' ({counted(counts[name], 'image')}) is taken as a class."
+        advice = f"If it means no label, use --ignore-label={shlex.quote(name)}."
+        warn("not-a-class", message, advice)
+    return renamed(dataset, dict.fromkeys(found))
+
+
+def with_one_spelling(dataset: Dataset, known: Collection[str]) -> Dataset:
+    """Each label gets the spelling of a `known` class, or else its commonest."""
+    counts, spellings = name_counts(dataset.labels), defaultdict(list)
+    for name in sorted({*counts, *known}, key=lambda n: (n not in known, -counts[n], n)):
+        spellings[folded(name)].append(name)
+
+    def is_own_class(name: str, usual: str) -> bool:
+        is_short = len(name) <= _SHORT and name.isalpha()
+        is_common = counts[name] >= _USUAL_SHARE * counts[usual] > 0
+        return name in known or (is_short and is_common)
+
+    new_names = {
+        name: usual
+        for usual, *others in spellings.values()
+        for name in others
+        if not is_own_class(name, usual)
+    }
+    if new_names:
+        pairs = some_of(f"{name!r} as {usual!r}" for name, usual in new_names.items())
+        advice = "To keep them apart, use --keep spellings."
+        warn("spellings", f"One label is spelled in several ways. Read {pairs}.", advice, NOTE)
+    return renamed(dataset, new_names)
 
 
 def folded(label: str) -> str:
     """The same for spellings that a person would take for one label."""
     text = " ".join(normalize("NFKC", label).casefold().split()).rstrip(".")
     return re.sub(r"(?<=\d)\.0+$", "", text)
-
-
-def _has_several(label: str, labels: Counter[str]) -> bool:
-    if re.search(r"\w\s*[|;]\s*\w|\[.*,.*\]", label):
-        return True
-    splits = (re.split(between, label) for between in (r"\s*[,+&/]\s*", r"\s+"))
-    return any(len(parts) > 1 and all(part in labels for part in parts) for parts in splits)
 
 
 def _matched(names: Iterable[str], pattern: str) -> list[str | None]:

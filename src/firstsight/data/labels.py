@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 TRAIN, VAL, TEST, UNASSIGNED = "train", "val", "test", ""
+UNUSED = "unused"  # in no fit and no score
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training", "trainval"], TRAIN),
     **dict.fromkeys(["val", "valid", "validation", "dev", "development"], VAL),
@@ -40,13 +41,19 @@ class Labels:
     origins: np.ndarray  # where the label was looked for
     splits: np.ndarray
     groups: np.ndarray  # given outright; None where not
+    ids: np.ndarray  # by heading, a table's cells that may tell which rows belong together; or None
 
     @classmethod
     def of(
-        cls, values: Any, origins: Any, splits: Any = UNASSIGNED, groups: Any = None
+        cls,
+        values: Any,
+        origins: Any,
+        splits: Any = UNASSIGNED,
+        groups: Any = None,
+        ids: Any = None,
     ) -> "Labels":
         """A single value stands for a whole column."""
-        columns = values, origins, splits, groups
+        columns = values, origins, splits, groups, ids
         return cls(*(np.full(len(values), np.array(column, object)) for column in columns))
 
     @classmethod
@@ -54,7 +61,7 @@ class Labels:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         labels = cls(*map(np.concatenate, columns))
         if len({type(value) for value in labels.values} - {type(None)}) > 1:
-            texts = [None if value is None else str(value) for value in labels.values]
+            texts = [v if isinstance(v, str | None) else str(v) for v in labels.values]
             return replace(labels, values=np.array(texts, object))  # a folder's "3" is an array's 3
         return labels
 

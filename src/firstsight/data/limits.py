@@ -3,6 +3,7 @@
 from firstsight.errors import FirstsightError
 
 PIXELS = 256_000_000  # the largest phone cameras have 200 million
+SIDE = 1_000_000  # resizing takes memory by the length of a side
 IMAGE_FILE_BYTES = 2 << 30
 DECODING_BYTES = 1 << 30  # for all threads together; a larger picture is decoded alone
 CLASSES = 50_000

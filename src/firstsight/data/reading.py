@@ -11,13 +11,22 @@ import numpy as np
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.arrays.npz import read_npz
 from firstsight.data.dataset import Dataset, Layout, Skipped, join
-from firstsight.data.files.walk import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
+from firstsight.data.files.walk import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES
 from firstsight.data.folders.classes import EXPECTED
 from firstsight.data.folders.reading import UNPACK, read_folder
-from firstsight.data.label_names import check_label_names, compiled, labelled_by_name
+from firstsight.data.id_columns import grouped_by_ids
+from firstsight.data.label_names import (
+    compiled,
+    labelled_by_name,
+    name_counts,
+    renamed,
+    with_one_spelling,
+    without_placeholders,
+)
 from firstsight.data.labels import ARRAY, FILE_NAME, FOLDER, TABLE, TEST, UNLISTED, VAL
 from firstsight.data.tables.frames import is_frame
 from firstsight.data.tables.reading import NO_ROW, read_labels, table_root
+from firstsight.data.tags import TagSet, are_tags, with_target
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
 from firstsight.utils.text import composed, some_of
@@ -26,7 +35,7 @@ Data = str | os.PathLike[str] | tuple[Any, Any] | Any  # or a DataFrame
 PAIR_HINT = "Give arrays as one pair, in brackets of their own: firstsight.train((X, y))."
 _WHY_UNLABELLED = {
     FOLDER: "not in a class folder",
-    TABLE: "has an empty label",
+    TABLE: "has no label in the table",
     UNLISTED: NO_ROW,
     FILE_NAME: "does not match --label-pattern",
     ARRAY: "has no label",
@@ -40,52 +49,108 @@ class Sources:
     val: Data | None = None
     test: Data | None = None
     groups: Any = None  # for DATA's rows, if it is a pair
+    more: tuple[Data, ...] = ()  # further DATA
 
     @property
     def named(self) -> dict[str, Data | None]:
         return {"data": self.data, VAL: self.val, TEST: self.test}
 
     @property
-    def has_table(self) -> bool:
-        return any(map(_is_table, self.named.values()))
+    def tables(self) -> list[Data]:
+        return list(filter(_is_table, [*self.named.values(), *self.more]))
 
 
 def read_sources(
-    sources: Sources, layout: Layout, fewest_classes: int = 2, known: Collection[Any] = ()
+    sources: Sources,
+    layout: Layout,
+    fewest_classes: int = 2,
+    known: Collection[Any] = (),
+    id_headings: Collection[str] | None = None,
 ) -> Dataset:
-    """--val and --test replace DATA's own splits. `known` are a model's classes, if any."""
+    """`known` are a model's classes, and `id_headings` the columns that grouped its images.
+
+    With `fewest_classes` of 0, images with no label are kept.
+    """
     if sources.groups is not None and not _is_pair(sources.data):
         raise FirstsightError(
             "groups= goes with a pair (X, y). For a table use group_column=, and for a folder "
             "group_pattern=."
         )
-    is_for_a_model = bool(known)
-    parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
-    known = set(parts[0].labels.values)
-    for split, data in ((VAL, sources.val), (TEST, sources.test)):
-        if data is not None:
-            if (replaced := parts[0].labels.splits == split).any():
-                warn("replaced-split", f"--{split} replaces the {split} split of DATA.")
-                parts[0] = parts[0].take(~replaced)
-            own = layout if _is_table(data) else replace(layout, **dict.fromkeys(TABLE_FLAGS))  # type: ignore[arg-type]
-            parts.append(_as_split(_read(data, own, 1, known), split))
-    dataset = merged(join(parts), layout.merge, may_lack_classes=is_for_a_model)
+    known = set(map(str, known))
+    dataset = with_target(_joined(sources, layout, fewest_classes, known), layout.target)
     for flag in TABLE_FLAGS:
-        is_used = sources.has_table or (flag != "images" and TABLE in dataset.labels.origins)
-        if getattr(layout, flag) and not is_used:
+        is_read = TABLE in dataset.labels.origins or (
+            flag == "group_column"
+            and (layout.group_column == "none" or dataset.labels.groups.any())
+        )
+        if getattr(layout, flag) not in (None, "none") and not (
+            sources.tables or (flag != "images" and is_read)
+        ):
             raise FirstsightError(
                 f"--{flag.replace('_', '-')} applies only when DATA is a label table."
             )
-    check_label_names(dataset.labels)
+    dataset = _without_labels(dataset, layout.ignore_label)
+    dataset = merged(dataset, layout.merge, may_lack_classes=bool(known))
+    if not layout.keeps("placeholders"):
+        dataset = without_placeholders(dataset, known)
+    if not layout.keeps("spellings"):
+        dataset = with_one_spelling(dataset, known)
+    dataset = labelled_only(dataset) if fewest_classes else dataset
+    if not len(dataset):
+        raise FirstsightError("No labelled image is left to use.")
+    return grouped_by_ids(dataset, id_headings)
+
+
+def _joined(sources: Sources, layout: Layout, fewest_classes: int, known: set[str]) -> Dataset:
+    """--val and --test replace DATA's own splits. Of two labels for one file, the later stands."""
+
+    def read(data: Data, known: Collection[Any]) -> Dataset:
+        own = layout if _is_table(data) else replace(layout, **dict.fromkeys(TABLE_FLAGS))  # type: ignore[arg-type]
+        return _read(data, own, 1, known)
+
+    fewest_classes = min(fewest_classes, 1 if sources.more else 2)
+    parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
+    known = set(parts[0].labels.values)
+    for data in sources.more:
+        parts = _with_more(parts, read(data, known))
+    for split, data in ((VAL, sources.val), (TEST, sources.test)):
+        if data is not None:
+            if any(split in part.labels.splits for part in parts):
+                warn("replaced-split", f"--{split} replaces the {split} split of DATA.")
+                parts = [part.take(part.labels.splits != split) for part in parts]
+            parts.append(_as_split(read(data, known), split))
+    dataset = join(parts)
     # Tables that share a folder of images each leave out the others' files.
     used = {item for item in dataset.items if isinstance(item, Path)} if len(parts) > 1 else set()
-    tables = [table_root(data, layout) for data in sources.named.values() if _is_table(data)]
-    skipped = [
-        s
-        for s in dict.fromkeys(dataset.skipped)
-        if not any(root / s.path in used for root in tables)
+    roots = [table_root(data, layout) for data in sources.tables]
+    skipped = dict.fromkeys(dataset.skipped)
+    return replace(
+        dataset, skipped=[s for s in skipped if not any(r / s.path in used for r in roots)]
+    )
+
+
+def _with_more(parts: list[Dataset], more: Dataset) -> list[Dataset]:
+    """Its files go by their whole paths. One that came before keeps its place, with a new label."""
+
+    def paths(part: Dataset) -> list[str | None]:
+        return [os.path.abspath(item) if isinstance(item, Path) else None for item in part.items]  # noqa: PTH100
+
+    ours = paths(more)
+    pairs = zip(ours, more.labels.values, strict=True)
+    label_of: dict[str | None, Any] = {
+        path: label for path, label in pairs if path and label is not None
+    }
+    earlier, updated = set(), []
+    for part in parts:
+        earlier.update(theirs := paths(part))
+        labels = zip(theirs, part.labels.values, strict=True)
+        updated.append(part.relabelled([label_of.get(path, label) for path, label in labels]))
+    names = [
+        path or f"{len(parts) + 1}/{name}" for path, name in zip(ours, more.names, strict=True)
     ]
-    return replace(dataset, skipped=skipped)
+    more = replace(more, names=np.array(names, object))
+    more = replace(more, skipped=[skip for skip in more.skipped if skip.reason != NO_ROW])
+    return [*updated, more.take(np.array([path is None or path not in earlier for path in ours]))]
 
 
 def _read(
@@ -114,10 +179,6 @@ def _read(
             f"DATA must be a path, a DataFrame or a pair, not {kind}. {PAIR_HINT}"
         )
     dataset = labelled_by_name(dataset, layout.label_pattern) if layout.label_pattern else dataset
-    dataset = _labelled(dataset) if fewest_classes else dataset
-    dataset = _without_labels(dataset, layout.ignore_label)
-    if not len(dataset):
-        raise FirstsightError("No labelled image is left to use.")
     return _grouped_by(dataset, layout.group_pattern) if layout.group_pattern else dataset
 
 
@@ -129,7 +190,7 @@ def _as_split(dataset: Dataset, split: str) -> Dataset:
     return replace(dataset, names=np.array(names, object), labels=dataset.labels.all_in(split))
 
 
-def _labelled(dataset: Dataset) -> Dataset:
+def labelled_only(dataset: Dataset) -> Dataset:
     is_given, origins, splits = (
         dataset.labels.is_given,
         dataset.labels.origins,
@@ -154,7 +215,11 @@ def _is_pair(data: Any) -> bool:
 def _is_table(data: Data | None) -> bool:
     if is_frame(data):
         return True
-    return isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in TABLE_SUFFIXES
+    if not isinstance(data, str | os.PathLike) or (path := Path(data).expanduser()).is_dir():
+        return False
+    return path.suffix.lower() not in {".npz", ".npy", *ARCHIVE_SUFFIXES, *IMAGE_SUFFIXES} and (
+        "ubyte" not in path.name
+    )
 
 
 def _read_path(path: Path, layout: Layout, fewest_classes: int, known: Collection[str]) -> Dataset:
@@ -168,15 +233,13 @@ def _read_path(path: Path, layout: Layout, fewest_classes: int, known: Collectio
         return read_npz(path, fewest_classes > 0)
     if path.suffix.lower() in ARCHIVE_SUFFIXES and "ubyte" not in path.name:
         raise FirstsightError(f"{path} {UNPACK}")
-    raise FirstsightError(
-        f"{path} is not a folder, a table saved as CSV UTF-8 or TSV, or an .npz file. {EXPECTED}"
-    )
+    raise FirstsightError(f"{path} is not a folder, a table of labels, or an .npz file. {EXPECTED}")
 
 
 def merged(dataset: Dataset, merges: Sequence[str], may_lack_classes: bool = False) -> Dataset:
     if not merges:
         return dataset
-    labels = {str(label) for label in dataset.labels.values if label is not None}
+    labels = set(name_counts(dataset.labels))
     new_name: dict[str, str] = {}
     for merge in merges:
         old, _, new = composed(merge).rpartition("=")
@@ -185,19 +248,21 @@ def merged(dataset: Dataset, merges: Sequence[str], may_lack_classes: bool = Fal
             classes = some_of(sorted(labels), 20)
             raise FirstsightError(f"--merge names {strays}, but the classes are {classes}.")
         new_name |= dict.fromkeys(names, new.strip())
-    values = [v if v is None else new_name.get(str(v), str(v)) for v in dataset.labels.values]
-    return replace(dataset, labels=replace(dataset.labels, values=np.array(values, object)))
+    return renamed(dataset, {name: name for name in labels} | new_name)
 
 
 def _without_labels(dataset: Dataset, ignored: tuple[str, ...]) -> Dataset:
-    if not ignored:
-        return dataset
-    labels = np.array([str(label).casefold() for label in dataset.labels.values])
-    folded = {composed(name).casefold(): name for name in ignored}
-    for key, name in folded.items():
-        if key not in labels:
+    """The images of an ignored class are left out. An ignored tag is only taken off."""
+    present, gone = name_counts(dataset.labels) if ignored else {}, set()
+    for name in ignored:
+        matches = {label for label in present if label.casefold() == composed(name).casefold()}
+        if not matches:
             warn("unused-flag", f"--ignore-label '{name}' matches no label.")
-    return dataset.take(~np.isin(labels, list(folded)))
+        gone |= matches
+    values = dataset.labels.values
+    if gone and are_tags(values):
+        return dataset.relabelled([v and TagSet.of(v.present - gone, v.unknown) for v in values])
+    return dataset.take(np.array([v is None or str(v) not in gone for v in values], bool))
 
 
 def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
@@ -205,10 +270,12 @@ def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
     matches = [expression.search(composed(name)) for name in dataset.names]
     if not any(matches):
         raise FirstsightError(f"--group-pattern matches no name, such as {dataset.names[0]}.")
-    groups = np.array(
-        [match and "\0".join(match.groups("") or [match[0]]) for match in matches], dtype=object
-    )
-    if unmatched := [name for name, match in zip(dataset.names, matches, strict=True) if not match]:
-        message = f"--group-pattern does not match, so these stand alone: {some_of(unmatched, 3)}."
-        warn("ungrouped", message, images=unmatched)
-    return replace(dataset, labels=replace(dataset.labels, groups=groups))
+    is_missed = np.array([not match for match in matches]) & dataset.labels.is_given
+    if is_missed.any():
+        raise FirstsightError(
+            f"--group-pattern does not match {some_of(dataset.names[is_missed], 3)}. Widen it, "
+            "leave those out with --exclude, or to let them stand alone, end it with |$"
+        )
+    groups = [match and "\0".join(match.groups("") or [match[0]]) for match in matches]
+    groups = [group if group and group.strip("\0") else None for group in groups]
+    return replace(dataset, labels=replace(dataset.labels, groups=np.array(groups, object)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.evaluation.leaks import are_enough
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
 from firstsight.targets.scored_rows import ScoredRows
@@ -14,8 +15,6 @@ from firstsight.targets.target import Scores, Target
 from firstsight.utils.arrays import blocks
 from firstsight.utils.scratch import stacked
 from firstsight.utils.workers import distributed_map, worker_slots
-
-PREDICTION_COLUMNS = ("path", "split", "label", "predicted", "confidence")
 
 
 @dataclass(frozen=True)
@@ -30,19 +29,32 @@ class Assessment:
         scores = target.scores_of(answers, data.labels.values, data.groups, method)
         return cls(answers, scores)
 
+    def without(
+        self, is_spoiled: np.ndarray, data: LabelledImages, target: Target
+    ) -> tuple["Assessment | None", "Assessment | None"]:
+        """The headline if enough images are left for one, and the figure on all if it differs."""
+        if (is_clean := ~is_spoiled[self.answers.rows]).all():
+            return self, None
+        clean, method = self.answers.take(is_clean), self.scores.method
+        return Assessment.of(clean, data, target, method) if are_enough(is_clean) else None, self
+
+
+def prediction_columns(target: Target) -> tuple[str, ...]:
+    return "path", "split", "label", "predicted", target.sureness
+
 
 def prediction_rows(
-    held_out: list[ScoredRows], data: LabelledImages, classes: list[Any]
+    held_out: list[ScoredRows], data: LabelledImages, target: Target
 ) -> list[dict[str, Any]]:
     """In the order of the images. Of two answers for one image, the earlier stands."""
     if not held_out:
         return []
     answers = ScoredRows.joined([part.brief() for part in held_out])
     rows, first = np.unique(answers.rows, return_index=True)
-    guesses = [classes[guess] for guess in answers.guesses[first]]
+    guesses, headings = target.named(answers.guesses[first]), prediction_columns(target)
     known = data.images.names, data.labels.splits, data.labels.values
     columns = *(column[rows] for column in known), guesses, answers.confidence[first].tolist()
-    return [dict(zip(PREDICTION_COLUMNS, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [dict(zip(headings, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def assess(model: Model, data: LabelledImages, rows: np.ndarray) -> Assessment:

@@ -1,61 +1,113 @@
-"""Which of some images a saved model has met in training, by the rules that made its own splits."""
+"""Images that a model has met, or whose relatives it has. They say nothing of new ones."""
 
 from pathlib import Path
 
 import numpy as np
 
-from firstsight.evaluation.audit import KEEP_OUT
+from firstsight.data.dataset import Layout
+from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, UNUSED, VAL
+from firstsight.evaluation.audit import Groups
 from firstsight.features.cache import Cache
 from firstsight.features.stream import extract_each, stack_features
-from firstsight.findings import CRITICAL, warn
+from firstsight.findings import CRITICAL, WARNING, warn
 from firstsight.images.fingerprint import match_any
-from firstsight.images.image_set import ImageSet
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import find_relations
+from firstsight.labelled import LabelledImages
 from firstsight.model.training_index import TrainingIndex
+from firstsight.utils.groups import members_of
 from firstsight.utils.scratch import stacked, taken
 from firstsight.utils.text import some_of
 
+_ENOUGH = 20
 
-def check_seen_in_training(
-    images: ImageSet, given_groups: np.ndarray, index: TrainingIndex, folder: Path | None
+
+def are_enough(is_clean: np.ndarray) -> bool:
+    """Whether a figure can rest on those of a split's images."""
+    return bool(is_clean.sum() >= min(_ENOUGH, max(1, len(is_clean) / 2)))
+
+
+def groups_across_splits(data: LabelledImages) -> Groups:
+    splits = np.where(data.labels.splits == UNASSIGNED, TRAIN, data.labels.splits)
+    return [rows for rows in members_of(data.groups) if len(set(splits[rows]) - {UNUSED}) > 1]
+
+
+def with_clean_validation(data: LabelledImages, layout: Layout) -> LabelledImages:
+    """Without the images that training or the test has relatives of. Too few join the training."""
+    splits, val = data.labels.splits.copy(), data.labels.rows_in(VAL)
+    is_tested = _has_relative_in(data, TEST)[val]
+    is_leaked = is_tested | _has_relative_in(data, TRAIN, UNASSIGNED)[val]
+    if is_leaked.any() and not layout.keeps("leaks"):
+        splits[val[is_leaked]] = UNUSED
+        if not are_enough(~is_leaked):
+            splits[val[~is_tested]] = TRAIN
+    instead = "Too few are left, so folds of the training images validate in their place."
+    what = "validation images have relatives in another split"
+    warn_of_leak(data.images.names[val], is_leaked, what, layout, instead, WARNING)
+    return data.with_splits(splits)
+
+
+def leaked_into_test(data: LabelledImages, layout: Layout) -> np.ndarray:
+    """For each image, whether it is in the test set and must not count."""
+    test, is_leaked = data.labels.rows_in(TEST), _has_relative_in(data, TRAIN)
+    what = "test images have relatives in training"
+    warn_of_leak(data.images.names[test], is_leaked[test], what, layout)
+    return is_leaked & (data.labels.splits == TEST) & (not layout.keeps("leaks"))
+
+
+def warn_of_leak(
+    names: np.ndarray,
+    is_leaked: np.ndarray,
+    what: str,
+    layout: Layout,
+    instead: str = "Too few are left for a figure. Test on images of other objects or scenes.",
+    severity_if_too_few: str = CRITICAL,
 ) -> None:
-    """`folder` is where the training images were. Given groups stand in for found ones."""
-    copied = np.isin(images.hashes.astype(str), index.hex_hashes.astype(str))
-    related = np.zeros(len(copied), bool)
+    if not len(leaked := names[is_leaked]):
+        return
+    message = f"Leak: {len(leaked):,} of the {len(names):,} {what} ({some_of(leaked, 2)})."
+    if layout.keeps("leaks"):
+        warn("leak", message, "They are scored, which may flatter the figure.", CRITICAL, leaked)
+    elif are_enough(~is_leaked):
+        advice = "They are left out of the figure. To score them, use --keep leaks."
+        warn("leak", message, advice, WARNING, leaked)
+    else:
+        warn("leak", message, instead, severity_if_too_few, leaked)
+
+
+def seen_in_training(data: LabelledImages, index: TrainingIndex, folder: Path | None) -> np.ndarray:
+    """By the rules that made the model's own splits. `folder` is where its images were."""
+    images = data.images
+    is_seen = np.isin(images.hashes.astype(str), index.hex_hashes.astype(str))
     if index.groups is not None:
-        related |= np.isin(images.group_keys(given_groups), index.groups)
-    if (
-        images.miniatures is not None
-        and index.fingerprints is not None
-        and images.related != "none"
-    ):
-        is_at_hand, miniatures = _training_miniatures(index, folder)
-        if count := len(miniatures):
-            hashes = np.concatenate([index.hex_hashes[is_at_hand], images.hashes])
-            found = find_relations(hashes, stacked([miniatures, images.miniatures]))
-            copied |= np.isin(found.copies[count:], found.copies[:count])
-            is_ungrouped = np.array([group is None for group in given_groups])
-            if images.related == "all":
-                related |= is_ungrouped & np.isin(found.related[count:], found.related[:count])
-        if not is_at_hand.all():
-            copied |= match_any(images.miniatures, index.fingerprints[~is_at_hand])
-    for seen, what in ((copied, ""), (related & ~copied, "relatives of ")):
-        if len(names := images.names[seen]):
-            message = (
-                f"The model trained on {what}{len(names):,} of these {len(seen):,} images "
-                f"({some_of(names, 2)}), which may flatter the accuracy."
-            )
-            warn("leak", message, KEEP_OUT, CRITICAL, names)
+        is_seen |= np.isin(images.own_group_keys(data.labels.groups), index.groups)
+    has_pictures = images.miniatures is not None and index.fingerprints is not None
+    if has_pictures and images.related != "none":
+        is_seen |= _look_like_training_images(data, index, folder)
+    return np.isin(data.groups, data.groups[is_seen])
 
 
-def _training_miniatures(
-    index: TrainingIndex, folder: Path | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """From the cache, or else from the files if they are still as they were."""
-    sources = [folder / name if folder else b"" for name in index.names]
+def _has_relative_in(data: LabelledImages, *splits: str) -> np.ndarray:
+    return np.isin(data.groups, data.groups[data.labels.rows_in(*splits)])
+
+
+def _look_like_training_images(
+    data: LabelledImages, index: TrainingIndex, folder: Path | None
+) -> np.ndarray:
+    """Those are in the cache, or in their files if unchanged, or else known by fingerprints."""
+    images, names = data.images, index.examples and index.examples.names
+    assert images.miniatures is not None and index.fingerprints is not None
+    sources = [folder / name for name in names] if folder and names else [b""] * len(index.hashes)
     with Cache() as cache:
         results = extract_each(sources, Miniature(), cache, index.hex_hashes)
         miniatures, hashes, _ = stack_features(results, len(sources), lambda *_: None)
-    is_at_hand = hashes == index.hex_hashes
-    return is_at_hand, taken(miniatures, np.flatnonzero(is_at_hand))
+    is_at_hand, is_seen = hashes == index.hex_hashes, np.zeros(len(images.hashes), bool)
+    if count := int(is_at_hand.sum()):
+        everyone = stacked([taken(miniatures, np.flatnonzero(is_at_hand)), images.miniatures])
+        found = find_relations(np.concatenate([hashes[is_at_hand], images.hashes]), everyone)
+        groups = found.related if images.related == "all" else found.copies
+        is_seen |= np.isin(groups[count:], groups[:count])
+    if not is_at_hand.all():
+        gone = None if index.groups is None else index.groups[~is_at_hand]
+        is_seen |= match_any(images.miniatures, index.fingerprints[~is_at_hand], gone)
+    return is_seen

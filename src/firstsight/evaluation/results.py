@@ -18,17 +18,25 @@ class Results:
     model: Model
     data: LabelledImages
     audit: Audit
-    tested: Assessment | None
+    tested: Assessment | None  # the headline
+    on_all: Assessment | None = None  # with the images that were leaked or are not blind, if any
     validated: Assessment | None = None  # the winner's, and so a little optimistic
     held_out: list[ScoredRows]  # every answer of a model that had not seen the image
     suspects: list[Suspect]
     findings: list[Finding]
     training_folder: Path | None = None  # where the training images are, if not in `data`
 
+    @property
+    def scored(self) -> Assessment:
+        """The answers that the report shows."""
+        found = self.tested or self.validated or self.on_all
+        assert found
+        return found
+
     @cached_property
     def predictions(self) -> list[dict[str, Any]]:
         """What predictions.csv holds: a row for each test and out-of-fold image."""
-        return prediction_rows(self.held_out, self.data, self.model.classes)
+        return prediction_rows(self.held_out, self.data, self.model.target)
 
     @property
     def faults(self) -> dict[str, Any]:

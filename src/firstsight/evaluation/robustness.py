@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import are_vectors
-from firstsight.data.decoding.decode import decode
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment
 from firstsight.evaluation.perturbations import PERTURBATIONS, Scene
@@ -40,10 +39,15 @@ def measure_robustness(
     items, extractor = images.items, model.extractor
     if are_vectors(items):
         raise FirstsightError("--robustness needs images, and DATA holds vectors.")
-    sample = np.random.default_rng(seed).permutation(len(truth))[:SAMPLE_SIZE]
+    if model.target.reads == "tags" or any(
+        part.reading and part.reading.channels for part in extractor.parts
+    ):
+        raise FirstsightError("--robustness works on grey or RGB images, with one class each.")
+    rows = assessment.answers.rows
+    sample = np.random.default_rng(seed).permutation(rows)[:SAMPLE_SIZE]
 
     def picture(row: int) -> Image.Image:
-        image = decode(items[row], extractor.decode_side)
+        image = extractor.parts[0].picture(items[row])
         shrink = min(1, max(1.25 * extractor.decode_side, _LARGE_SIDE) / min(image.size))
         return image.resize((round(image.width * shrink), round(image.height * shrink)))
 
@@ -63,14 +67,17 @@ def measure_robustness(
         challenges[name].append(accuracy(shown))
         pictures[name].append(shown[0])
 
-    challenges = dict(sorted(challenges.items(), key=lambda item: np.mean(item[1])))  # type: ignore[arg-type]
-    right = assessment.answers.right
-    thirds = _thirds_by_typicality(model.transform(images.features(extractor)), truth)
+    challenges = dict(sorted(challenges.items(), key=lambda item: sorted(item[1])))  # type: ignore[type-var]
+    right, thirds = np.zeros(len(truth), bool), np.full(len(truth), -1)
+    right[rows] = assessment.answers.right
+    thirds[rows] = _thirds_by_typicality(
+        model.transform(images.features(extractor), rows), truth[rows]
+    )
     challenges[VARIATION] = [
         float(right[thirds == t].mean()) if t in thirds else None for t in range(3)
     ]
     kin = [np.flatnonzero((thirds == t) & (truth == truth[sample[0]])) for t in range(3)]
-    pictures[VARIATION] = [picture(rows[0]) for rows in kin if len(rows)]
+    pictures[VARIATION] = [picture(some[0]) for some in kin if len(some)]
     return Robustness(len(sample), float(right[sample].mean()), challenges, pictures)
 
 

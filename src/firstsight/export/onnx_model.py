@@ -1,6 +1,7 @@
 """A whole model as one ONNX graph, from an image's bytes to calibrated probabilities."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from onnx import TensorProto
@@ -17,12 +18,13 @@ _LARGEST_SKETCH_VALUES = 50_000_000
 
 def exported(model: Model) -> bytes:
     """Each part of combined features resizes in its own way, and has an input of its own."""
-    graph, shapes, rules, parts = Graph(), {}, {}, []
+    model, graph, shapes, rules, parts = model.shareable(), Graph(), {}, {}, []
     for number, part in enumerate(model.extractor.parts, start=1):
         found, ending = part.onnx(), f"_{number}" * (number > 1)
         parts.append(graph.include(found.graph, found.output, f"image{ending}"))
         shapes[f"image{ending}"] = found.image_shape
         rule = {"draft": part.decode_side, "resample": "bicubic", "mode": "RGB"} | found.resize
+        rule |= {"reading": part.reading and asdict(part.reading)}
         rules[f"resize{ending}"] = json.dumps(rule)
     features = graph.op("Concat", *parts, axis=1)
     op, index, calibration = graph.op, model.training_index, model.target.calibration

@@ -1,20 +1,23 @@
 """Copying photos into a folder for each class. Nothing is ever moved or overwritten."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from pathvalidate import sanitize_filename
 
-from firstsight.errors import FirstsightError, damage_in
-from firstsight.utils.files import check_writable, write_new
+from firstsight.data.decoding.decode import read_file
+from firstsight.errors import FirstsightError, UnreadableImage
+from firstsight.utils.files import check_writable, sweep_drafts, write_new
 
 UNSURE = "unsure"
+_NAME_BYTES = 255
 
 
 class Sorter:
@@ -32,9 +35,7 @@ class Sorter:
 
     def copy(self, photo: Path, label: Any) -> Path:
         """Where the photo now is."""
-        with damage_in(photo, "a photo"):
-            content = photo.read_bytes()
-        target = self._names.write(self._folders[label] / photo.name, content)
+        target = self._names.write(self._folders[label] / photo.name, read_file(photo))
         with suppress(OSError):  # some disks keep no times or modes
             shutil.copystat(photo, target)
         return target
@@ -45,25 +46,34 @@ class FreeNames:
 
     def __init__(self) -> None:
         self._untried: dict[Path, Iterator[str]] = {}
+        self._folders: set[Path] = set()
         self._holding: dict[tuple[Path, bytes], Path] = {}
 
     def write(self, wanted: Path, content: bytes) -> Path:
         """Where the content now is. One of the names may hold it already."""
         key = wanted, sha256(content).digest()
-        stems = self._untried.setdefault(wanted, _numbered(wanted.stem))
+        stems = self._untried.setdefault(
+            wanted, _numbered(wanted.stem, _NAME_BYTES - len(os.fsencode(wanted.suffix)))
+        )
         try:
-            wanted.parent.mkdir(parents=True, exist_ok=True)
+            if wanted.parent not in self._folders:
+                wanted.parent.mkdir(parents=True, exist_ok=True)
+                sweep_drafts(wanted.parent)
+                self._folders.add(wanted.parent)
             while key not in self._holding:
                 target = wanted.with_name(next(stems) + wanted.suffix)
                 if write_new(target, content):
                     self._holding[key] = target
-                elif target.is_file():
-                    self._holding[wanted, sha256(target.read_bytes()).digest()] = target
+                    continue
+                with suppress(UnreadableImage):  # whatever has the name, it is not this photo
+                    self._holding[wanted, sha256(read_file(target)).digest()] = target
         except OSError as error:
             raise FirstsightError(f"Cannot write in {wanted.parent}: {error.strerror}.") from error
         return self._holding[key]
 
 
-def _numbered(name: str) -> Iterator[str]:
-    yield name
-    yield from (f"{name} ({number})" for number in count(2))
+def _numbered(name: str, most_bytes: int = _NAME_BYTES) -> Iterator[str]:
+    for ending in chain([""], (f" ({number})" for number in count(2))):
+        while len(os.fsencode(name + ending)) > most_bytes:
+            name = name[:-1]
+        yield name + ending

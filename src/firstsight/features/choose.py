@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from firstsight.data.dataset import Items, are_vectors
 from firstsight.data.decoding.decode import size_of
+from firstsight.data.decoding.reading import Reading
 from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.classic import Edges, Hog, Pixels
 from firstsight.features.combined import Combined
@@ -109,10 +111,17 @@ def on_device(extractor: Extractor, device: str) -> Extractor:
     return extractor if device == "cpu" else extractor.on_gpu()
 
 
+def fitted_to(extractor: Extractor, readings: list[Reading]) -> Extractor:
+    """A part for each of its own and each three channels."""
+    if readings == [Reading()]:
+        return extractor
+    return Combined.of([replace(p, reading=one) for p in extractor.parts for one in readings])
+
+
 def extractor_from(spec: dict[str, Any]) -> Extractor:
     if spec["kind"] == Combined.kind:
         return Combined.of([extractor_from(part) for part in spec["parts"]])
-    fields = {**spec, "device": "cpu"}
+    fields = {**spec, "device": "cpu", "reading": Reading.restored(spec.get("reading"))}
     check_choice("The kind of features", kind := fields.pop("kind"), _KINDS)
     if (version := fields.pop("version", 1)) != _KINDS[kind].version:
         raise FirstsightError(f"Its features are version {version} of {kind}. Upgrade firstsight.")

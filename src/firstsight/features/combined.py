@@ -32,7 +32,7 @@ class Combined(Extractor):
 
     @property
     def name(self) -> str:
-        return "+".join(part.sized_name for part in self.parts)
+        return "+".join(dict.fromkeys(part.sized_name for part in self.parts))
 
     @property
     def sized_name(self) -> str:
@@ -59,7 +59,7 @@ class Combined(Extractor):
 
     def views(self, width: int) -> list[View]:
         return [
-            View(f"{part.sized_name} {v.pools}", start + v.start, start + v.stop, v.scale, number)
+            View(f"{part.part_name} {v.pools}", start + v.start, start + v.stop, v.scale, number)
             for number, (part, start, stop) in enumerate(self._columns)
             for v in part.views(stop - start)
         ]

@@ -9,7 +9,9 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import Items
+from firstsight.data.dataset import ImageSource, Items
+from firstsight.data.decoding.decode import decode
+from firstsight.data.decoding.reading import Reading
 from firstsight.errors import FirstsightError
 from firstsight.utils.onnx_graph import OnnxFeatures
 
@@ -44,6 +46,7 @@ class Extractor(ABC):
 
     size: int
     device: str = field(default="cpu", kw_only=True)  # where it runs, and so no part of its spec
+    reading: Reading | None = field(default=Reading(), kw_only=True)
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 1)
@@ -56,6 +59,12 @@ class Extractor(ABC):
     def sized_name(self) -> str:
         """As a part of --features A+B."""
         return f"{self.name}@{self.size}"
+
+    @property
+    def part_name(self) -> str:
+        """It tells apart the parts that differ only in their channels."""
+        channels = ",".join(map(str, self.reading.channels if self.reading else ()))
+        return f"{self.sized_name}[{channels}]" if channels else self.sized_name
 
     @property
     def parts(self) -> tuple["Extractor", ...]:
@@ -100,9 +109,8 @@ class Extractor(ABC):
 
     def ready_made(self, items: Items) -> np.ndarray | None:
         """The items as rows, if they are features already."""
-        if isinstance(items, np.ndarray) and (
-            items.ndim == 2 or items.shape[1:] == self.pixel_shape
-        ):
+        shape = None if self.reading and self.reading.channels else self.pixel_shape
+        if isinstance(items, np.ndarray) and (items.ndim == 2 or items.shape[1:] == shape):
             return items if items.ndim == 2 else items.reshape(len(items), -1)
         return None
 
@@ -117,6 +125,7 @@ class Extractor(ABC):
 
     def spec(self) -> dict[str, Any]:
         fields = {name: value for name, value in asdict(self).items() if name != "device"}
+        fields = {name: value for name, value in fields.items() if value or name != "reading"}
         return {"kind": self.kind, "version": self.version} | fields
 
     def identity(self) -> dict[str, Any]:
@@ -134,6 +143,9 @@ class Extractor(ABC):
 
     def prepare(self) -> None:  # noqa: B027, as most have nothing to load
         """Loads what it needs, before threads race to."""
+
+    def picture(self, source: ImageSource) -> Image.Image:
+        return decode(source, self.decode_side, self.reading)
 
     @abstractmethod
     def __call__(self, image: Image.Image) -> np.ndarray: ...

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, repeat, starmap, tee
@@ -12,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import ImageSource, Items
-from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.decoding.decode import read_file
 from firstsight.data.files.hashes import content_hash, is_large_file
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
@@ -68,8 +69,16 @@ def extract_each(
     batches = batched(zip(sources, chain(hashes, repeat(None)), strict=False), _LOOKED_UP_AT_ONCE)
     entries = chain.from_iterable(parallel_map(lambda some: list(starmap(look_up, some)), batches))
     looked_up, to_sift = tee(batched(entries, size))
-    wanted = ([entry for entry in task if isinstance(entry, _Wanted)] for task in to_sift)
-    computed = distributed_map(partial(_compute, extractor, is_remote), wanted, parallel_map)
+
+    def wanted_in(task: list[Extracted | UnreadableImage | _Wanted]) -> list[_Wanted]:
+        wanted = [entry for entry in task if isinstance(entry, _Wanted)]
+        if wanted and not is_remote:  # here, where a download shows its progress and can be stopped
+            with _preparing:
+                extractor.prepare()
+        return wanted
+
+    tasks = map(wanted_in, to_sift)
+    computed = distributed_map(partial(_compute, extractor, is_remote), tasks, parallel_map)
     with serial_blas():
         for task, results in zip(looked_up, computed, strict=True):
             for result in results:
@@ -124,7 +133,7 @@ def _compute(
 ) -> list[Extracted | UnreadableImage]:
     if not task:  # so that cached features need no weights
         return []
-    with _preparing:
+    with _preparing if is_remote else nullcontext():
         extractor.prepare()
     decoded: list[str | UnreadableImage] = []
 
@@ -133,7 +142,9 @@ def _compute(
             stop_if_abandoned()
             try:
                 digest, source = _reopened(wanted, is_remote)
-                image = decode(source, extractor.decode_side)
+                image = extractor.picture(source)
+                if isinstance(source, Path) and content_hash(source) != digest:
+                    raise UnreadableImage("it changed while it was read")
             except UnreadableImage as error:
                 decoded.append(UnreadableImage(str(error)))  # its traceback holds the picture
                 continue

@@ -11,9 +11,11 @@ from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import cache_prefix, extract_each, stack_features
-from firstsight.images.related import Relations, find_relations, united
+from firstsight.images.related import Relations, find_relations
+from firstsight.utils.groups import united
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
+from firstsight.utils.text import some_of
 
 
 @dataclass(eq=False)
@@ -33,9 +35,8 @@ class ImageSet:
         return found if self.related == "all" else Relations(found.copies, found.copies)
 
     def groups(self, given: np.ndarray) -> np.ndarray:
-        """Groups that were given stand in for found ones, but copies always stay together."""
-        found = np.where([group is None for group in given], self.relations.related, None)  # type: ignore[call-overload]
-        return united(given, self.relations.copies, found)
+        """Those that were given, joined with those that were found."""
+        return united(given, self.relations.related)
 
     def group_keys(self, given: np.ndarray) -> np.ndarray:
         """For each image's group, a number that means the same in another data set.
@@ -48,6 +49,11 @@ class ImageSet:
             names[group] = min(mine, names.get(group, mine))
         keys = {group: group_key(name) for group, (_, name) in names.items()}
         return np.array([keys[group] for group in groups.tolist()], np.int64)
+
+    def own_group_keys(self, given: np.ndarray) -> np.ndarray:
+        """The same, but each given name keeps its own number, even where two were joined."""
+        pairs = zip(given, self.group_keys(given).tolist(), strict=True)
+        return np.array([key if name is None else group_key(str(name)) for name, key in pairs])
 
     def take(self, rows: np.ndarray) -> "ImageSet":
         miniatures = None if self.miniatures is None else taken(self.miniatures, rows)
@@ -73,7 +79,13 @@ class ImageSet:
             with Cache() as cache:
                 results = extract_each(self.items, extractor, cache, self.hashes)
                 results = tracked(results, f"Features ({extractor.kind})", len(self.names))
-                self._blocks[key], _, computed = stack_features(results, len(self.names), fail)
+                X, hashes, computed = stack_features(results, len(self.names), fail)
+            if len(changed := self.names[hashes != self.hashes]):
+                raise FirstsightError(
+                    f"{some_of(changed, 3)} changed while firstsight was reading. Run it again "
+                    "when the files are at rest."
+                )
+            self._blocks[key] = X
             self.computed += computed
         return self._blocks[key]
 

@@ -1,7 +1,7 @@
 """A small copy of each picture, by which relatives are found whatever the features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight import _native
+from firstsight.data.decoding.reading import TO_LOOK_AT, Reading
 from firstsight.features.extractor import Extractor
 from firstsight.utils.arrays import blocks
 from firstsight.utils.parallel import parallel_map
@@ -26,6 +27,7 @@ class Miniature(Extractor):
     dtype: ClassVar = np.uint8
 
     size: int = SIDE
+    reading: Reading | None = field(default=TO_LOOK_AT, kw_only=True)
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         small = image.resize((SIDE, SIDE), Image.Resampling.BICUBIC, reducing_gap=3)

@@ -9,19 +9,18 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from firstsight.images.candidates import IDENTITY, CandidateSearch, Pairs
 from firstsight.images.miniature import Miniature
 from firstsight.images.verification import Verifier
 from firstsight.utils.arrays import blocks
 from firstsight.utils.files import derived
+from firstsight.utils.groups import joined
 from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
 
-VERSION = 1  # of the method, whose answers are cached
+VERSION = 2  # of the method, whose answers are cached
 _MOST_ROUNDS, _LIKELIEST_AGAIN = 12, 3
 _PAIRS_IN_STEP, _PAIRS_IN_TASK = 1024, 64
 
@@ -42,17 +41,6 @@ def find_relations(hashes: np.ndarray, miniatures: np.ndarray | None) -> Relatio
     key = sha256(f"{VERSION} {Miniature.version} {distinct.tolist()}".encode()).hexdigest()
     stored = derived(f"relations-{key}", lambda: _find(taken(miniatures, first)).tobytes())
     return Relations(*np.frombuffer(stored, np.int64).reshape(2, -1)[:, equal])
-
-
-def united(*groupings: np.ndarray) -> np.ndarray:
-    """The finest groups that split none of the given ones. `None` is no group."""
-    links = []
-    for grouping in groupings:
-        first_of: dict[object, int] = {}
-        for item, group in enumerate(grouping.tolist()):
-            if group is not None and first_of.setdefault(group, item) != item:
-                links.append((first_of[group], item))
-    return _joined(np.arange(len(groupings[0])), *np.array(links, int).reshape(-1, 2).T)
 
 
 def _find(miniatures: np.ndarray) -> np.ndarray:
@@ -80,7 +68,7 @@ def _link(groups: np.ndarray, pairs: Pairs, verifier: Verifier) -> np.ndarray:
         step = step.take(groups[step.first] != groups[step.second])
         tasks = map(step.take, blocks(len(step), 1, _PAIRS_IN_TASK))
         if found := [(p.first, p.second) for p in parallel_map(verifier.related, tasks) if len(p)]:
-            groups = _joined(groups, *np.hstack(found))
+            groups = joined(groups, *np.hstack(found))
     return groups
 
 
@@ -89,15 +77,8 @@ def _copies(unmoved: list[Pairs], related: np.ndarray, verifier: Verifier) -> np
     first, second = np.hstack([(pairs.first, pairs.second) for pairs in unmoved])
     pairs = Pairs.unwarped(first, second).take(related[first] == related[second])
     pairs, rows = pairs.take(verifier.are_copies(pairs)), np.arange(len(related))
-    chains = _joined(rows, pairs.first, pairs.second)
+    chains = joined(rows, pairs.first, pairs.second)
     leaders = np.unique(chains, return_index=True)[1][chains]
     pairs = Pairs.unwarped(rows, leaders).take(rows != leaders)
     pairs = pairs.take(verifier.are_copies(pairs))
-    return _joined(rows, pairs.first, pairs.second)
-
-
-def _joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The groups after those of each pair of rows are made one."""
-    links = np.ones(len(first)), (groups[first], groups[second])
-    graph = coo_array(links, (len(groups), len(groups)))
-    return connected_components(graph, directed=False)[1].astype(np.int64)[groups]
+    return joined(rows, pairs.first, pairs.second)

@@ -1,12 +1,13 @@
 """Photos as JPEG for the page, whatever their own format."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 from PIL import Image
 
+from firstsight.data.decoding.reading import TO_LOOK_AT, Reading
 from firstsight.features.extractor import Extractor
 
 LARGE_SIDE = 1600
@@ -20,6 +21,7 @@ class Thumbnail(Extractor):
     dtype: ClassVar = np.uint8
 
     size: int = 320
+    reading: Reading | None = field(default=TO_LOOK_AT, kw_only=True)
 
     @property
     def decode_side(self) -> int:

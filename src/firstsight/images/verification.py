@@ -3,6 +3,9 @@
 They are aligned at 16, 32 and then 64 pixels, and most candidates drop out on the way. The rest are
 related if their patterns correlate well enough. How well depends on the evidence: an outline on a
 plain ground is easily matched by another object, and a scene that is full of detail is not.
+
+Different parts under one fixed camera correlate as well as a burst does. Where many pictures share
+a layout, a pair must be far closer than its other look-alikes, or differ only by white noise.
 """
 
 import numpy as np
@@ -20,7 +23,7 @@ from firstsight.images.miniature import (
     true_pixels,
     warped,
 )
-from firstsight.utils.arrays import blocks
+from firstsight.utils.arrays import blocks, fixed_sample, unit_rows
 from firstsight.utils.parallel import parallel_map
 
 _COARSE_CORRELATION = 0.55
@@ -30,6 +33,11 @@ _CORNERED, _NEEDED = (0.2, 0.4, 0.6), (0.78, 0.7, 0.56)
 _NEEDED_IF_NOTHING_IS_LEFT, _NEEDED_IF_COLOURS_DIFFER = 0.5, 0.88
 # Differences of light and of colour, from 0 to 255.
 _NOISE, _INK, _OTHER_COLOUR = 8, 14, 10
+_FEWEST_PICTURES, _BYSTANDERS = 30, 2000  # to tell what pictures share
+_SAME_LAYOUT = 0.45  # the correlation, unaligned, that a layout gives
+_LOOK_ALIKE_RANK = 10  # past any likely number of true relatives among the bystanders
+_CLOSER = 0.2  # a relative leaves this share of what that look-alike leaves unexplained
+_WHITE = 0.52  # the most that white noise has in slow changes, against quick ones
 
 
 class Verifier:
@@ -37,6 +45,7 @@ class Verifier:
         self._miniatures = miniatures
         self._coarse = per_picture(miniatures, lambda part: _pattern(part, 16))
         self._shared = self._shared_correlation()
+        self._look_alikes = self._look_alike_correlations()
 
     def shortlist(self, pairs: Pairs) -> Pairs:
         """Each picture's best few after a coarse alignment, the best of all first."""
@@ -78,11 +87,15 @@ class Verifier:
 
     def _needed(self, pairs: Pairs) -> np.ndarray:
         one, other = self._miniatures[pairs.first], self._miniatures[pairs.second]
-        left = _residual(luma(one), warped(luma(other), pairs.warps))
+        difference = _difference(luma(one), warped(luma(other), pairs.warps))
+        left = np.abs(blurred(difference - blurred(difference, 4), 1))  # less light and noise
         needed = np.interp(_cornered_share(luma(one)), _CORNERED, _NEEDED)
         needed[_colours_differ(one, other, pairs.warps)] = _NEEDED_IF_COLOURS_DIFFER
         needed += self._shared * (1 - needed)
-        needed[left.max(axis=(1, 2)) <= _NOISE] = _NEEDED_IF_NOTHING_IS_LEFT
+        usual = np.maximum(self._look_alikes[pairs.first], self._look_alikes[pairs.second])
+        needed = np.where(usual > 0, np.maximum(needed, 1 - _CLOSER * (1 - usual)), needed)
+        is_quiet = (left.max(axis=(1, 2)) <= _NOISE) & ((usual == 0) | _is_white(difference))
+        needed[is_quiet] = _NEEDED_IF_NOTHING_IS_LEFT
         # A picture of few pixels has little to tell it from another.
         resolution = np.minimum(true_pixels(one), true_pixels(other)) / SIDE**2
         needed = 1 - (1 - needed) * resolution**1.25
@@ -93,10 +106,36 @@ class Verifier:
 
     def _shared_correlation(self) -> float:
         """What nearly any two of the pictures have in common, as X-rays do, is no evidence."""
-        if (count := len(self._miniatures)) < 30:
+        if (count := len(self._miniatures)) < _FEWEST_PICTURES:
             return 0.0
         pairs = Pairs.unwarped(*np.random.default_rng(0).integers(count, size=(2, 100)))
         return [float(np.quantile(self._refine(pairs, side), 0.1)) for side in (16, 32, SIDE)][-1]
+
+    def _look_alike_correlations(self) -> np.ndarray:
+        """For a picture whose layout many share, how well a mere look-alike matches it. Else 0."""
+        found, miniatures = np.zeros(len(self._miniatures)), self._miniatures
+        if len(found) < _FEWEST_PICTURES:
+            return found
+        bystanders = fixed_sample(len(found), _BYSTANDERS)
+
+        def layouts(part: np.ndarray) -> np.ndarray:
+            return unit_rows(_pattern(part, 32).reshape(len(part), -1).astype(np.float32))
+
+        def ranked(part: np.ndarray) -> np.ndarray:
+            """The correlation that a sixth of the bystanders pass, and the look-alike's row."""
+            order = np.argsort(-(correlations := layouts(part) @ theirs.T), axis=1, kind="stable")
+            common = correlations[np.arange(len(part)), order[:, len(bystanders) // 6]]
+            return np.column_stack([common, bystanders[order[:, _LOOK_ALIKE_RANK]]])
+
+        theirs = layouts(miniatures[bystanders])
+        common, others = per_picture(miniatures, ranked).T
+        # If most pictures have such a layout, the rest are rarer kinds of part.
+        rows = np.flatnonzero(np.maximum(common, np.median(common)) > _SAME_LAYOUT)
+        pairs = Pairs.unwarped(rows, others[rows].astype(int))
+        tasks = map(pairs.take, blocks(len(pairs), 1, 64))
+        parts = parallel_map(lambda some: [self._refine(some, s) for s in (32, SIDE)][-1], tasks)
+        found[rows] = np.concatenate([[], *parts]).clip(0.01)
+        return found
 
 
 def _pattern(miniatures: np.ndarray, side: int) -> np.ndarray:
@@ -115,8 +154,8 @@ def _is_plausible(warps: np.ndarray) -> np.ndarray:
     return (stretches[:, 0] < 2) & (stretches[:, 1] > 1 / 2)
 
 
-def _residual(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """|one - gain * other - offset|, less slow changes of light and single pixels' noise."""
+def _difference(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """one - gain * other - offset"""
     overlap = ~np.isnan(other)
 
     def centred(pictures: np.ndarray) -> np.ndarray:
@@ -125,8 +164,15 @@ def _residual(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
     one, other = centred(one), centred(other)
     gain = np.einsum("nyx,nyx->n", one, other) / (np.einsum("nyx,nyx->n", other, other) + 1e-6)
-    left = one - gain[:, None, None] * other
-    return np.abs(blurred(left - blurred(left, 4), 1))
+    return one - gain[:, None, None] * other
+
+
+def _is_white(difference: np.ndarray) -> np.ndarray:
+    slow = blurred(difference, 1.5)
+    powers = [
+        np.square(part[:, 4:-4, 4:-4]).mean(axis=(1, 2)) for part in (slow, difference - slow)
+    ]
+    return powers[0] <= _WHITE**2 * powers[1] + 0.01
 
 
 def _cornered_share(light: np.ndarray) -> np.ndarray:

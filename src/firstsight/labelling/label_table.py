@@ -19,7 +19,6 @@ from firstsight.data.folders.tables import overruled
 from firstsight.data.labels import TABLE, split_in
 from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
 from firstsight.data.tables.reading import labels_and_splits, open_table
-from firstsight.data.tables.roles import SEVERAL
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.utils.files import cache_folder, replacing, write_new
 from firstsight.utils.spreadsheet import cell
@@ -143,7 +142,7 @@ class LabelTable:
         rows = [cells + [""] * (len(headings) - len(cells)) for _, cells in table.rows]
         rows_of, entries = defaultdict(list), Entries()
         for number, row in enumerate(rows):
-            row[label], row[split] = labels[number].strip(SEVERAL), row[split] or splits[number]
+            row[label], row[split] = labels[number], row[split] or splits[number]
             row[source] = row[source] or TABLE * bool(row[label])
             if name := self._find(row[table.image_column]):
                 rows_of[name].append(number)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.scratch import filled
 
 _LARGEST_RANGE = 1e9
 _UNEVEN = 100
+_FAR = 1000
 
 
 def tamed(X: np.ndarray, reg: float, l1_ratio: float) -> tuple[np.ndarray, np.ndarray]:
@@ -24,3 +26,13 @@ def tamed(X: np.ndarray, reg: float, l1_ratio: float) -> tuple[np.ndarray, np.nd
         return X, factors
     factors = limit / np.maximum(ranges, limit)
     return filled(X.shape, X.dtype, lambda block: X[block] * factors), factors
+
+
+def far_offsets(X: np.ndarray) -> np.ndarray:
+    """For each column, a value of it if that is so far from zero that rounding would hide how it
+    varies, as with timestamps. Otherwise 0.
+    """
+    sample = X[fixed_sample(len(X), 1000)]
+    low, high = sample.min(axis=0).astype(float), sample.max(axis=0).astype(float)
+    spread = np.where(high > low, high - low, (high - low).max() or np.inf)
+    return np.where(np.abs(low) > _FAR * spread, (low + high) / 2, 0)

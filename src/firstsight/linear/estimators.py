@@ -1,4 +1,4 @@
-"""The SVM and softmax estimators."""
+"""The SVM, softmax and sigmoid estimators."""
 
 import warnings
 from math import ceil
@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -16,15 +16,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from firstsight.errors import FirstsightError, check_choice
-from firstsight.linear.conditioning import tamed
-from firstsight.linear.losses import CrossEntropy, Hinge, Loss
+from firstsight.linear.conditioning import far_offsets, tamed
+from firstsight.linear.losses import CrossEntropy, Hinge, Loss, Sigmoid
 from firstsight.linear.penalties import Penalty
 from firstsight.linear.problem import Problem, scores
 from firstsight.linear.sgd import GradientDescent, safe_learning_rate
 from firstsight.linear.solver import MAX_PASSES, Solution, Solver
 from firstsight.linear.spectrum import Spectrum
 from firstsight.linear.weights import ClassWeight, row_weights
-from firstsight.utils.arrays import checked_rows, column_means
+from firstsight.utils.arrays import checked_rows, checked_tags, column_means
 
 _RULES: dict[str, tuple[type, Any, str]] = {
     "reg": (Real, lambda x: 0 <= x < np.inf, "a number from 0 up"),
@@ -71,8 +71,10 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self._check_settings()
-        rows, labels = checked_rows(self, X, y)
+        rows, labels = self._checked(X, y)
         self._set_classes(labels)
+        offsets = far_offsets(rows) * (self.fit_intercept and self.solver != "sgd")
+        rows = rows - offsets if offsets.any() else rows
         rows, factors = (rows, 1) if self.solver == "sgd" else tamed(rows, self.reg, self.l1_ratio)
         spectrum = Spectrum.of(rows)
         problem = self._problem(rows, labels, sample_weight, spectrum.centre)
@@ -84,6 +86,7 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
             solution = solver.solve(self.reg, self.tol, self.max_iter)
         self._adopt(solution)
         self.coef_ *= factors
+        self.intercept_ -= self.coef_ @ offsets
         if not self.converged_ and not self.dropout:  # dropout aims at another optimum
             warnings.warn(
                 f"The fit stopped after {self.n_iter_} iterations at an objective of "
@@ -129,6 +132,9 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         winners = self._scores(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def _checked(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        return checked_rows(self, X, y)
 
     def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "coef_")
@@ -207,11 +213,55 @@ class SoftmaxClassifier(_LinearClassifier):
         return log_softmax(self._scores(X), axis=1)
 
 
+class SigmoidClassifier(_LinearClassifier):
+    """Logistic regression for each of T tags, all fitted in one pass over X.
+
+    `y` is (N, T): 1 for yes, 0 for no, and -1 or NaN for unknown, which is left out of the loss.
+    The objective is the mean, over rows, of the sum of the tags' losses, plus the penalty. All else
+    is as in `SoftmaxClassifier`, but there is no `class_weight` and no `partial_fit`.
+    """
+
+    partial_fit = available_if(lambda _: False)(_LinearClassifier.fit)
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        return self._scores(X)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        return expit(self._scores(X))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        return (self._scores(X) > 0).astype(int)
+
+    def _loss(self) -> Loss:
+        return Sigmoid()
+
+    def _checked(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        return (rows := checked_rows(self, X)), checked_tags(y, len(rows))
+
+    def _set_classes(self, labels: np.ndarray) -> None:
+        if self.class_weight is not None:
+            raise FirstsightError("Tags take no class_weight. Move a tag's threshold instead.")
+        self.classes_ = np.arange(labels.shape[1])
+
+    def _problem(
+        self, X: np.ndarray, y: np.ndarray, sample_weight: ArrayLike | None, centre: np.ndarray
+    ) -> Problem:
+        weights = row_weights(np.zeros(len(y), int), [0], None, sample_weight)
+        return Problem.of(X, centre, y, weights, y.shape[1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        return tags
+
+
 class SVMClassifier(_LinearClassifier):
     """The Weston-Watkins SVM, whose loss is  sum over j != y of max(0, s_j - s_y + delta).
 
     All else is as in `SoftmaxClassifier`, except that the intercepts are penalised, as in
-    LIBLINEAR, and that scores are not probabilities.
+    LIBLINEAR, and that scores are not probabilities. A column that lies over a thousand times its
+    range from zero counts from its middle.
     """
 
     def __init__(

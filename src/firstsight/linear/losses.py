@@ -1,4 +1,4 @@
-"""The two data losses. Their arithmetic is in native/linear/losses.h; their policy is here."""
+"""The data losses. Their arithmetic is in native/linear/losses.h; their policy is here."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -19,6 +19,7 @@ class CrossEntropy:
     """Softmax's loss. It is smooth, so it has no multipliers to look after."""
 
     is_smooth: ClassVar = True
+    compares_classes: ClassVar = True  # so that only the differences between scores matter
     penalised: ClassVar = slice(-1)  # all columns but the intercept
     default_tol: ClassVar = 1e-4
     stiffness: ClassVar = 0.0
@@ -55,6 +56,19 @@ class CrossEntropy:
 
 
 @dataclass
+class Sigmoid(CrossEntropy):
+    """For tags: the sum, over those that are known, of log(1 + exp(s)) - y * s."""
+
+    compares_classes: ClassVar = False
+
+    def at_zero(self, class_count: int) -> float:
+        return float(class_count * np.log(2))
+
+    def split(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return W[:, :-1].copy(), W[:, -1].copy()
+
+
+@dataclass
 class Hinge:
     """The Weston-Watkins hinge, made smooth by the method of multipliers.
 
@@ -65,6 +79,7 @@ class Hinge:
     """
 
     is_smooth: ClassVar = False
+    compares_classes: ClassVar = True
     penalised: ClassVar = slice(None)
     default_tol: ClassVar = 1e-3
 
@@ -112,4 +127,4 @@ class Hinge:
 
 
 Loss = CrossEntropy | Hinge
-LOSSES: dict[str, type[Loss]] = {"cross-entropy": CrossEntropy, "hinge": Hinge}
+LOSSES: dict[str, type[Loss]] = {"cross-entropy": CrossEntropy, "sigmoid": Sigmoid, "hinge": Hinge}

@@ -38,7 +38,7 @@ class Problem:
     X: np.ndarray
     centre: np.ndarray  # near the mean row: subtracting it keeps float32 accurate
     rows: np.ndarray
-    labels: np.ndarray  # int32, from 0 up to class_count
+    labels: np.ndarray  # int32, from 0 up to class_count; or int8, a row of tags: 1, 0 or -1
     weights: np.ndarray  # they sum to 1
     class_count: int
 
@@ -53,7 +53,8 @@ class Problem:
         rows: np.ndarray | None = None,
     ) -> "Problem":
         rows = np.arange(len(X)) if rows is None else rows
-        return cls(X, centre, rows, labels.astype(np.int32), weights / weights.sum(), class_count)
+        labels = np.ascontiguousarray(labels, np.int32 if labels.ndim == 1 else np.int8)
+        return cls(X, centre, rows, labels, weights / weights.sum(), class_count)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,11 +71,14 @@ class Problem:
 
         def run(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             gradient, curvature = np.zeros(self.shape), np.zeros(self.class_count)
+            labels, tags = self.labels[part], []
+            if labels.ndim == 2:
+                labels, tags = np.zeros(len(labels), np.int32), [labels]
             totals = _native.linear_pass(
                 instruction_set(), precise, self.X, self.centre,
-                self.rows[part], self.labels[part], self.weights[part],
+                self.rows[part], labels, self.weights[part],
                 centred, gradient, curvature,
-                hinge and (*hinge[:3], hinge[3][part], hinge[4]),
+                hinge and (*hinge[:3], hinge[3][part], hinge[4]), *tags,
             )  # fmt: skip
             return np.array(totals), gradient, curvature
 

@@ -59,6 +59,9 @@ class Solver:
         self.l1_ratio, self.has_intercept = l1_ratio, has_intercept
         self._start, self._reg = np.zeros(problem.shape), self.strongest_useful_reg
         self._signs: np.ndarray | float = 0.0
+        if problem.labels.ndim == 2 and has_intercept:  # from each tag's odds
+            yes, no = (problem.weights @ (problem.labels == tick) + 1e-6 for tick in (1, 0))
+            self._start[:, -1] = np.log(yes / no)
 
     @property
     def strongest_useful_reg(self) -> float:
@@ -163,7 +166,9 @@ class _Descent:
         def precondition(gradient: np.ndarray) -> np.ndarray:
             step = self.spectrum.solve(gradient, curvature, ridge, penalty.intercept_ridge(ridge))
             # Adding one vector to every class changes no loss, and under L2 the best one is zero.
-            return step if penalty.l1 else step - step.mean(axis=0)
+            return (
+                step - step.mean(axis=0) if self.loss.compares_classes and not penalty.l1 else step
+            )
 
         return precondition
 

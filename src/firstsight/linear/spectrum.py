@@ -8,9 +8,8 @@ reg and every fold. It steers the solver and never moves the optimum, so folds m
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_range_finder
 
-from firstsight.utils.arrays import blocks, column_means, fixed_sample
+from firstsight.utils.arrays import blocks, column_means, fixed_sample, range_basis
 
 _FULL_RANK_UP_TO = 1024
 _RANK = 768
@@ -94,7 +93,7 @@ def _centred(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def _leading_axes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Variances, ascending, and their axes as columns, by a randomised range finder."""
     rank = min(_RANK, len(sample))
-    basis = randomized_range_finder(sample.T, size=rank, n_iter=0, random_state=0)
+    basis = range_basis(sample.T, rank)
     projected = (sample @ basis).astype(float)
     variances, axes = np.linalg.eigh(projected.T @ projected / len(sample))
     return variances, basis @ axes

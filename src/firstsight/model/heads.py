@@ -37,7 +37,9 @@ class Head(ABC):
         return None
 
     @abstractmethod
-    def template(self, row: np.ndarray, place: int, labels: np.ndarray) -> np.ndarray:
+    def template(
+        self, row: np.ndarray, place: int, target: Target, labels: np.ndarray
+    ) -> np.ndarray:
         """The direction that sets a class apart from the others, near this row."""
 
     @abstractmethod
@@ -61,10 +63,10 @@ class LinearHead(Head):
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return scores(rows, self.coef, self.intercept)
 
-    def template(self, row: np.ndarray, place: int, labels: np.ndarray) -> np.ndarray:
-        """The class's weights less the other classes', each by its size."""
-        sizes = np.bincount(labels[labels != place], minlength=len(self.coef))
-        return self.coef[place] - sizes @ self.coef / sizes.sum()
+    def template(
+        self, row: np.ndarray, place: int, target: Target, labels: np.ndarray
+    ) -> np.ndarray:
+        return target.contrast(self.coef, place, labels)
 
     def stored(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -101,9 +103,11 @@ class NeighborHead(Head):
     def nearest(self, rows: np.ndarray, count: int) -> Neighbors:
         return self.index.search(rows, min(count, len(self.rows)))
 
-    def template(self, row: np.ndarray, place: int, labels: np.ndarray) -> np.ndarray:
+    def template(
+        self, row: np.ndarray, place: int, target: Target, labels: np.ndarray
+    ) -> np.ndarray:
         """The class's k rows that are nearest, less the other rows' mean."""
-        own, others = np.flatnonzero(labels == place), np.flatnonzero(labels != place)
+        own, others = (np.flatnonzero(target.is_named(labels, place) == n) for n in (1, 0))
         found = ExactIndex(self.rows[own], self.metric).search(row[None], min(self.k, len(own)))
         rest = self.rows[others[fixed_sample(len(others), _OTHER_ROWS)]]
         return self.rows[own[found.rows[0]]].mean(axis=0) - rest.mean(axis=0)
@@ -150,4 +154,7 @@ class NeighborHead(Head):
         return self.target.onnx_vote(graph, shares, op("Gather", np.int64(self.labels), nearest))
 
 
-HEADS: dict[str, type[Head]] = {"knn": NeighborHead, "svm": LinearHead, "softmax": LinearHead}
+CLASSIFIERS = ("knn", "svm", "softmax")  # those that can be asked for by name
+HEADS: dict[str, type[Head]] = dict.fromkeys(["svm", "softmax", "average"], LinearHead) | {
+    "knn": NeighborHead
+}

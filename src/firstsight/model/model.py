@@ -1,9 +1,9 @@
 """A trained model: features, transform, classifier and calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.stream import features_of
-from firstsight.model.heads import Head
+from firstsight.model.heads import Head, NeighborHead
 from firstsight.model.predictions import Prediction, PredictOptions, Predictor, predict_items
 from firstsight.model.training_index import TrainingIndex
 from firstsight.neighbors.packed import Neighbors
@@ -24,6 +24,7 @@ from firstsight.utils.parallel import parallel_map
 from firstsight.utils.scratch import filled
 
 _EXPLAINED_BY = 3
+HOLDS_PICTURES = "A k-NN model on pixels holds its training images, and so does its export."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,6 +45,20 @@ class Model:
     @property
     def classes(self) -> list[Any]:
         return self.target.classes
+
+    @property
+    def holds_pictures(self) -> bool:
+        has_pixels = any(part.pixel_shape for part in self.extractor.parts)
+        return has_pixels and isinstance(self.head, NeighborHead)
+
+    def shareable(self) -> Self:
+        """As it is saved and exported. A backbone's features give no picture back."""
+        index = self.training_index
+        return (
+            self
+            if self.extractor.is_backbone
+            else replace(self, training_index=index.with_centres())
+        )
 
     def __repr__(self) -> str:
         return (
@@ -105,6 +120,10 @@ class Model:
     def check(self, options: PredictOptions) -> None:
         if options.unknown and self.training_index.unknown_beyond is None:
             raise FirstsightError("--unknown needs held-out images, and this model had too few.")
+        if options.explain and not self.training_index.examples:
+            raise FirstsightError(
+                "--explain needs the run's whole folder: a model file holds no names of images."
+            )
 
     def predictor(self, options: PredictOptions) -> Predictor:
         """A large model's rows are read again for each batch, which must be worth that."""
@@ -130,7 +149,7 @@ class Model:
             if near:
                 prediction["nearest"] = [
                     {
-                        "path": index.names[i],
+                        "path": index.examples and index.examples.names[i],
                         "label": self.classes[index.labels[i]],
                         "distance": far,
                     }
@@ -152,8 +171,9 @@ class Model:
 
     def nearest(self, X: np.ndarray, count: int) -> Neighbors:
         """Places in the training index. For k-NN they are those that vote."""
-        voters = self.head.nearest(self.transform(X), count)
-        return voters or self.training_index.sketch.nearest(X, count)
+        voters, examples = self.head.nearest(self.transform(X), count), self.training_index.examples
+        assert examples
+        return voters or examples.sketch.nearest(X, count)
 
     def is_unknown(self, X: np.ndarray) -> np.ndarray:
         index = self.training_index

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,17 +20,19 @@ from firstsight.model import container
 from firstsight.model.container import FLOATS, Contents, require
 from firstsight.model.heads import HEADS
 from firstsight.model.model import Model
-from firstsight.model.training_index import Sketch, TrainingIndex
+from firstsight.model.training_index import Examples, Sketch, TrainingIndex
 from firstsight.neighbors.exact import METRICS
 from firstsight.targets.calibration import Calibration
 from firstsight.targets.classes import Classes
+from firstsight.targets.kinds import TARGETS
 from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 
-MODEL_FILE = "model.safetensors"
+MODEL_FILE, EXAMPLES_FILE = "model.safetensors", "examples.safetensors"
 
 
 def write_model(model: Model, path: Path) -> None:
+    model = model.shareable()
     target, index, folder = model.target, model.training_index, path.parent.resolve()
     features = model.extractor.spec()
     for part in features.get("parts", [features]):
@@ -40,22 +43,36 @@ def write_model(model: Model, path: Path) -> None:
         "width": model.width,
         **vars(model.transform),
         **model.head.stored(),
+        "target": target.kind,
         "classes": model.classes,
         "class_weights": target.weights,
         "sharpness": target.calibration.inverse_temperature,
         "offsets": target.calibration.offsets,
         "decision": target.decision,
         "unknown_beyond": index.unknown_beyond,
-        **{f"sketch_{name}": part for name, part in vars(index.sketch.transform).items()},
-        "sketch_rows": index.sketch.rows,
-        "sketch_metric": index.sketch.metric,
+        **_stored_sketch(index.sketch),
+        "related": index.related,
+        "grouped_by": index.grouped_by,
         "groups": index.groups,
-        "labels": index.labels.astype(np.int32),
-        "names": np.frombuffer(json.dumps(index.names).encode(), np.uint8),
+        "labels": index.labels.astype(np.int32 if index.labels.ndim == 1 else np.int8),
         "hashes": index.hashes,
         "fingerprints": index.fingerprints,
     }
     container.pack(contents, path)
+
+
+def write_examples(model: Model, path: Path) -> None:
+    """What --explain needs, and a model that is passed on should not give away."""
+    index = model.training_index
+    assert index.examples
+    names = np.frombuffer(json.dumps(index.examples.names).encode(), np.uint8)
+    own = {} if index.examples.sketch is index.sketch else _stored_sketch(index.examples.sketch)
+    container.pack({"hashes": index.hashes, "names": names, **own}, path)
+
+
+def _stored_sketch(sketch: Sketch) -> dict[str, Any]:
+    parts = vars(sketch.transform) | {"rows": sketch.rows, "metric": sketch.metric}
+    return {f"sketch_{name}": part for name, part in parts.items()}
 
 
 def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Model:
@@ -84,13 +101,20 @@ def _from_version_1(file: Contents) -> dict[str, Any]:
 
 def _from_version_2(file: Contents) -> dict[str, Any]:
     """Its class weights and recall targets are in its offsets, and so in its probabilities."""
-    return {"decision": np.zeros(len(file["classes"]))}
+    waves = file.get("fingerprints")
+    return {
+        "decision": np.zeros(len(file["classes"])),
+        "fingerprints": None if waves is None else fingerprint.signs_of(waves - np.float32(128)),
+        "target": Classes.kind,
+        "related": None,
+        "grouped_by": None,
+    }
 
 
 def _model(file: Contents, folder: Path) -> Model:
     require(type(width := file["width"]) is int and width > 0, "its width is wrong")
     target, transform = _target(file), _transform(file, "", width)
-    index = _training_index(file, width, len(target.classes))
+    index = _training_index(file, width, len(target.classes), folder)
     check_choice("the classifier", file["classifier"], HEADS)
     head = HEADS[file["classifier"]].restored(
         file, transform.width_for(width), target, index.labels
@@ -102,11 +126,17 @@ def _target(file: Contents) -> Target:
     classes, sharpness = file["classes"], file["sharpness"]
     is_list = isinstance(classes, list) and 2 <= len(set(classes)) == len(classes) <= limits.CLASSES
     require(is_list and set(map(type, classes)) in ({str}, {int}, {bool}), "its classes are wrong")
-    require(isinstance(sharpness, float) and 0 < sharpness < 1e100, "its calibration is wrong")
+    if isinstance(sharpness, np.ndarray):
+        file.array("sharpness", FLOATS, len(classes))
+    require(
+        np.ndim(sharpness) or (isinstance(sharpness, float) and 0 < sharpness < 1e100),
+        "its calibration is wrong",
+    )
+    check_choice("the target", file["target"], TARGETS)
     weights, offsets, decision = (
         file.array(name, FLOATS, len(classes)) for name in ("class_weights", "offsets", "decision")
     )
-    return Classes(classes, weights, Calibration(sharpness, offsets), decision)
+    return TARGETS[file["target"]](classes, weights, Calibration(sharpness, offsets), decision)
 
 
 def _transform(file: Contents, prefix: str, width: int) -> Affine:
@@ -125,23 +155,47 @@ def _extractor(spec: dict[str, Any] | None, folder: Path) -> Extractor:
     return extractor_from(spec)
 
 
-def _training_index(file: Contents, width: int, class_count: int) -> TrainingIndex:
-    transform = _transform(file, "sketch_", width)
-    rows = file.array(
-        "sketch_rows", ("uint8", "float16", *FLOATS), None, transform.width_for(width)
+def _training_index(file: Contents, width: int, class_count: int, folder: Path) -> TrainingIndex:
+    count = len(hashes := file.array("hashes", ("uint8",), None, 16))
+    labels = file.array(
+        "labels", ("int32", "int8"), count, *[class_count][: file["labels"].ndim - 1]
     )
-    labels = file.array("labels", ("int32",), len(rows))
-    names = json.loads(file.array("names", ("uint8",), None).tobytes())
-    require(labels.min() >= 0 and labels.max() < class_count, "a label is out of range")
-    require(list(map(type, names)) == [str] * len(rows), "its names are wrong")
+    require(
+        labels.min() >= 1 - labels.ndim and labels.max() < max(2, class_count), "a label is wrong"
+    )
     require(isinstance(file["unknown_beyond"], float | None), "its threshold is wrong")
-    check_choice("the metric", file["sketch_metric"], METRICS)
+    sketch = _sketch(file, width)
+    # Older files hold their own names.
+    examples = _examples(file, sketch, width) if "names" in file else None
+    if not examples and (folder / EXAMPLES_FILE).is_file():
+        with suppress(FirstsightError):  # the model is whole without them
+            beside = container.unpack(folder / EXAMPLES_FILE)
+            if np.array_equal(beside.get("hashes", ()), hashes):
+                examples = _examples(beside, sketch, width)
     return TrainingIndex(
-        Sketch(transform, rows, file["sketch_metric"]),
+        sketch,
         file["unknown_beyond"],
-        names,
         labels,
-        file.array("hashes", ("uint8",), len(rows), 16),
-        file.optional("groups", ("int64",), len(rows)),
-        file.optional("fingerprints", ("uint8",), len(rows), fingerprint.LENGTH),
+        hashes,
+        file.optional("groups", ("int64",), count),
+        file.optional("fingerprints", ("uint8",), count, fingerprint.LENGTH),
+        examples,
+        file["related"] and str(file["related"]),
+        file["grouped_by"] and list(map(str, file["grouped_by"])),
     )
+
+
+def _sketch(file: Contents, width: int) -> Sketch:
+    transform, types = _transform(file, "sketch_", width), ("uint8", "float16", *FLOATS)
+    check_choice("the metric", metric := file["sketch_metric"], METRICS)
+    return Sketch(
+        transform, file.array("sketch_rows", types, None, transform.width_for(width)), metric
+    )
+
+
+def _examples(file: Contents, shared: Sketch, width: int) -> Examples:
+    names = json.loads(file.array("names", ("uint8",), None).tobytes())
+    sketch = _sketch(file, width) if "sketch_rows" in file else shared
+    is_whole = len(names) == len(sketch.rows) == len(file["hashes"])
+    require(is_whole and set(map(type, names)) == {str}, "its names are wrong")
+    return Examples(names, sketch)

@@ -13,8 +13,8 @@ from firstsight.errors import FirstsightError, check_choice
 from firstsight.neighbors.exact import METRICS
 from firstsight.neighbors.packed import Neighbors
 from firstsight.neighbors.searches import SEARCHES
-from firstsight.neighbors.votes import VOTES, shares, vote_weights
-from firstsight.utils.arrays import blocks, checked_rows
+from firstsight.neighbors.votes import VOTES, shares, tag_votes, vote_weights
+from firstsight.utils.arrays import blocks, checked_rows, checked_tags
 
 
 class KNNClassifier(ClassifierMixin, BaseEstimator):
@@ -22,6 +22,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
 
     Neighbours are ordered by (distance, row), and a tied vote goes to the first of `classes_`.
     Given `X=None`, the methods answer for the training rows, each with itself left out.
+    A `y` of shape (N, T) holds tags, as for `SigmoidClassifier`, and each has a vote of its own.
 
     Args:
         metric: "l1", "l2" or "cosine".
@@ -50,9 +51,13 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         check_choice("metric", self.metric, METRICS)
         check_choice("weights", self.weights, VOTES)
         check_choice("search", self.search, SEARCHES)
-        rows, labels = checked_rows(self, X, y)
-        check_classification_targets(labels)
-        self.classes_, self._labels = np.unique(labels, return_inverse=True)
+        if len(shape := getattr(y, "shape", None) or np.asarray(y).shape) == 2 and shape[1] > 1:
+            self._labels = checked_tags(y, len(rows := checked_rows(self, X)))
+            self.classes_ = np.arange(shape[1])
+        else:
+            rows, labels = checked_rows(self, X, y)
+            check_classification_targets(labels)
+            self.classes_, self._labels = np.unique(labels, return_inverse=True)
         self._index = SEARCHES[self.search](rows, self.metric)
         self.recall_ = self._index.recall
         return self
@@ -69,10 +74,16 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         return (found.distances, found.rows) if return_distance else found.rows
 
     def predict_proba(self, X: ArrayLike | None) -> np.ndarray:
-        """Each class's share of the vote."""
-        return shares(*self._poll(X), len(self.classes_))
+        """Each class's share of the vote, or each tag's among the neighbours that know it."""
+        weights, labels = self._poll(X)
+        if labels.ndim == 2:
+            return shares(weights, labels, len(self.classes_))
+        yes, known = tag_votes(weights, labels)
+        return yes / np.where(known > 0, known, 1)
 
     def predict(self, X: ArrayLike | None) -> np.ndarray:
+        if getattr(self, "_labels", np.zeros(0)).ndim == 2:
+            return (self.predict_proba(X) > 0.5).astype(int)
         weights, labels = self._poll(X)
         parts = blocks(len(labels), count := len(self.classes_))
         winners = [shares(weights[part], labels[part], count).argmax(axis=1) for part in parts]

@@ -36,3 +36,9 @@ def _cosines(found: Neighbors, queries: np.ndarray, rows: np.ndarray) -> np.ndar
         near = unit_rows(rows[found.rows[block]].astype(float))
         cosines[block] = np.einsum("qkd,qd->qk", near, unit_rows(queries[block].astype(float)))
     return cosines
+
+
+def tag_votes(weights: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(queries, tags) twice: the shares of the vote that say yes, and that say yes or no."""
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    return np.einsum("qk,qkt->qt", weights, tags == 1), np.einsum("qk,qkt->qt", weights, tags >= 0)

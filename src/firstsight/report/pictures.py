@@ -10,6 +10,7 @@ from PIL import Image
 
 from firstsight.data.dataset import ImageSource, are_vectors
 from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.decoding.reading import TO_LOOK_AT
 from firstsight.data.files.hashes import content_hash
 from firstsight.errors import UnreadableImage
 from firstsight.evaluation.results import Results
@@ -51,7 +52,8 @@ class Thumbnails:
 
     def of_training_image(self, row: int) -> Picture:
         index = self._model.training_index
-        name, label = index.names[row], self._model.classes[index.labels[row]]
+        assert index.examples
+        name, label = index.examples.names[row], self._model.classes[index.labels[row]]
         return Picture(name, label, self._uri(index.hex_hashes[row], name))
 
     def _uri(self, digest: str, name: str = "") -> str | None:
@@ -60,7 +62,7 @@ class Thumbnails:
         try:
             if (source := self._source(digest, name)) is None:
                 return None
-            uri = as_uri(decode(source, THUMBNAIL_SIDE))
+            uri = as_uri(decode(source, THUMBNAIL_SIDE, TO_LOOK_AT))
         except UnreadableImage:
             return None
         self._cache.put(key, uri.encode())

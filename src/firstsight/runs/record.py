@@ -24,6 +24,7 @@ def run_record(run: Results, request: Request, fit: Fit, studies: dict[str, Any]
     settings = request.settings.flat() | (
         {} if are_vectors(images.items) or len(fit.compared) > 1 else extractor.settings()
     )
+    seen = run.on_all or run.tested
     columns = images.names, images.hashes, labels.values, labels.splits
     return {
         "format_version": FORMAT_VERSION,
@@ -31,6 +32,10 @@ def run_record(run: Results, request: Request, fit: Fit, studies: dict[str, Any]
         "counts": {split: len(labels.rows_in(split)) for split in (TRAIN, VAL, TEST)},
         "best": (_trial(fit.winner) if fit.winner else fit.spec.record()) | fit.figures,
         "test": run.tested and dict(vars(run.tested.scores)),
+        "test_on_all": run.on_all and dict(vars(run.on_all.scores)),
+        "mistakes": []
+        if not seen
+        else images.names[seen.answers.rows[seen.answers.right < 1]].tolist(),
         "validation": run.validated and dict(vars(run.validated.scores)),
         **studies,
         "recall_targets": [dict(vars(target)) for target in fit.recall_targets],

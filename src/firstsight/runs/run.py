@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.labels import TRAIN
-from firstsight.evaluation.assessment import PREDICTION_COLUMNS
+from firstsight.evaluation.assessment import prediction_columns
 from firstsight.evaluation.results import Results
-from firstsight.model.storage import MODEL_FILE, write_model
+from firstsight.model.storage import EXAMPLES_FILE, MODEL_FILE, write_examples, write_model
 from firstsight.report.summary import as_html, run_summary
 from firstsight.runs.record import run_record
 from firstsight.runs.request import Request
@@ -43,7 +43,7 @@ class Run(Results):
 
     @property
     def test(self) -> Scores | None:
-        """None after `test_size=0`, when `record["validation"]` is all there is."""
+        """None after `test_size=0`, or if too few test images are fair to score."""
         return self.tested.scores if self.tested else None
 
     @cached_property
@@ -66,7 +66,7 @@ class Run(Results):
         return f"<Run: {self.model!r}, {accuracy}, {len(self.findings)} warnings>"
 
     def save(self, folder: PathLike, *, force: bool = False) -> Path:
-        """Writes the run's four files. An earlier run there needs `force`."""
+        """Writes the run's files. An earlier run there needs `force`."""
         from firstsight.report.page import run_report
 
         folder = Path(folder).expanduser()
@@ -75,6 +75,7 @@ class Run(Results):
             REPORT_FILE: run_report(self, self.record),
             RUN_FILE: self._write_record,
             PREDICTIONS_FILE: self._write_predictions,
+            EXAMPLES_FILE: partial(write_examples, self.model),
             MODEL_FILE: partial(write_model, self.model),
         }
         check_output(folder, force)  # another run may have ended while the report was drawn
@@ -87,7 +88,7 @@ class Run(Results):
 
     def _write_predictions(self, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, PREDICTION_COLUMNS, self.predictions)
+            write_csv(file, prediction_columns(self.model.target), self.predictions)
 
 
 def check_output(folder: Path, force: bool) -> None:

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.labels import TEST, VAL, Labels
+from firstsight.data.label_names import folded
+from firstsight.data.labels import TEST, UNUSED, VAL, Labels
 from firstsight.data.reading import TABLE_FLAGS, Sources
+from firstsight.data.tags import are_tags
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.findings import CRITICAL, warn
+from firstsight.evaluation.leaks import are_enough
+from firstsight.findings import CRITICAL, WARNING, warn
 from firstsight.images.image_set import ImageSet
 from firstsight.settings import Settings
 from firstsight.utils.text import some_of
@@ -28,7 +31,9 @@ class StoredRun:
     images: list[dict[str, Any]]
     accuracy: float | None
     suspects: set[str]  # their paths
-    was_blind: bool
+    spoiled: set[str]  # the paths of test images that were no longer blind
+    rights: set[str]  # and of those that it got right
+    mistakes: set[str]
 
     @classmethod
     def read(cls, path: Path) -> "StoredRun":
@@ -40,13 +45,18 @@ class StoredRun:
                     f"{path} has a newer format than this firstsight reads. Upgrade firstsight."
                 )
             sources, keys = record["sources"], ("path", "hash", "label", "split")
+            tested = {str(image["path"]) for image in record["images"] if image["split"] == TEST}
+            was_blind = all(finding["code"] != _NOT_BLIND for finding in record.get("findings", []))
+            mistakes = tested & {*record.get("mistakes", [s["path"] for s in record["suspects"]])}
             return cls(
                 [sources[name] and str(sources[name]) for name in ("data", VAL, TEST)],
                 Settings.parse(record["settings"]).flat(),
                 [{key: str(image[key]) for key in keys} for image in record["images"]],
                 record["test"] and float(record["test"]["accuracy"]),
                 {str(suspect["path"]) for suspect in record["suspects"]},
-                all(finding["code"] != _NOT_BLIND for finding in record.get("findings", [])),
+                set(record.get("not_blind", () if was_blind else tested)),
+                tested - mistakes,
+                mistakes,
             )
 
     @classmethod
@@ -70,7 +80,7 @@ class StoredRun:
         given = {name: value for name, value in flags.items() if value is not None}
         is_other_data = not isinstance(sources.data, str) or sources.data != self.sources[0]
         outdated = ["size"] * ("features" in given) + [*TABLE_FLAGS] * (
-            is_other_data and not sources.has_table
+            is_other_data and not sources.tables
         )
         outdated += ["features", "size"] * (
             given.get("effort", self.settings["effort"]) != self.settings["effort"]
@@ -81,7 +91,8 @@ class StoredRun:
         self, images: ImageSet, settings: Settings
     ) -> tuple[list[str | None] | None, Settings]:
         """Each image's earlier split, and the settings less those that the splits overrule."""
-        splits = [then["split"] if then else None for then in self._entries(images)]
+        entries = self._entries(images)
+        splits = [then["split"] if then and then["split"] != UNUSED else None for then in entries]
         is_resized = settings.test_size not in (0, self.settings["test_size"])
         if is_resized and TEST not in splits:
             return None, settings  # there is no test set to keep
@@ -93,38 +104,37 @@ class StoredRun:
             warn("unused-flag", "Old images keep their splits, whatever the --seed.", advice)
         return splits, settings
 
-    def check_blind(self, images: ImageSet, labels: Labels, scored: np.ndarray) -> None:
-        """If only the labels that a model disputes are corrected, its score can only rise."""
+    def not_blind(self, images: ImageSet, labels: Labels, scored: np.ndarray) -> np.ndarray:
+        """For each image, whether a model's answer for it may have swayed the labels.
+
+        If only the labels that a model disputes are corrected, its score can only rise, and it
+        rises too if those images are just left out. So one edit spoils all that were seen with it.
+        """
         entries, classes = self._entries(images), set(map(str, labels.values))
         met = [(row, then) for row in scored if (then := entries[row])]
         edited = [
             images.names[row]
             for row, then in met
             if (then["split"] == TEST or then["path"] in self.suspects)
-            and then["label"] != str(labels.values[row])
-            and then["label"] in classes  # to rename a whole class is no correction
+            and folded(then["label"]) != folded(str(labels.values[row]))
+            and (then["label"] in classes or are_tags(labels.values))  # not a whole class renamed
         ]
         kept = {then["path"] for then in entries if then}
-        edited += sorted(
-            {then["path"] for then in self.images if then["split"] == TEST} & self.suspects - kept
-        )
-        if edited or (met and not self.was_blind):
-            which = (
-                f"{len(edited):,} tested images ({some_of(edited, 2)})"
-                if edited
-                else "Tested images"
-            )
+        gone_wrong, gone_right = self.mistakes - kept, self.rights - kept
+        if len(gone_wrong) > len(gone_right):  # more than chance would take
+            edited += sorted(gone_wrong)
+        is_spoiled = np.zeros(len(entries), bool)
+        is_spoiled[[row for row, then in met if edited or then["path"] in self.spoiled]] = True
+        if is_spoiled.any():
+            which = f" ({some_of(edited, 2)})" if edited else ""
             message = (
-                f"The test is no longer blind. {which} were relabelled or removed after a model's "
-                "answers were seen, which may flatter the accuracy."
+                f"Test images were relabelled or removed after a model's answers were seen{which}, "
+                f"so the {is_spoiled.sum():,} that were tested then are left out of the figure."
             )
-            warn(
-                _NOT_BLIND,
-                message,
-                "Confirm it with `firstsight evaluate` on new images.",
-                CRITICAL,
-                edited,
-            )
+            advice = "Test on new images, with --add or `firstsight evaluate`."
+            severity = WARNING if are_enough(~is_spoiled[scored]) else CRITICAL
+            warn(_NOT_BLIND, message, advice, severity, edited)
+        return is_spoiled
 
     def _entries(self, images: ImageSet) -> list[dict[str, str] | None]:
         """By hash and name, or else by hash if it was moved, or else by name if it was edited."""

@@ -11,15 +11,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
-from firstsight.model.heads import LinearHead
+from firstsight.model.heads import CLASSIFIERS, LinearHead
 from firstsight.selection.linear_spec import LinearSpec
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.selection.trials import Family, Judge, Spec, Trial
 from firstsight.settings import Settings
-from firstsight.transforms.whitening import class_means
+from firstsight.targets.calibration import Calibration
+from firstsight.transforms.whitening import centred_ticks, class_means
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import serial_blas
 from firstsight.utils.scratch import filled, stacked
@@ -45,20 +45,28 @@ class NearestMeanSpec(Family):
             yield [judge.trial(family, scores, keep_scores=True)]
 
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
-        means = class_means(
-            fold.train, fold.task.truth[fold.train_rows], len(fold.task.target.classes)
-        )
+        if (truth := fold.task.truth[fold.train_rows]).ndim == 2:
+            return _discriminants(fold.train, truth), {}
+        means = class_means(fold.train, truth, len(fold.task.target.classes))
         return LinearHead("softmax", means, -np.square(means).sum(axis=1) / 2), {}
+
+
+def _discriminants(rows: np.ndarray, tags: np.ndarray) -> LinearHead:
+    """For each tag, the same between its rows and the others: ridge regression, rescaled."""
+    ticks, rows = centred_ticks(tags), rows - rows.mean(axis=0)
+    coef = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1], dtype="f"), rows.T @ ticks)
+    spreads = np.sqrt(np.square(ticks).mean(axis=0)) + 1e-6
+    return LinearHead("softmax", (coef / spreads).T.astype(float), np.zeros(tags.shape[1]))
 
 
 @dataclass(frozen=True)
 class AverageSpec(Spec):
-    """scores = the sum, over the members, of weight * inverse temperature * the member's scores"""
+    """scores = the sum, over the members, of weight * the member's logits"""
 
     keeps_rows: ClassVar = False
     is_preferred: ClassVar = True
 
-    members: tuple[tuple[Spec, float, float], ...]  # each with its weight and inverse temperature
+    members: tuple[tuple[Spec, float, Calibration], ...]  # each with its weight
 
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
         """Every transform begins by taking off the same mean, which `fold` does for the average."""
@@ -68,14 +76,14 @@ class AverageSpec(Spec):
         figures: dict[str, Any] = {}
         for space, members in groupby(self.members, lambda member: member[0].space):
             seen = TransformedFold.fit(task, rows, *space)
-            for spec, weight, inverse_temperature in members:
+            for spec, weight, calibration in members:
                 head, of_member = spec.fit(seen)
                 assert isinstance(head, LinearHead)
-                factor = weight * inverse_temperature
-                coef[:, task.columns(spec.pools)] += factor * seen.transform.pulled_back(head.coef)
-                intercept += factor * head.intercept
+                factors = weight * np.reshape(calibration.inverse_temperature, (-1, 1))
+                coef[:, task.columns(spec.pools)] += factors * seen.transform.pulled_back(head.coef)
+                intercept += weight * calibration.logits(head.intercept)
                 figures = of_member if of_member and figures.get("converged", True) else figures
-        return LinearHead("softmax", coef, intercept), figures
+        return LinearHead(self.classifier, coef, intercept), figures
 
     def for_share(self, share: float) -> Self:
         members = ((spec.for_share(share), *factors) for spec, *factors in self.members)
@@ -88,9 +96,9 @@ class AverageSpec(Spec):
 
 
 def member_families(task: Task, settings: Settings) -> list[Family]:
-    """None where flags fix the transform or the classifier's own settings."""
+    """None where flags name a classifier, or fix the transform or the penalty."""
     fixed = settings.scale, settings.reg, settings.reduce != ("none",), any(settings.l1_ratio)
-    if len(task.views) < 2 or any(fixed) or "softmax" not in settings.classifier:
+    if len(task.views) < 2 or any(fixed) or len(settings.classifier) < len(CLASSIFIERS):
         return []
     members: list[Family] = []
     for view in task.views:
@@ -108,17 +116,13 @@ def average(members: list[Trial], judge: Judge) -> Trial:
         (m, w) for m, w in zip(members, weights, strict=True) if w >= _LEAST_WEIGHT * weights.sum()
     ]
     total = sum(weight for _, weight in kept)
-    parts = [
-        (m, float(weight / total), m.target.calibration.inverse_temperature) for m, weight in kept
-    ]
+    parts = [(m, float(weight / total), m.target.calibration) for m, weight in kept]
 
     def block(rows: slice) -> object:
-        return sum(weight * beta * member.kept_scores[rows] for member, weight, beta in parts)
+        return sum(weight * own.logits(member.kept_scores[rows]) for member, weight, own in parts)
 
-    spec = AverageSpec(
-        "softmax", "center", "none", tuple((m.spec, w, beta) for m, w, beta in parts)
-    )
-    return judge.trial(spec, filled(members[0].kept_scores.shape, float, block))
+    spec = AverageSpec("average", "center", "none", tuple((m.spec, w, own) for m, w, own in parts))
+    return judge.trial(spec, filled(members[0].kept_scores.shape, float, block), keep_scores=True)
 
 
 def _weights(members: list[Trial], judge: Judge) -> np.ndarray:
@@ -128,22 +132,20 @@ def _weights(members: list[Trial], judge: Judge) -> np.ndarray:
 
     Few rows therefore leave the weights near equal.
     """
-    known, equal = np.flatnonzero(judge.truth >= 0), np.full(len(members), 1 / len(members))
+    known = np.flatnonzero((judge.truth.reshape(len(judge.truth), -1) >= 0).any(axis=1))
+    equal = np.full(len(members), 1 / len(members))
     known = known[fixed_sample(len(known), _SAMPLE_SCORES // members[0].kept_scores.shape[1])]
     if not len(known):
         return equal
     logits = np.stack(
         [member.target.calibration.logits(member.kept_scores[known]) for member in members]
     )
-    truth = np.arange(len(known)), judge.truth[known]
     strength = _PRIOR_ROWS / len(np.unique(judge.groups[known]))
 
     def objective(a: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(np.tensordot(a, logits, 1), axis=1)
-        errors = np.exp(log_p)
-        errors[truth] -= 1
-        gradient = np.tensordot(logits, errors, 2) / len(known) + 2 * strength * (a - equal)
-        return strength * np.square(a - equal).sum() - log_p[truth].mean(), gradient
+        loss, errors = judge.target.log_loss(np.tensordot(a, logits, 1), judge.truth[known])
+        gradient = np.tensordot(logits, errors, 2) + 2 * strength * (a - equal)
+        return loss + strength * np.square(a - equal).sum(), gradient
 
     with serial_blas():
         best = minimize(

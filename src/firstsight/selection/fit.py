@@ -9,6 +9,7 @@ from firstsight.features.extractor import Extractor
 from firstsight.findings import warn
 from firstsight.model.heads import Head
 from firstsight.selection import plan
+from firstsight.selection.decisions import HeldOut
 from firstsight.selection.recall_targets import RecallTarget, meet_targets
 from firstsight.selection.search import list_families, search
 from firstsight.selection.splits import Fold, map_folds
@@ -39,6 +40,7 @@ class Fit:
     compared: list[tuple[Extractor, Trial]] = field(default_factory=list)  # each one's winner
     validated: ScoredRows | None = None  # on the folds
     recall_targets: list[RecallTarget] = field(default_factory=list)
+    held_out: HeldOut | None = None  # that set those targets' thresholds
 
     @classmethod
     def of(cls, task: Task, rows: np.ndarray, spec: Spec, target: Target) -> "Fit":
@@ -102,18 +104,34 @@ def _with_recall_targets(fit: Fit, train: np.ndarray, settings: Settings) -> Fit
     """A given validation set may hold few of a rare class, so the training rows are folded too."""
     if not settings.min_recall:
         return fit
-    task, folds = fit.task, fit.folds
-    if len(folds) == 1 and len(train) <= plan.LARGE:
-        folds = folds + task.folds(train, plan.FOLDS)
+    extra = (
+        fit.task.folds(train, plan.FOLDS)
+        if len(fit.folds) == 1 and len(train) <= plan.LARGE
+        else []
+    )
+    held_out = held_out_logits(fit, extra)
+    target, reached = meet_targets(fit.target, held_out, settings.min_recall)
+    own = slice(len(fit.validated.rows) if fit.validated else 0)
+    parts = held_out.rows[own], held_out.logits[own], held_out.truth[own]
+    validated = fit.validated and target.for_logits().scored(*parts)
+    return replace(
+        fit, target=target, recall_targets=reached, validated=validated, held_out=held_out
+    )
+
+
+def held_out_logits(fit: Fit, extra: list[Fold]) -> HeldOut:
+    """On the fit's own folds, and then on any others."""
+    task, winner = fit.task, fit.winner
+    kept = [] if winner is None or winner.scores is None else [winner.scores]
+    folds = extra if kept else fit.folds + extra
     parts = map_folds(lambda fold: fit.refit(fold.train).scores(fold.held_out), folds)
     none = np.empty((0, len(task.target.classes)))
-    scores = stacked([none, *tracked(parts, "Setting thresholds", len(folds))])
-    rows = np.concatenate([train[:0], *(fold.held_out for fold in folds)])
-    truth, groups = task.truth[rows], task.groups[rows]
-    target, reached = meet_targets(fit.target, scores, truth, groups, settings.min_recall)
-    own = slice(len(fit.validated.rows) if fit.validated else 0)
-    validated = fit.validated and target.scored(rows[own], scores[own], truth[own])
-    return replace(fit, target=target, recall_targets=reached, validated=validated)
+    scores = stacked([none, *kept, *tracked(parts, "Scoring held-out images", len(folds))])
+    rows = np.concatenate([fit.train_rows[:0], *(fold.held_out for fold in fit.folds + extra)])
+    logits = filled(
+        scores.shape, np.float32, lambda part: fit.target.calibration.logits(scores[part])
+    )
+    return HeldOut(rows, logits, task.truth[rows], task.groups[rows])
 
 
 def nested_answers(

@@ -12,7 +12,7 @@ from firstsight.selection import plan
 from firstsight.selection.fit import Fit
 from firstsight.selection.splits import Fold, map_folds
 from firstsight.targets.scored_rows import ScoredRows
-from firstsight.utils.arrays import fixed_sample, rank_in_class
+from firstsight.utils.arrays import batched, fixed_sample, rank_in_class
 from firstsight.utils.progress import tracked
 from firstsight.utils.statistics import interval, paired_interval, trend
 from firstsight.utils.text import some_of
@@ -40,21 +40,20 @@ def learning_curve(fit: Fit) -> dict[str, Any] | None:
     smaller = [Fold(_part_of(fit, fold, step), fold.held_out) for step in steps for fold in folds]
     answers = list(tracked(map_folds(answer, smaller), "Learning curve", len(smaller)))
     rows = np.concatenate([fold.held_out for fold in folds])
-    is_right = np.zeros(len(task.X), bool)
-    is_right[fit.winner.answers.rows] = fit.winner.answers.right
+    place_of = np.zeros(len(task.X), int)
+    place_of[fit.winner.answers.rows] = np.arange(len(fit.winner.answers.rows))
+    now = fit.winner.answers.take(place_of[rows]).right
 
     sizes = np.reshape([len(fold.train) for fold in smaller], (-1, len(folds))).mean(axis=1)
-    rights = np.reshape(np.concatenate([[], *(a.right for a in answers)]), (-1, len(rows)))
+    rights = [ScoredRows.joined(parts).right for parts in batched(answers, len(folds))]
     points = [
         {"images": round(count), "per_class": step if step >= 1 else None}
         | {"accuracy": float(right.mean()), "interval": interval(right, task.groups[rows])}
-        for count, step, right in zip(
-            [*sizes, size], [*steps, 0], [*rights, is_right[rows]], strict=True
-        )
+        for count, step, right in zip([*sizes, size], [*steps, 0], [*rights, now], strict=True)
     ]
     if not steps:
         return {"points": points, "trend": "unclear", "classes": [], "advice": _FEW}
-    gains, neediest = is_right[rows] - rights[-1], _neediest(fit, fit.winner.answers)
+    gains, neediest = 1.0 * now - rights[-1], _neediest(fit, fit.winner.answers)
     verdict = trend(gains, task.groups[rows])
     advice = _advice(verdict, points, paired_interval(gains, task.groups[rows]), neediest)
     return {"points": points, "trend": verdict, "classes": neediest, "advice": advice}
@@ -76,17 +75,15 @@ def _part_of(fit: Fit, fold: Fold, step: float) -> np.ndarray:
     if step < 1:
         lots = random.random(task.groups.max() + 1)
         rows = rows[np.argsort(lots[task.groups[rows]], kind="stable")]
-    labels = task.truth[rows]
+    labels = task.strata[rows]
     limits = step if step >= 1 else np.maximum(1, np.rint(step * np.bincount(labels)[labels]))
     return np.sort(rows[rank_in_class(labels) < limits])
 
 
 def _neediest(fit: Fit, answers: ScoredRows) -> list[Any]:
     """The classes that are missed most often, if that is more often than the rest."""
-    labels, count = fit.task.truth[answers.rows], len(fit.task.target.classes)
-    sizes, misses = (
-        np.bincount(labels[labels >= 0], w, count) for w in (None, ~answers.right[labels >= 0])
-    )
+    labels, is_found = answers.recalled(fit.task.truth[answers.rows])
+    sizes, misses = (np.bincount(labels, w, len(fit.target.classes)) for w in (None, ~is_found))
     usual = misses.sum() / max(1, sizes.sum())
     rates = (misses + 2 * usual) / (sizes + 2)  # so that one miss in one image is not the worst
     ranked = np.argsort(-rates, kind="stable")[:_CLASSES_NAMED]

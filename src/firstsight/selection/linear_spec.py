@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from firstsight.linear.conditioning import far_offsets
 from firstsight.linear.losses import LOSSES
 from firstsight.linear.path import solve_folds, walk_grid
 from firstsight.linear.problem import Problem
@@ -32,9 +33,11 @@ class LinearSpec(Family):
 
     @classmethod
     def families(cls, classifier: str, reduce: str, task: Task, settings: Settings) -> list[Family]:
+        usual = task.extractor.default_scale
+        usual = "center" if usual == "none" and far_offsets(task.X).any() else usual
         return [
             cls(classifier, scale, reduce, settings.reg[0] if settings.reg else None, ratio)
-            for scale in settings.scale or [task.extractor.default_scale]
+            for scale in settings.scale or [usual]
             for ratio in settings.l1_ratio
         ]
 

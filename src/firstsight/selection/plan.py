@@ -2,16 +2,20 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from firstsight.data import limits
 from firstsight.data.folders.classes import EXPECTED
-from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, VAL, Labels
+from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, UNUSED, VAL, Labels
+from firstsight.data.tags import are_tags, names_in
 from firstsight.errors import FirstsightError, import_extra
 from firstsight.findings import CRITICAL, warn
 from firstsight.selection.splits import FREE, Fold, cross_folds, one_fold, stratified_group_split
 from firstsight.settings import Settings
+from firstsight.targets.kinds import target_for
+from firstsight.utils.arrays import rank_in_class
 from firstsight.utils.text import some_of
 
 TEST_SIZE, FOLDS = 0.2, 5
@@ -22,7 +26,16 @@ _VALIDATION_ROWS = 50_000
 
 
 def check_before_work(labels: Labels, settings: Settings) -> None:
-    classes = set(labels.values[labels.rows_in(TRAIN, UNASSIGNED)])
+    def names_of(*splits: str) -> set[Any]:
+        return {
+            name for value in labels.values[labels.rows_in(*splits)] for name in names_in(value)
+        }
+
+    classes = names_of(TRAIN, UNASSIGNED)
+    if are_tags(labels.values) and settings.classifier == ("svm",):
+        raise FirstsightError(
+            "The multiclass SVM takes one class an image. Tags need softmax or knn."
+        )
     if len(classes) < 2:
         found = f"only one class, {some_of(classes)}" if classes else "no training images"
         raise FirstsightError(f"DATA has {found}, and a classifier needs two classes. {EXPECTED}")
@@ -33,7 +46,7 @@ def check_before_work(labels: Labels, settings: Settings) -> None:
         )
     names = sorted(map(str, classes))
     for split in (VAL, TEST):
-        others = set(labels.values[labels.rows_in(split)])
+        others = names_of(split)
         if others and not others & classes:
             raise FirstsightError(
                 f"No class of the {split} split ({some_of(sorted(map(str, others)))}) is among the "
@@ -64,21 +77,36 @@ def applicable(settings: Settings, labels: Labels) -> Settings:
 
 def with_test_split(
     labels: Labels, groups: np.ndarray, settings: Settings, earlier: list[str | None] | None
-) -> Labels:
-    """Every image gets a split. `earlier` gives the splits of an earlier run, to be kept."""
+) -> np.ndarray:
+    """Every image's split. `earlier` gives the splits of an earlier run, to be kept."""
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
     pool = np.flatnonzero(splits == TRAIN)
     before, share = [earlier[row] if earlier else None for row in pool], settings.test_size
     if share is None and TEST not in splits:
         share = TEST_SIZE if len(splits) >= TINY or TEST in before else 0
     if share:
-        codes = np.unique(labels.values[pool], return_inverse=True)[1]
+        codes = strata_of(labels.values[pool])
         settled = np.array([FREE if split is None else int(split == TEST) for split in before])
         parts = stratified_group_split(
             codes, groups[pool], [1 - share, share], settings.seed, settled, first_part_has_all=True
         )
         splits[pool[parts == 1]] = TEST
-    return replace(labels, splits=splits)
+    return splits
+
+
+def strata_of(values: np.ndarray) -> np.ndarray:
+    return (target := target_for(values)).strata(target.encode(values))
+
+
+def with_shots(labels: Labels, groups: np.ndarray, settings: Settings) -> np.ndarray:
+    """The splits, with --shots training images of each class, from as many groups as there are."""
+    splits, random = labels.splits.copy(), np.random.default_rng(settings.seed)
+    if settings.shots:
+        rows = random.permutation(labels.rows_in(TRAIN))
+        rows = rows[np.argsort(rank_in_class(groups[rows]), kind="stable")]
+        splits[rows[rank_in_class(strata_of(labels.values[rows])) >= settings.shots]] = UNUSED
+        splits[splits == VAL] = UNUSED  # or its labels would help to choose
+    return splits
 
 
 def needs_nested_estimate(labels: Labels, settings: Settings) -> bool:
@@ -108,16 +136,10 @@ def validation_folds(
 def check_classes(labels: Labels, groups: np.ndarray, settings: Settings) -> None:
     """Names the classes that are too small, or too much one group, to be validated and tested."""
     folds, train = settings.folds or FOLDS, labels.rows_in(TRAIN)
-    images = Counter(labels.values[train])
-    counts = Counter(
-        label for label, _ in set(zip(labels.values[train], groups[train], strict=True))
-    )
-    override = (
-        "If they are not really related, use --related copies, or give the true groups with "
-        "--group-column or --group-pattern."
-    )
-    if labels.groups.any():
-        override = "If they need not stay together, give smaller groups, or none."
+    pairs = [(name, groups[row]) for row in train for name in names_in(labels.values[row])]
+    images, counts = (Counter(name for name, _ in some) for some in (pairs, set(pairs)))
+    override = "If they are not really related, use --related copies"
+    override += ", or smaller groups." if labels.groups.any() else "."
     merged = [name for name, n in sorted(counts.items()) if n == 1 and images[name] >= folds]
     if merged:
         message = f"All the training images of a class are related: {some_of(merged, 10)}."

@@ -13,6 +13,7 @@ from math import ceil, floor
 import numpy as np
 
 from firstsight.findings import warn
+from firstsight.selection.decisions import HeldOut
 from firstsight.targets.target import Target
 
 _MOST_ROUNDS = 30
@@ -47,41 +48,38 @@ class RecallTarget:
 
 
 def meet_targets(
-    given: Target,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    wanted: dict[str, float],
+    given: Target, held_out: HeldOut, wanted: dict[str, float]
 ) -> tuple[Target, list[RecallTarget]]:
-    """`scores`, `labels` and `groups` are of held-out rows. Offsets only ever favour a class."""
-    classes = given.classes
+    """Offsets only ever favour a class."""
+    classes, logits = given.classes, held_out.logits + given.decision
     targets = {list(map(str, classes)).index(name): share for name, share in wanted.items()}
-    logits, offsets = given.calibration.logits(scores) + given.decision, np.zeros(len(classes))
-    counts = {place: len(np.unique(groups[labels == place])) for place in targets}
+    ticks = {place: given.is_named(held_out.truth, place) for place in targets}
+    counts = {place: len(np.unique(held_out.groups[ticks[place] == 1])) for place in targets}
+    offsets = np.zeros(len(classes))
     for _ in range(_MOST_ROUNDS):  # favouring one class takes images from another
         before = offsets.copy()
         for place in (place for place in targets if counts[place]):
-            own = logits[labels == place] + offsets
-            shortfalls = np.sort(np.delete(own, place, axis=1).max(axis=1) - own[:, place])[::-1]
+            own = logits[ticks[place] == 1] + offsets
+            shortfalls = np.sort(given.shortfalls(own, place))[::-1]
             missed = max(0, (counts[place] + 1) * (1 - targets[place]) - 1)
             shortfall = shortfalls[floor(missed * len(own) / counts[place] + 1e-9)]
             offsets[place] += shortfall + _HAIR if shortfall >= 0 else 0
         if np.array_equal(offsets, before):
             break
-
-    answers = (logits + offsets).argmax(axis=1), logits.argmax(axis=1)
-    results = [
-        RecallTarget(
-            classes[place], target, counts[place], ceil(target / (1 - target) - 1e-9),
-            float(offsets[place]),
-            *(share for answer in answers for share in _shares(answer == place, labels == place)),
+    results = []
+    for place, target in targets.items():
+        after, then = (given.shortfalls(logits + o, place) < 0 for o in (offsets, 0))
+        needed, shares = ceil(target / (1 - target) - 1e-9), [after, then]
+        figures = (share for is_answer in shares for share in _shares(is_answer, ticks[place]))
+        results.append(
+            RecallTarget(
+                classes[place], target, counts[place], needed, float(offsets[place]), *figures
+            )
         )
-        for place, target in targets.items()
-    ]  # fmt: skip
     return replace(given, decision=given.decision + offsets), results
 
 
-def _shares(is_answer: np.ndarray, is_true: np.ndarray) -> list[float | None]:
+def _shares(is_answer: np.ndarray, ticks: np.ndarray) -> list[float | None]:
     """Recall and precision."""
-    hits = int((is_answer & is_true).sum())
-    return [hits / int(total.sum()) if total.any() else None for total in (is_true, is_answer)]
+    hits, totals = int((is_answer & (ticks == 1)).sum()), (ticks == 1, is_answer & (ticks >= 0))
+    return [hits / int(total.sum()) if total.any() else None for total in totals]

@@ -1,7 +1,6 @@
 """Trying every family of candidates on every fold. On large problems, screening comes first."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import groupby, product
 
@@ -29,7 +28,8 @@ def list_families(task: Task, settings: Settings) -> list[Family]:
     families = []
     for classifier, reduce in product(settings.classifier, settings.reduce):
         kind = NeighborSpec if classifier == "knn" else LinearSpec
-        families += kind.families(classifier, reduce, task, settings)
+        if kind is NeighborSpec or classifier in task.target.losses:
+            families += kind.families(classifier, reduce, task, settings)
     return sorted(families, key=lambda f: (f.scale != "none", f.scale, f.reduce, not f.keeps_rows))
 
 
@@ -47,7 +47,7 @@ def search(
     everyone = list(dict.fromkeys(families + members))
     each = tracked(_sweep(task, folds, everyone, settings), "Comparing classifiers", len(everyone))
     tried = dict(zip(everyone, each, strict=True))
-    trials = [replace(trial, scores=None) for family in families for trial in tried[family]]
+    trials = [trial for family in families for trial in tried[family]]
     if members:
         best = [min(tried[member], key=lambda trial: trial.log_loss) for member in members]
         trials.append(average(best, Judge(task, folds)))

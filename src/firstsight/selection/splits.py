@@ -1,8 +1,9 @@
 """Splitting rows into parts of whole groups, so that each class is shared in proportion."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ Result = TypeVar("Result")
 
 FREE = -1
 _SMALL_FOLD = 5000  # rows
+_LARGEST_GROUP = 10  # a group counts as at most this many of its class's usual ones
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,22 @@ def stratified_group_split(
     members = defaultdict(list)
     for row, group in enumerate(groups.tolist()):
         members[group].append(row)
-    label_of, part_of, totals = labels.tolist(), parts.tolist(), Counter(labels.tolist())
+    label_of, part_of, weights = labels.tolist(), parts.tolist(), _row_weights(labels, groups)
+
+    def counts_in(rows: Iterable[int]) -> dict[int, float]:
+        counts: dict[int, float] = defaultdict(float)
+        for row in rows:
+            counts[label_of[row]] += weights[row]
+        return counts
+
+    totals = counts_in(range(len(labels)))
     held: list[dict[int, float]] = [defaultdict(float) for _ in shares]
     in_first_part: set[int] = set()
     filled = [0] * len(shares)
 
     def place(rows: list[int], part: int) -> None:
         for row in rows:
-            held[part][label_of[row]] += 1
+            held[part][label_of[row]] += weights[row]
             part_of[row] = part
         filled[part] += len(rows)
         in_first_part.update(label_of[row] for row in rows if part == 0)
@@ -67,7 +77,7 @@ def stratified_group_split(
             counts[label] = min(max(counts[label], fair - 0.5), fair + 0.5)
     shuffled = [free[i] for i in np.random.default_rng(seed).permutation(len(free))]
     for rows in sorted(shuffled, key=len, reverse=True):
-        mine = Counter(label_of[row] for row in rows)
+        mine = counts_in(rows)
         fullness = [
             (
                 sum(n * (held[part][c] + n / 2) / totals[c] for c, n in mine.items()) / share,
@@ -78,6 +88,15 @@ def stratified_group_split(
         is_needed = first_part_has_all and not in_first_part.issuperset(mine)
         place(rows, 0 if is_needed else fullness.index(min(fullness)))
     return np.array(part_of)
+
+
+def _row_weights(labels: np.ndarray, groups: np.ndarray) -> list[float]:
+    """Or one huge group would fill its part, and leave all the other groups to the next."""
+    pairs, sizes = list(zip(labels.tolist(), groups.tolist(), strict=True)), defaultdict(list)
+    for (label, _), size in (size_of := Counter(pairs)).items():
+        sizes[label].append(size)
+    most = {label: _LARGEST_GROUP * median_low(found) for label, found in sizes.items()}
+    return [min(1, most[pair[0]] / size_of[pair]) for pair in pairs]
 
 
 def cross_folds(

@@ -11,7 +11,7 @@ from firstsight.labelled import LabelledImages
 from firstsight.linear.spectrum import Spectrum
 from firstsight.selection.splits import Fold, cross_folds
 from firstsight.settings import Settings
-from firstsight.targets.classes import Classes
+from firstsight.targets.kinds import target_for
 from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 from firstsight.transforms.fitting import fit_transform
@@ -35,7 +35,7 @@ class Task:
         distinct = list(dict(reversed(list(zip(kinds, train, strict=True)))).values())
         is_repeat = labels.splits == TRAIN
         is_repeat[distinct] = False
-        target = Classes.of(labels.values[distinct], settings.class_weight)
+        target = target_for(labels.values[distinct], settings.class_weight)
         truth = target.encode(labels.values)
         truth[labels.splits == TEST] = -1
         X = data.images.features(extractor)

@@ -1,35 +1,51 @@
 """A fit as a model that can be saved: with its extractor, and an index of its training images."""
 
-from os.path import commonpath
-from pathlib import PurePath
-
 import numpy as np
 
+from firstsight.findings import warn
 from firstsight.images.fingerprint import fingerprints
 from firstsight.labelled import LabelledImages
-from firstsight.model.model import Model
-from firstsight.model.training_index import Sketch, TrainingIndex
+from firstsight.model.model import HOLDS_PICTURES, Model
+from firstsight.model.training_index import (
+    DECLINED_SHARE,
+    Examples,
+    Sketch,
+    TrainingIndex,
+    unusual_beyond,
+)
 from firstsight.selection.fit import Fit
 from firstsight.transforms.affine import Affine
 from firstsight.utils.arrays import column_means, fixed_sample
-from firstsight.utils.scratch import filled, taken
+from firstsight.utils.scratch import filled
 
-DECLINED_SHARE = 0.05
 _SKETCH_WIDTH, _THRESHOLD_SAMPLE = 512, 4000
 
 
 def to_model(fit: Fit, data: LabelledImages) -> Model:
-    task, rows, sketch, images = fit.task, fit.train_rows, _sketch(fit), data.images
-    index = TrainingIndex(
+    task, sketch = fit.task, _sketch(fit)
+    beyond = _unknown_threshold(fit, sketch) if fit.folds else None
+    index = training_index(data, fit.train_rows, task.truth[fit.train_rows], sketch, beyond)
+    model = Model(task.extractor, task.X.shape[1], fit.transform, fit.head, fit.target, index)
+    if model.holds_pictures:
+        warn("holds-pictures", HOLDS_PICTURES, "To share it, train with --classifier softmax.")
+    return model.shareable()
+
+
+def training_index(
+    data: LabelledImages, rows: np.ndarray, labels: np.ndarray, sketch: Sketch, beyond: float | None
+) -> TrainingIndex:
+    images = data.images
+    return TrainingIndex(
         sketch,
-        _unknown_threshold(fit, sketch) if fit.folds else None,
-        _relative_names(images.names[rows]),
-        task.truth[rows],
-        np.frombuffer(bytes.fromhex("".join(images.hashes[rows])), np.uint8).reshape(-1, 16),
-        images.group_keys(data.labels.groups)[rows],
-        None if images.miniatures is None else taken(fingerprints(images.miniatures), rows),
+        beyond,
+        labels,
+        hashes=np.frombuffer(bytes.fromhex("".join(images.hashes[rows])), "B").reshape(-1, 16),
+        groups=images.own_group_keys(data.labels.groups)[rows],
+        fingerprints=None if images.miniatures is None else fingerprints(images.miniatures)[rows],
+        examples=Examples(images.names[rows].tolist(), sketch),
+        related=images.related,
+        grouped_by=list(data.grouped_by),
     )
-    return Model(task.extractor, task.X.shape[1], fit.transform, fit.head, fit.target, index)
 
 
 def _sketch(fit: Fit) -> Sketch:
@@ -62,20 +78,4 @@ def _unknown_threshold(fit: Fit, sketch: Sketch) -> float:
     is_train = np.isin(rows, np.concatenate([fit.train_rows, *(fold.train for fold in fit.folds)]))
     groups = task.groups[fit.train_rows], np.where(is_train, task.groups[rows], -1)
     found = sketch.index.search(sketch.transform(task.X, rows), 1, *groups).distances[:, 0]
-    threshold = np.quantile(found, 1 - DECLINED_SHARE, method="median_unbiased")
-    # A new image passes the largest of n with chance 1/(n+1). Past it, the tail is exponential.
-    count = len(np.unique(task.groups[rows]))
-    if (too_likely := 1 / (count + 1) / (1.4 * DECLINED_SHARE)) > 1:
-        threshold += np.log(too_likely) * (found.max() - np.median(found)) / np.log(count + 1)
-    return float(threshold)
-
-
-def _relative_names(names: np.ndarray) -> list[str]:
-    """A model may be passed on, and should not tell where on a disk its images were."""
-    paths, roots = list(map(PurePath, names)), dict[str, PurePath]()
-    for anchor in {path.anchor for path in paths if path.is_absolute()}:  # each Windows drive
-        roots[anchor] = PurePath(commonpath([p for p in paths if p.anchor == anchor])).parent
-    return [
-        path.relative_to(roots[path.anchor]).as_posix() if path.is_absolute() else name
-        for name, path in zip(names, paths, strict=True)
-    ]
+    return unusual_beyond(found, len(np.unique(task.groups[rows])), DECLINED_SHARE)

@@ -105,7 +105,7 @@ class Judge:
             log_loss,
             target,
             answers,
-            scores if keep_scores else None,
+            scores if keep_scores or scores.size <= _MOST_PROBABILITIES_KEPT else None,
         )
 
     def winner(self, trials: Sequence[Trial]) -> Trial:

@@ -9,7 +9,6 @@ series, this figure is too low.
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 
-from firstsight.images.related import united
 from firstsight.model.training_index import Sketch
 from firstsight.neighbors.exact import ExactIndex
 from firstsight.selection import plan
@@ -17,6 +16,7 @@ from firstsight.selection.fit import Fit
 from firstsight.selection.splits import cross_folds, one_fold
 from firstsight.targets.scored_rows import ScoredRows
 from firstsight.utils.arrays import fixed_sample, unit_rows
+from firstsight.utils.groups import united
 from firstsight.utils.statistics import interval
 
 _CLUSTER_SIZE, _FEWEST_CLUSTERS, _MOST_CLUSTERS = 6, 3, 80  # for each class

@@ -20,6 +20,7 @@ from firstsight.model.heatmaps import overlaid
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions, predict_images
 from firstsight.server import playground
+from firstsight.server.own_page_only import OwnPageOnly
 from firstsight.server.request_limits import UPLOAD_BYTES
 from firstsight.server.web import Json, new_app, static
 from firstsight.utils.parallel import pool_of, thread_count
@@ -50,7 +51,9 @@ class Refusal(BaseModel):
     detail: str
 
 
-def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> FastAPI:
+def create_app(
+    model: Model | None, allowed_origins: Sequence[str] = (), is_loopback: bool = True
+) -> FastAPI:
     if model:
         model.extractor.prepare()
     turns = _Turns()
@@ -63,6 +66,9 @@ def create_app(model: Model | None, allowed_origins: Sequence[str] = ()) -> Fast
             allow_headers=["*"],
             expose_headers=["Retry-After"],
         )
+
+    if is_loopback:
+        app.add_middleware(OwnPageOnly, allows_other_sites=True)
 
     def loaded() -> Model:
         if model is None:

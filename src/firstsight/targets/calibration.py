@@ -1,6 +1,7 @@
 """From scores to probabilities that mean what they say, fitted on held-out rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _NEWTON_STEPS = 30
 class Calibration:
     """logits = inverse_temperature * scores + offsets"""
 
-    inverse_temperature: float
+    inverse_temperature: Any  # one number for classes, and one for each tag
     offsets: np.ndarray
 
     def logits(self, scores: np.ndarray) -> np.ndarray:

@@ -1,15 +1,13 @@
 """Accuracy and its kin, for one class an image."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from firstsight.data.label_names import folded
 from firstsight.data.labels import encode
-from firstsight.findings import CRITICAL, warn
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.findings import warn
+from firstsight.targets.scored_rows import ScoredClasses
 from firstsight.targets.target import Scores
 from firstsight.utils.statistics import interval, reliability
 from firstsight.utils.text import some_of
@@ -29,6 +27,10 @@ class ClassScores(Scores):
     classes: list[Any]
     per_class: dict[str, dict[str, Any]]
     confusion: list[list[int]] | None
+
+    @property
+    def figure(self) -> float:
+        return self.accuracy
 
     @property
     def headline(self) -> str:
@@ -52,20 +54,22 @@ class ClassScores(Scores):
 
 
 def score(
-    answers: ScoredRows, labels: np.ndarray, classes: list[Any], groups: np.ndarray, method: str
+    answers: ScoredClasses, labels: np.ndarray, classes: list[Any], groups: np.ndarray, method: str
 ) -> ClassScores:
     """`answers.rows` index the labels and the groups."""
     (truth, names), groups = encode(labels[answers.rows], classes), groups[answers.rows]
-    _check_unseen(names[len(classes) :], classes)
+    if unseen := some_of(names[len(classes) :], 10):
+        advice = "Add training images of it, or use --merge or --ignore-label."
+        warn("unseen-class", f"No training images, so always counted as wrong: {unseen}.", advice)
     predicted, right = answers.guesses, answers.right
     members = zip(*(_rows_of_each(codes, len(names)) for codes in (truth, predicted)), strict=True)
     per_class: dict[str, dict[str, Any]] = {}
     for place, (own, answered) in enumerate(members):
         per_class[str(names[place])] = (
             {"count": len(own)}
-            | _share("recall", right[own], groups[own])
-            | _share("precision", right[answered], groups[answered])
-            | {"precision_at_recall": _precision_curve(answers, place, own)}
+            | share_with_interval("recall", right[own], groups[own])
+            | share_with_interval("precision", right[answered], groups[answered])
+            | {"precision_at_recall": _curve(answers, place, truth)}
         )
     confusion = None
     if len(names) <= _LARGEST_CONFUSION:
@@ -93,32 +97,23 @@ def _rows_of_each(codes: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(np.argsort(codes, kind="stable"), ends)
 
 
-def _share(name: str, right: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
+def share_with_interval(name: str, right: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
     if not len(right):
         return {name: None, f"{name}_interval": None}
     return {name: float(right.mean()), f"{name}_interval": interval(right, groups)}
 
 
-def _precision_curve(answers: ScoredRows, place: int, own: np.ndarray) -> list[float] | None:
+def _curve(answers: ScoredClasses, place: int, truth: np.ndarray) -> list[float] | None:
+    is_kept = place < answers.probabilities.shape[1]
+    return precision_curve(answers.probabilities[:, place], truth == place) if is_kept else None
+
+
+def precision_curve(chances: np.ndarray, is_own: np.ndarray) -> list[float] | None:
     """For each of CURVE_RECALLS, the best precision of a threshold that reaches it."""
-    if place >= answers.probabilities.shape[1] or not len(own):
+    if not (count := int(is_own.sum())):
         return None
-    chances = answers.probabilities[:, place]
-    everyone, thresholds = np.sort(chances), np.sort(chances[own])
-    found = len(own) - np.searchsorted(thresholds, thresholds)
+    everyone, thresholds = np.sort(chances), np.sort(chances[is_own])
+    found = count - np.searchsorted(thresholds, thresholds)
     precisions = found / (len(everyone) - np.searchsorted(everyone, thresholds))
-    needed = np.ceil(CURVE_RECALLS * len(own) - 1e-9).astype(int)
-    return np.maximum.accumulate(precisions)[len(own) - needed].round(3).tolist()
-
-
-def _check_unseen(unseen: list[Any], classes: list[Any]) -> None:
-    spelled = {folded(str(name)): name for name in classes}
-    twins = {name: spelled[key] for name in unseen if (key := folded(str(name))) in spelled}
-    if twins:
-        pairs = some_of(f"{ours!r} is not the model's {theirs!r}" for ours, theirs in twins.items())
-        merges = (f"--merge {shlex.quote(f'{ours}={theirs}')}" for ours, theirs in twins.items())
-        message = f"A class is spelled in another way, so its images count as wrong: {pairs}."
-        warn("misspelled-class", message, f"Rename it, or add {' '.join(merges)}.", CRITICAL)
-    if others := some_of([name for name in unseen if name not in twins], 10):
-        advice = "Add training images of it, or leave it out with --ignore-label."
-        warn("unseen-class", f"No training images, so always counted as wrong: {others}.", advice)
+    needed = np.ceil(CURVE_RECALLS * count - 1e-9).astype(int)
+    return np.maximum.accumulate(precisions)[count - needed].round(3).tolist()

@@ -11,7 +11,7 @@ from firstsight.linear.weights import ClassWeight, class_weights
 from firstsight.neighbors.votes import shares
 from firstsight.targets import class_scores
 from firstsight.targets.calibration import Calibration, calibrate
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.targets.scored_rows import ScoredClasses, ScoredRows
 from firstsight.targets.target import Scores, Target
 from firstsight.utils.arrays import blocks
 from firstsight.utils.onnx_graph import Graph
@@ -61,6 +61,29 @@ class Classes(Target):
 
         return filled((len(truth), len(self.classes)), float, block)
 
+    def is_named(self, truth: np.ndarray, place: int) -> np.ndarray:
+        return (truth == place).astype(np.int8)
+
+    def shortfalls(self, logits: np.ndarray, place: int) -> np.ndarray:
+        return np.delete(logits, place, axis=1).max(axis=1) - logits[:, place]
+
+    def contrast(self, coef: np.ndarray, place: int, truth: np.ndarray) -> np.ndarray:
+        """The class's weights less the other classes', each by its size."""
+        sizes = np.bincount(truth[truth != place], minlength=len(coef))
+        return coef[place] - sizes @ coef / sizes.sum()
+
+    def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+        errors, own = self.for_logits().probabilities(logits), (np.arange(len(truth)), truth)
+        loss = -np.log(np.maximum(errors[own], 1e-300)).mean()
+        errors[own] -= 1
+        return float(loss), errors / len(truth)
+
+    def decided(self, logits: np.ndarray, truth: np.ndarray) -> Self:
+        return replace(self, decision=np.log(self.weights))
+
+    def named(self, answers: np.ndarray) -> list[Any]:
+        return [self.classes[place] for place in answers]
+
     def calibrated(self, scores: np.ndarray, truth: np.ndarray) -> tuple[Self, float]:
         (calibration, log_loss), offsets = calibrate(scores, truth), self.calibration.offsets
         for _ in range(_ROUNDS_WITH_OFFSETS if offsets.any() else 0):
@@ -86,7 +109,9 @@ class Classes(Target):
 
     def scored(self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> ScoredRows:
         parts = (
-            ScoredRows.of(rows[part], self.probabilities(scores[part]), truth[part], self.decision)
+            ScoredClasses.of(
+                rows[part], self.probabilities(scores[part]), truth[part], self.decision
+            )
             for part in blocks(*scores.shape)
         )
         is_small = scores.size <= _MOST_PROBABILITIES_KEPT
@@ -95,6 +120,7 @@ class Classes(Target):
     def scores_of(
         self, scored: ScoredRows, values: np.ndarray, groups: np.ndarray, method: str
     ) -> Scores:
+        assert isinstance(scored, ScoredClasses)
         return class_scores.score(scored, values, self.classes, groups, method)
 
     def onnx_vote(self, graph: Graph, shares: str, truth: str) -> str:
@@ -103,3 +129,7 @@ class Classes(Target):
 
     def onnx_probabilities(self, graph: Graph, logits: str) -> str:
         return graph.op("Softmax", logits)
+
+    def onnx_answer(self, graph: Graph, logits: str) -> str:
+        best = graph.op("ArgMax", logits, axis=1, keepdims=0)
+        return graph.op("OneHot", best, len(self.classes), [0.0, 1.0])

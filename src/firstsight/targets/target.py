@@ -29,6 +29,11 @@ class Scores(ABC):
 
     @property
     @abstractmethod
+    def figure(self) -> float | None:
+        """The one number that stands for them, from 0 to 1."""
+
+    @property
+    @abstractmethod
     def headline(self) -> str: ...
 
     @property
@@ -45,6 +50,8 @@ class Target(ABC):
     """`truth` is labels as `encode` gives them. -1 in it is a label that is not known."""
 
     kind: ClassVar[str]
+    reads: ClassVar[str] = "classes"  # the --target by which its labels are read
+    sureness: ClassVar[str] = "confidence"  # what the number beside an answer is
     losses: ClassVar[dict[str, str]]  # by classifier, the linear solver's loss
 
     classes: list[Any]
@@ -55,6 +62,10 @@ class Target(ABC):
     def after_weighted_fit(self) -> Self:
         """For a head that was fitted with the weights, whose scores favour the costly classes."""
         return replace(self, calibration=Calibration(1.0, -np.log(self.weights)))
+
+    def for_logits(self) -> Self:
+        """For scores that are calibrated already."""
+        return replace(self, calibration=Calibration(1.0, np.zeros(len(self.classes))))
 
     @abstractmethod
     def encode(self, values: np.ndarray) -> np.ndarray: ...
@@ -70,6 +81,30 @@ class Target(ABC):
     @abstractmethod
     def vote(self, weights: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """k-NN's scores, from each query's neighbours' weights and labels."""
+
+    @abstractmethod
+    def is_named(self, truth: np.ndarray, place: int) -> np.ndarray:
+        """For each row, 1 if its label names that class or tag, 0 if not, and -1 if unknown."""
+
+    @abstractmethod
+    def shortfalls(self, logits: np.ndarray, place: int) -> np.ndarray:
+        """How far its logit must rise for each row's answer to name it. Below 0, it does."""
+
+    @abstractmethod
+    def contrast(self, coef: np.ndarray, place: int, truth: np.ndarray) -> np.ndarray:
+        """From a linear head's weights, the direction that speaks for one class or tag."""
+
+    @abstractmethod
+    def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+        """The mean over the rows, and its gradient in the logits."""
+
+    @abstractmethod
+    def decided(self, logits: np.ndarray, truth: np.ndarray) -> Self:
+        """With the decision that suits its weights and these held-out rows."""
+
+    @abstractmethod
+    def named(self, answers: np.ndarray) -> list[Any]:
+        """What `decide` gave, as labels."""
 
     @abstractmethod
     def calibrated(self, scores: np.ndarray, truth: np.ndarray) -> tuple[Self, float]:
@@ -101,3 +136,7 @@ class Target(ABC):
 
     @abstractmethod
     def onnx_probabilities(self, graph: Graph, logits: str) -> str: ...
+
+    @abstractmethod
+    def onnx_answer(self, graph: Graph, logits: str) -> str:
+        """As `decide`, from logits that hold the decision."""

@@ -1,14 +1,14 @@
 """Fitting --scale and --reduce on some rows."""
 
 import re
-import warnings
 
 import numpy as np
+from scipy import linalg
 
 from firstsight.errors import FirstsightError
 from firstsight.transforms.affine import Affine
 from firstsight.transforms.whitening import whitening_matrix
-from firstsight.utils.arrays import blocks, column_means, fixed_sample
+from firstsight.utils.arrays import blocks, column_means, fixed_sample, range_basis
 
 SCALES = ("none", "center", "standard", "whiten")
 _PCA_VALUES = 1 << 27
@@ -57,24 +57,26 @@ def _reduction(
     labels: np.ndarray,
     seed: int,
 ) -> np.ndarray:
-    from sklearn.decomposition import PCA
-    from sklearn.random_projection import GaussianRandomProjection
-
-    from firstsight.transforms.nca import NCA
-
     if method == "random":
-        return (
-            GaussianRandomProjection(size, random_state=seed).fit(scaled(X, rows[:1])).components_
+        return np.random.RandomState(seed).normal(
+            0, size**-0.5, (size, scaled.width_for(X.shape[1]))
         )
     if method == "nca":
+        from firstsight.transforms.nca import NCA
+
+        if labels.ndim > 1:
+            raise FirstsightError("--reduce nca needs one class an image, and not tags.")
         return NCA(size, random_state=seed).fit(scaled(X, rows), labels).components_
     sample = scaled(X, rows[fixed_sample(len(rows), max(size, _PCA_VALUES // X.shape[1]))])
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if nothing varies
-        # Many axes are found well enough by one power iteration.
-        pca = PCA(
-            min(size, len(sample)),
-            copy=False,
-            iterated_power=1 if size >= 256 else "auto",
-            random_state=seed,
-        )
-        return pca.fit(sample).components_
+    return principal_axes(sample, size)
+
+
+def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
+    """As rows, the widest first. Many axes are found well enough with no power iteration."""
+    sample = sample - sample.mean(axis=0)
+    basis = range_basis(sample, min(count + 10, *sample.shape))
+    for _ in range(0 if count >= 256 else 3):
+        basis = np.linalg.qr(sample @ (sample.T @ basis / (np.abs(sample).max() or 1)))[0]
+    axes = linalg.qr(sample.T @ basis, mode="economic", check_finite=False)[0]
+    inside = (sample @ axes).astype(float)
+    return (axes @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1][:, :count].astype(axes.dtype)).T

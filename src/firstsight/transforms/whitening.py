@@ -11,9 +11,8 @@ every later fit is ten times smaller.
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.utils.extmath import randomized_range_finder
 
-from firstsight.utils.arrays import fixed_sample, unit_rows
+from firstsight.utils.arrays import blocks, fixed_sample, range_basis, unit_rows
 
 _SHRINKAGE = 0.1  # of the mean variance
 _WHOLE_UP_TO = 512
@@ -27,11 +26,8 @@ def whitening_matrix(
     width = X.shape[1]
     picked = fixed_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * (labels.max() + 1)))
     residuals = (X[rows[picked]] - mean).astype(np.float32, copy=False)
-    _, codes, counts = np.unique(labels[picked], return_inverse=True, return_counts=True)
-    means = class_means(residuals, codes, len(counts)).astype(np.float32)
-    for start in range(0, len(codes), 1024):
-        residuals[start : start + 1024] -= means[codes[start : start + 1024]]
-    freedom = max(1, len(codes) - len(counts))
+    means = (_take_off_classes if labels.ndim == 1 else _take_off_tags)(residuals, labels[picked])
+    freedom = max(1, len(picked) - len(means))
     residuals /= np.float32(np.sqrt(freedom))  # now S = residuals' residuals
 
     within, between = (float(np.einsum("nd,nd->", m, m, dtype=float)) for m in (residuals, means))
@@ -45,6 +41,32 @@ def whitening_matrix(
     inside = (residuals @ basis).astype(float)
     variances, axes = np.linalg.eigh(inside.T @ inside)
     return basis @ (axes / np.sqrt(np.maximum(variances, 0) + shrinkage) @ axes.T)
+
+
+def _take_off_classes(residuals: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Gives the classes' means."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    means = class_means(residuals, codes, len(classes)).astype(np.float32)
+    for rows in blocks(len(codes), 1, 1024):
+        residuals[rows] -= means[codes[rows]]
+    return means
+
+
+def _take_off_tags(residuals: np.ndarray, tags: np.ndarray) -> np.ndarray:
+    """Gives what each tag adds to a row, by least squares."""
+    ticks = centred_ticks(tags)
+    means = np.linalg.solve(
+        ticks.T @ ticks + np.eye(ticks.shape[1], dtype="f"), ticks.T @ residuals
+    )
+    for rows in blocks(len(tags), 1, 1024):
+        residuals[rows] -= ticks[rows] @ means
+    return means
+
+
+def centred_ticks(tags: np.ndarray) -> np.ndarray:
+    """Each tag less its mean, and 0 where it is unknown."""
+    means = (tags == 1).sum(axis=0) / (tags >= 0).sum(axis=0).clip(1)
+    return np.where(tags >= 0, tags - means, 0).astype(np.float32)
 
 
 def class_means(X: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
@@ -69,7 +91,7 @@ def _widest_axes(residuals: np.ndarray) -> np.ndarray:
     """Columns that span them, roughly, by a randomised range finder."""
     if len(residuals) <= _AXES:
         return residuals.T
-    return residuals.T @ randomized_range_finder(residuals, size=_AXES, n_iter=0, random_state=0)
+    return residuals.T @ range_basis(residuals, _AXES)
 
 
 def _span(columns: np.ndarray) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from firstsight.errors import FirstsightError
+
 Item = TypeVar("Item")
 
 BLOCK_VALUES = 1 << 20
@@ -51,6 +53,22 @@ def checked_rows(estimator: Any, X: Any, y: Any = "no_validation", **options: An
     return validate_data(estimator, X, y, dtype=native_dtype(X), order="C", **options)
 
 
+def checked_tags(y: Any, count: int) -> np.ndarray:
+    """(count, tags) in int8: 1 for yes, 0 for no, and -1 for unknown."""
+    ticks = np.nan_to_num(np.asarray(y.toarray() if hasattr(y, "toarray") else y, float), nan=-1)
+    if (
+        ticks.ndim != 2
+        or len(ticks) != count
+        or ticks.shape[1] < 2
+        or not np.isin(ticks, (1, 0, -1)).all()
+    ):
+        raise FirstsightError(
+            f"y must have {count:,} rows of two tags or more, each 1, 0 or -1 for unknown. "
+            f"Its shape is {ticks.shape}."
+        )
+    return ticks.astype(np.int8)
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Each row at length 1, in floating point. A zero row stays zero."""
     rows = rows.astype(np.result_type(rows, np.float32), copy=False)
@@ -63,3 +81,14 @@ def column_means(X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         return X.mean(axis=0, dtype=float)
     parts = blocks(len(rows), X.shape[1])
     return np.sum([X[rows[part]].sum(axis=0, dtype=float) for part in parts], axis=0) / len(rows)
+
+
+def range_basis(matrix: np.ndarray, size: int) -> np.ndarray:
+    """Orthonormal columns that roughly span the matrix's widest axes (Halko et al., 2011).
+
+    scikit-learn has this too, but importing it would add a second to every run.
+    """
+    from scipy.linalg import qr
+
+    mixes = np.random.RandomState(0).normal(size=(matrix.shape[1], size)).astype(matrix.dtype)
+    return qr(matrix @ mixes, mode="economic", check_finite=False)[0]

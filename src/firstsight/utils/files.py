@@ -1,6 +1,7 @@
 """Writing files so that a crash loses nothing, and the folder of things that can be rebuilt."""
 
 import os
+import platform
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +17,7 @@ Contents = Mapping[str, bytes | Callable[[Path], None]]
 
 DERIVED_BYTES = 4 << 30
 _ABANDONED_AFTER_SECONDS = 3600
+_MACHINE = f"{crc32(platform.node().encode()):08x}"
 _PAUSES = (0.02, 0.1, 0.3, 0.6, 0)
 
 
@@ -25,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = _draft_in(path.parent)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        _sweep_drafts(path.parent)
+        sweep_drafts(path.parent)
         yield draft
         _flush(draft)
         _rename_patiently(draft, path)
@@ -130,7 +132,7 @@ def _checksum(content: bytes) -> bytes:
 
 
 def _draft_in(folder: Path) -> Path:
-    return folder / f".firstsight.{secrets.token_hex(4)}.partial"
+    return folder / f".firstsight.{_MACHINE}.{os.getpid()}.{secrets.token_hex(4)}.partial"
 
 
 def _flush(path: Path) -> None:
@@ -138,12 +140,23 @@ def _flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _sweep_drafts(folder: Path) -> None:
-    """Removes what killed processes left. A young draft may belong to a living one."""
+def sweep_drafts(folder: Path) -> None:
+    """Removes what killed processes left. A young draft may belong to one on another machine."""
     for draft in folder.glob(".firstsight.*.partial"):
         with suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+            is_old = time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+            if is_old or _has_ended(*draft.name.split(".")[2:4]):
                 draft.unlink()
+
+
+def _has_ended(machine: str, process: str) -> bool:
+    if machine != _MACHINE or os.name != "posix" or not process.isdecimal():
+        return False
+    try:
+        os.kill(int(process), 0)  # which sends nothing
+    except ProcessLookupError:
+        return True
+    return False
 
 
 def _drop_least_recent(folder: Path) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.arrays.inert_pickle import read_inert_pickle
 from firstsight.data.dataset import Dataset, join
+from firstsight.data.files.walk import excluded
 from firstsight.data.labels import TEST, TRAIN
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.findings import warn
 
 _PIXELS = 3 * 32 * 32
 
@@ -36,17 +36,22 @@ CIFAR100 = _Form(
 )  # fmt: skip
 
 
-def read_cifar_folder(folder: Path) -> Dataset | None:
+def read_cifar_folder(folder: Path, exclude: tuple[str, ...] = ()) -> Dataset | None:
     for form in (CIFAR10, CIFAR100):
         splits, missing = read_splits(folder, form)
         if splits:
+            missing += form.batches[TEST] * (TEST not in splits)
+            for stem in missing:
+                if not any(excluded(name, p) for p in exclude for name in (stem, f"{stem}.bin")):
+                    raise FirstsightError(
+                        f"{folder} lacks {stem}. Unpack it again, or to go on without that batch, "
+                        f"use --exclude {stem}."
+                    )
             names = _class_names(folder, form)
             parts = [
                 from_arrays(images, labels if names is None else names[labels], split)
                 for split, (images, labels) in splits.items()
             ]
-            for stem in missing:
-                warn("missing-batch", f"{folder} lacks {stem}.")
             return join(parts)
     return None
 

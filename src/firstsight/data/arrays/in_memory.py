@@ -1,5 +1,6 @@
 """Images, vectors and labels that are given as arrays or lists."""
 
+import io
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,15 +10,16 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import Dataset, Items, is_missing
-from firstsight.data.decoding.pixels import as_image_array, as_image_batch
+from firstsight.data.decoding.pixels import as_image_array, as_image_batch, is_deep
 from firstsight.data.files.walk import list_images
 from firstsight.data.labels import ARRAY, UNASSIGNED, Labels
-from firstsight.errors import FirstsightError
+from firstsight.data.tags import TagSet
+from firstsight.errors import FirstsightError, check_choice
 from firstsight.utils.arrays import blocks, native_dtype
 from firstsight.utils.scratch import converted
 from firstsight.utils.text import composed
 
-ONE_IMAGE = (str, os.PathLike, bytes, Image.Image)
+ONE_IMAGE = (str, os.PathLike, bytes, bytearray, memoryview, io.IOBase, Image.Image)
 _LARGEST_VALUE = 1e15  # float32 must hold sums of its squares
 
 
@@ -68,7 +70,7 @@ def as_items(X: Any) -> Items:
             raise FirstsightError("The vectors differ in length.")
         array = np.asarray(entries)
     if array.ndim in (3, 4):
-        return as_image_batch(array)
+        return list(batch) if is_deep(batch := as_image_batch(array)) else batch
     if array.ndim != 2 or array.dtype.kind not in "buif" or not array.size:
         raise FirstsightError(
             f"Expected vectors (N, D) or images (N, H, W[, C]), "
@@ -81,18 +83,34 @@ def as_items(X: Any) -> Items:
     return converted(array, native_dtype(array))
 
 
+def in_rgb(items: Items, channel_order: str) -> Items:
+    """OpenCV's arrays are in the order "bgr". Files and PIL images say their own order."""
+    check_choice("channel_order", channel_order, ("rgb", "bgr"))
+
+    def flipped(item: Any) -> Any:
+        is_colour = isinstance(item, np.ndarray) and item.ndim > 2 and item.shape[-1] == 3
+        return np.ascontiguousarray(item[..., ::-1]) if is_colour else item
+
+    if channel_order == "rgb":
+        return items
+    return flipped(items) if isinstance(items, np.ndarray) else list(map(flipped, items))
+
+
 def as_labels(y: Any, compose: bool = True) -> list[Any]:
-    """Text or whole numbers, from a list, a column, or one-hot rows. A missing one is None."""
+    """Text or whole numbers, or tags, from a list, a column, or rows of 0 and 1. Or else None."""
+    if isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.dtype(object):
+        entries = [entry.tolist() if isinstance(entry, np.ndarray) else entry for entry in y]
+        if entries and all(map(_is_list_of_tags, entries)):
+            return [TagSet.of(composed(str(tag)) for tag in entry) for entry in entries]
     labels = np.asarray(y, object if isinstance(y, list | tuple) and np.ndim(y) == 1 else None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
-    elif labels.ndim == 2 and labels.dtype.kind in "buif" and np.isin(labels, (0, 1)).all():
-        if (labels.sum(axis=1) != 1).any():
-            raise FirstsightError(
-                f"The labels have shape {labels.shape}, and rows with several labels or none. "
-                "firstsight learns one label for each row."
-            )
-        labels = labels.argmax(axis=1)
+    elif labels.ndim == 2 and labels.dtype.kind in "buif":
+        is_unknown = (labels == -1) | np.isnan(labels)
+        if (np.isin(labels, (0, 1)) | is_unknown).all():
+            if is_unknown.any() or (labels.sum(axis=1) != 1).any():
+                return _ticked(labels == 1, is_unknown, getattr(y, "columns", None))
+            labels = labels.argmax(axis=1)
     if labels.ndim != 1:
         raise FirstsightError(f"Expected one label for each row, not shape {labels.shape}.")
     values = [_as_label(value, compose) for value in labels.tolist()]
@@ -101,8 +119,23 @@ def as_labels(y: Any, compose: bool = True) -> list[Any]:
     return values
 
 
+def _is_list_of_tags(entry: Any) -> bool:
+    return isinstance(entry, set | frozenset) or (
+        isinstance(entry, list | tuple) and all(isinstance(tag, str) for tag in entry)
+    )
+
+
+def _ticked(is_present: np.ndarray, is_unknown: np.ndarray, headings: Any) -> list[TagSet]:
+    """Without headings, the tags are named by their columns' numbers."""
+    names = np.array(list(range(is_present.shape[1]) if headings is None else headings), str)
+    rows = zip(is_present, is_unknown, strict=True)
+    return [TagSet.of(names[yes].tolist(), names[unknown].tolist()) for yes, unknown in rows]
+
+
 def _as_label(value: Any, compose: bool) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, TagSet):
+        return value
     if is_missing(value):
         return None
     if isinstance(value, bytes):
@@ -119,4 +152,12 @@ def _as_label(value: Any, compose: bool) -> Any:
 def _as_image(entry: Any) -> Any:
     if isinstance(entry, str | os.PathLike):
         return Path(entry).expanduser()
+    if isinstance(entry, io.TextIOBase):
+        raise FirstsightError("A file of an image must be opened in binary mode, as with 'rb'.")
+    if isinstance(entry, io.IOBase):
+        if entry.seekable():
+            entry.seek(0)
+        return entry.read()
+    if isinstance(entry, bytearray | memoryview):
+        return bytes(entry)
     return entry if isinstance(entry, ONE_IMAGE) else as_image_array(np.asarray(entry))

@@ -4,8 +4,9 @@ import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -13,55 +14,108 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from firstsight.data import limits
 from firstsight.data.dataset import ImageSource
 from firstsight.data.decoding import deep_files
-from firstsight.data.decoding.pixels import as_image_array, deep_to_bytes
-from firstsight.errors import UnreadableImage
+from firstsight.data.decoding.pixels import as_image_array
+from firstsight.data.decoding.profiles import in_srgb
+from firstsight.data.decoding.reading import Bands, Reading, as_picture
+from firstsight.data.decoding.tiff import TIFF_STARTS, Tiff
+from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.utils.arrays import blocks
 from firstsight.utils.budget import Budget
 
 BACKGROUND = (255, 255, 255)
 # Pillow knows more, but some of those run other programs, and none is a format for photos.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "AVIF", "PPM", "JPEG2000")
 _TOO_LARGE = f"more than the limit of {limits.PIXELS:,} pixels"
+_USUAL = Reading()
 _REDUCED_ABOVE_PIXELS = 16_000_000
 _decoding, _opening = Budget(limits.DECODING_BYTES), threading.Lock()
 
 
-def decode(source: ImageSource, shortest_side: int | None = None) -> Image.Image:
+class _Opened(NamedTuple):
+    content: Image.Image | Bands
+    orientation: object = None
+    profile: object = None
+
+
+def decode(
+    source: ImageSource, shortest_side: int | None = None, reading: Reading | None = _USUAL
+) -> Image.Image:
     """A JPEG, or any huge picture, is made smaller if that leaves `shortest_side` pixels."""
-    if isinstance(source, np.ndarray):
-        pixels = as_image_array(source)
-        source = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    if isinstance(source, Image.Image):
-        with _naming_the_cause(b"?"):
-            source.load()
-            return _upright(_to_rgb(source, None), _orientation(source))
+    with _loaded(source, shortest_side, is_first_page=not reading) as (image, orientation, profile):
+        if isinstance(image, Image.Image) and reading and reading.channels:
+            image = Bands(np.asarray(_to_rgb(image, shortest_side)))
+        image = as_picture(image, reading) if isinstance(image, Bands) else image
+        if reading and image.mode == "CMYK":
+            image, profile = in_srgb(image, profile), None
+        image = in_srgb(_to_rgb(image, shortest_side), reading and profile)
+    return _upright(image, orientation)
+
+
+def bands_in(source: ImageSource) -> Bands | None:
+    """None for an ordinary picture, and for a file that cannot be read."""
+    with suppress(UnreadableImage):
+        if isinstance(source, Path | bytes) and not _may_be_deep(source):
+            return None
+        with _loaded(source, None, is_first_page=False) as (image, _, _):
+            if isinstance(image, Bands):
+                is_one_picture = len(image.usual_channels) == image.values.shape[2]
+                is_plain = image.values.dtype == np.uint8 and is_one_picture and image.slices == 1
+                return None if is_plain else image
+    return None
+
+
+def _may_be_deep(source: Path | bytes) -> bool:
     with _opened(source) as file, _naming_the_cause(start := file.read(200)):
-        if start.startswith(deep_files.TIFF_STARTS) and (page := deep_files.scientific_page(file)):
-            _check_pixels(page.imagewidth * page.imagelength, page.nbytes)
-            with _decoding.taking(2 * page.nbytes + 4 * page.imagewidth * page.imagelength):
-                picture = _to_rgb(deep_files.read_page(page), shortest_side)
-            return _upright(picture, page.tags.valueof(ExifTags.Base.Orientation))
-        image, is_deep = _open(file), deep_files.is_deep_colour_png(start)
-        _check_pixels(image.width * image.height)
-        if shortest_side and image.format in ("JPEG", "MPO"):
-            image.draft(None, (shortest_side, shortest_side))
-        with _decoding.taking((16 if is_deep else 5) * image.width * image.height):
-            image.load()
-            orientation = _orientation(image)
-            image = _to_rgb(deep_files.read_deep_png(file) if is_deep else image, shortest_side)
-        return _upright(image, orientation)
+        if start.startswith(TIFF_STARTS):
+            return True
+        return (image := _open(file)).mode[0] in "IF" or deep_files.is_deep_colour(image, file)
+
+
+@contextmanager
+def _loaded(source: ImageSource, side: int | None, is_first_page: bool) -> Iterator[_Opened]:
+    """Its memory is accounted for, and faults are named, until the block ends."""
+    if isinstance(source, np.ndarray):
+        yield _Opened(Bands(as_image_array(source)))
+    elif isinstance(source, Image.Image):
+        with _naming_the_cause(b"?"):
+            yield _of_pillow(source)
+    else:
+        with _opened(source) as file, _naming_the_cause(start := file.read(200)):
+            if start.startswith(TIFF_STARTS):
+                _check_size((tiff := Tiff(file, is_first_page)).size, tiff.nbytes)
+                with _decoding.taking(2 * tiff.nbytes + 4 * prod(tiff.size)):
+                    yield _Opened(tiff.read(), tiff.orientation, tiff.profile)
+                return
+            _check_size((image := _open(file)).size)
+            if side and image.format in ("JPEG", "MPO"):
+                image.draft(None, (side, side))
+            is_deep = deep_files.is_deep_colour(image, file)
+            with _decoding.taking((16 if is_deep else 5) * prod(image.size)):
+                opened = _of_pillow(image)
+                yield (
+                    opened._replace(content=deep_files.read_deep_colour(image, file))
+                    if is_deep
+                    else opened
+                )
+
+
+def _of_pillow(image: Image.Image) -> _Opened:
+    image.load()
+    if not image.width or not image.height:
+        raise UnreadableImage("an image with no pixels")
+    content: Image.Image | Bands = image
+    if image.mode[0] in "IF":
+        values, clear = np.asarray(image), image.info.get("transparency")
+        content = Bands(values[..., None], None if clear is None else values != clear)
+    return _Opened(content, _orientation(image), image.info.get("icc_profile"))
 
 
 def has_more_frames(path: Path) -> bool:
-    """Whether the file holds pages, frames or channels beyond those that are read."""
+    """Whether the file holds pages or frames beyond those that are read."""
     with suppress(UnreadableImage), _opened(path) as file, _naming_the_cause(b"?"):
-        is_tiff = file.read(4) in deep_files.TIFF_STARTS
-        file.seek(0)
-        return (
-            deep_files.has_more_pages(file)
-            if is_tiff
-            else getattr(_open(file), "is_animated", False)
-        )
+        if file.read(4) in TIFF_STARTS:
+            return Tiff(file, is_first_page=False).has_unread_pages
+        return getattr(_open(file), "is_animated", False)
     return False
 
 
@@ -86,9 +140,11 @@ def _opened(source: Path | bytes) -> Iterator[BinaryIO]:
         raise UnreadableImage(str(error.strerror).lower()) from error
 
 
-def _check_pixels(count: int, size_in_bytes: int = 0) -> None:
-    if count > limits.PIXELS or size_in_bytes > 8 * limits.PIXELS:
+def _check_size(size: tuple[int, int], size_in_bytes: int = 0) -> None:
+    if prod(size) > limits.PIXELS or size_in_bytes > 8 * limits.PIXELS:
         raise UnreadableImage(_TOO_LARGE)
+    if max(size) > limits.SIDE:
+        raise UnreadableImage(f"a side longer than the limit of {limits.SIDE:,} pixels")
 
 
 def _orientation(image: Image.Image) -> object:
@@ -113,13 +169,16 @@ def size_of(source: ImageSource) -> tuple[int, int] | None:
         return decode(source).size
     try:
         with _opened(source) as file, _naming_the_cause(b"?"):
-            return _open(file).size
+            return Tiff(file, True).size if file.read(4) in TIFF_STARTS else _open(file).size
     except UnreadableImage:
         return None
 
 
 def _open(file: BinaryIO) -> Image.Image:
     """Pillow's own limit is below a phone's 200 megapixels, so it is lifted for the header."""
+    file.seek(0)
+    if file.read(4) == b"\x89PNG" and (shorter := deep_files.without_long_text(file)):
+        file = io.BytesIO(shorter)
     with _opening, suppress(UnidentifiedImageError):
         theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
@@ -143,7 +202,7 @@ def _open(file: BinaryIO) -> Image.Image:
 def _naming_the_cause(content: bytes) -> Iterator[None]:
     try:
         yield
-    except UnreadableImage:
+    except FirstsightError:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableImage("more pixels than PIL.Image.MAX_IMAGE_PIXELS allows") from error
@@ -168,13 +227,6 @@ def _what_instead(content: bytes) -> str:
 
 
 def _to_rgb(image: Image.Image, shortest_side: int | None) -> Image.Image:
-    if not image.width or not image.height:
-        raise UnreadableImage("an image with no pixels")
-    if image.mode[0] in "IF":
-        grey = deep_to_bytes(values := np.asarray(image))
-        if (clear := image.info.get("transparency")) is not None:
-            grey[values == clear] = BACKGROUND[0]
-        image = Image.fromarray(grey)
     is_huge = shortest_side and image.width * image.height > _REDUCED_ABOVE_PIXELS
     factor = min(image.size) // (4 * shortest_side) if shortest_side and is_huge else 1
     if factor <= 1:

@@ -1,7 +1,5 @@
 """Arrays of pixels, in any usual range and order, as channels-last bytes."""
 
-from functools import partial
-
 import numpy as np
 
 from firstsight.errors import FirstsightError
@@ -9,6 +7,7 @@ from firstsight.utils.arrays import blocks
 from firstsight.utils.scratch import converted, filled
 
 _CHANNELS = (1, 3, 4)
+_MOST_BANDS = 33
 _DEPTHS = (8, 10, 12, 16)
 
 
@@ -19,7 +18,10 @@ def as_image_array(image: np.ndarray) -> np.ndarray:
 
 
 def as_image_batch(images: np.ndarray) -> np.ndarray:
-    """(N, H, W, 1 or 3) in uint8. The batch decides whether floats run to 1 or to 255."""
+    """(N, H, W, 1 or 3) in uint8. The batch decides whether floats run to 1 or to 255.
+
+    16-bit images, and those of other numbers of channels, are left as they are for a `Reading`.
+    """
     if images.ndim == 3:
         images = images[..., None]
     elif images.shape[1] == 3 and images.shape[3] in (3, 4):
@@ -27,24 +29,31 @@ def as_image_batch(images: np.ndarray) -> np.ndarray:
             f"Images of shape {images.shape[1:]} could have their channels first or last."
         )
     elif images.shape[3] not in _CHANNELS:
-        if images.shape[1] not in _CHANNELS:
+        first, middle, last = images.shape[1:]
+        if first in _CHANNELS or first < min(middle, last, _MOST_BANDS):
+            images = images.transpose(0, 2, 3, 1)
+        elif last >= min(first, middle, _MOST_BANDS):
             raise FirstsightError(
-                f"Images of shape {images.shape[1:]} do not have 1, 3 or 4 channels, first or last."
+                f"Images of shape {images.shape[1:]} have no short axis of channels, first or last."
             )
-        images = images.transpose(0, 2, 3, 1)
     if not images.size:
         raise FirstsightError(f"An array of shape {images.shape} holds no pixels.")
-    if images.dtype.kind == "u" and images.dtype.itemsize == 2:
-        images = filled(images.shape, np.uint8, partial(_each_by_its_depth, images))
-    elif images.dtype != np.uint8:
+    if is_deep(images):
+        return images
+    if images.dtype != np.uint8:
         images = _scaled(images, 255 / _white_of_array(images))
     if images.shape[3] == 4:
         return filled((*images.shape[:3], 3), np.uint8, lambda block: _on_white(images[block]))
     return converted(images, np.uint8)
 
 
+def is_deep(images: np.ndarray) -> bool:
+    has_16_bits = images.dtype.kind in "ui" and images.dtype.itemsize == 2
+    return has_16_bits or (images.shape[-1] not in _CHANNELS and images.dtype.kind in "uif")
+
+
 def deep_to_bytes(values: np.ndarray) -> np.ndarray:
-    """A picture of more than 8 bits, or of signed numbers. docs/data.md states the rule."""
+    """A picture of more than 8 bits, or of signed numbers, by its own values alone."""
 
     def finite(block: slice) -> np.ndarray:
         return np.nan_to_num(values[block].astype(float), copy=False, nan=0, posinf=0, neginf=0)
@@ -58,11 +67,6 @@ def deep_to_bytes(values: np.ndarray) -> np.ndarray:
         black, white = 0, white if 0 < white < 128 else white_for(white)
     factor = 255 / (white - black or 1)
     return filled(values.shape, np.uint8, lambda block: np.rint((finite(block) - black) * factor))
-
-
-def _each_by_its_depth(images: np.ndarray, block: slice) -> np.ndarray:
-    whites = np.array([white_for(image.max()) for image in images[block]])
-    return np.rint(images[block] * (255 / whites)[:, None, None, None])
 
 
 def _white_of_array(images: np.ndarray) -> float:

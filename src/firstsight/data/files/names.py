@@ -58,6 +58,8 @@ class FileFinder:
             if not self._exact and self.root == Path():  # a DataFrame's paths stay as given
                 return [name]
             return [relative_path(self.root / name, self.root)]
+        if "/" in name and is_image_file(Path(name)):  # as `predict` names it, from where it ran
+            return [relative_path(name, self.root)]
         # A path from another machine, which ends with a whole path under the root.
         return next(([self._exact[end]] for end in _endings(name) if end in self._exact), [])
 

@@ -18,9 +18,11 @@ IMAGE_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif png apng webp gif bmp tif tiff avif heic heif hif mpo ppm pgm pbm pnm jp2"
 )
 _UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr dcm tga mp4 mov avi")
-TABLE_SUFFIXES = _suffixes("csv tsv txt jsonl parquet")
+TABLE_SUFFIXES = _suffixes(
+    "csv tsv tab txt json jsonl ndjson xml parquet arrow feather xlsx xlsm xls ods"
+)
 ARCHIVE_SUFFIXES = _suffixes("zip tar gz tgz bz2 xz zst 7z rar")
-_NEVER_IMAGES = _suffixes("md json xml xmp aae yaml yml html py ipynb npy thm")
+_NEVER_IMAGES = _suffixes("md xmp aae yaml yml html py ipynb npy thm")
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
@@ -49,7 +51,7 @@ def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
             continue
         for entry in entries:
             name, path = prefix + entry.name, Path(entry.path)
-            if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+            if entry.name.startswith((".", "~$")) or entry.name.lower() in _CLUTTER:
                 continue
             if matching := {pattern for pattern in exclude if excluded(name, pattern)}:
                 listing.unused_patterns -= matching

@@ -1,22 +1,19 @@
 """Labels from class folders, and the ways in which those can mislead."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
-from posixpath import basename, dirname, splitext
+from posixpath import dirname
 
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.files.walk import Listing
-from firstsight.data.folders.places import MASK_WORD, Folders, Place
+from firstsight.data.folders.places import Folders, Place, is_waiting
 from firstsight.data.labels import FOLDER, Labels
-from firstsight.findings import CRITICAL, warn
+from firstsight.findings import warn
 from firstsight.utils.text import composed, some_of
 
 EXPECTED = "Expected a folder for each class, such as DATA/cats/1.jpg and DATA/dogs/2.jpg."
-_MASK_ENDING = re.compile(rf"[ _.-](?:{MASK_WORD}|seg)$", re.IGNORECASE)
-_MASK_FOLDER = re.compile(f"{MASK_WORD}|seg", re.IGNORECASE)
 
 
 def read_class_folders(
@@ -24,7 +21,8 @@ def read_class_folders(
 ) -> Dataset:
     names = [name for name in listing.images if name in places]
     classed = {(place.split, place.folders) for place in places.values() if place.folders}
-    _check_for_masks([name for name in names if places[name].folders])
+    if not layout.keeps("placeholders"):
+        classed = {(split, folders) for split, folders in classed if not is_waiting(folders[0])}
     if layout.classes == "leaf":
         class_of = _leaf_classes(classed)
     else:
@@ -68,28 +66,3 @@ def _check_branching(places: set[Folders]) -> None:
             f"Class folders branch, as in {'/'.join(branching[0])}, and the top one is the class.",
             advice,
         )
-
-
-def _check_for_masks(names: list[str]) -> None:
-    """Names the pattern that would leave out same-named companions, if many photos have one."""
-    by_stem: dict[str, list[str]] = defaultdict(list)
-    for name in names:
-        by_stem[splitext(name)[0]].append(splitext(name)[1].lower())
-    ordinary = {basename(stem) for stem in by_stem if not _mask_folder(stem)}
-    patterns: Counter[str] = Counter()
-    for stem, suffixes in by_stem.items():
-        if len(suffixes) > 1:  # masks are saved without loss, and so seldom as JPEG
-            patterns["*" + min(suffixes, key=lambda s: (s != ".png", s.startswith(".jp")))] += 1
-        elif (ending := _MASK_ENDING.search(stem)) and stem[: ending.start()] in by_stem:
-            patterns[f"*{ending[0]}.*"] += 1
-        elif (folder := _mask_folder(stem)) and _MASK_ENDING.sub("", basename(stem)) in ordinary:
-            patterns[folder] += 1
-    for pattern, count in patterns.items():
-        if count >= len(names) / 20:
-            message = f"{count:,} files share a name with another image, as masks do."
-            advice = f"They are being learned from. To leave them out, use --exclude '{pattern}'."
-            warn("masks", message, advice, CRITICAL)
-
-
-def _mask_folder(name: str) -> str | None:
-    return next(filter(_MASK_FOLDER.fullmatch, dirname(name).split("/")), None)

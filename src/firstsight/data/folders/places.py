@@ -42,7 +42,7 @@ def find_places(root: Path, images: list[str], known: Collection[str]) -> dict[s
             for top, branch in branches.items()
             if top and len(set(_split_folders(_branches(branch), known).values())) > 1
         ]
-        if len(holders) > 1 and len(holders) == len(branches.keys() - {""}):
+        if len(holders) > 1 and all(top in holders or is_waiting(top) for top in branches if top):
             return _splits_inside_classes(branches)
         if len(holders) == 1:
             wrapper = holders[0]
@@ -63,7 +63,9 @@ def is_container(folder: str) -> bool:
 
 def is_waiting(folder: str) -> bool:
     """Whether it is where photos wait to be sorted."""
-    return bool(re.fullmatch("unlabell?ed|unsorted|todo|inbox", folder, re.IGNORECASE))
+    return bool(
+        re.fullmatch("_?(unlabell?ed|unsorted|todo|to[ _-]?(sort|label)|inbox)", folder, re.I)
+    )
 
 
 def _branches(tree: Tree) -> dict[str, Tree]:
@@ -80,7 +82,10 @@ def _has_folders(tree: Tree) -> bool:
 
 def _wrapper(branches: dict[str, Tree], known: Collection[str]) -> str | None:
     """The only folder, unless it is a class. A few loose pictures, such as a logo, do not count."""
-    if len(tops := list(branches.keys() - {""})) != 1 or tops[0] in known:
+    if (
+        len(tops := [top for top in branches if top and not is_waiting(top)]) != 1
+        or tops[0] in known
+    ):
         return None
     top, inside = tops[0], branches[tops[0]]
     is_everything = len(branches.get("", ())) <= len(inside) / 20
@@ -110,7 +115,7 @@ def _split_folders(branches: dict[str, Tree], known: Collection[str]) -> dict[st
 
 
 def _is_unlabelled(folder: str) -> bool:
-    return any(map(_UNLABELLED.fullmatch, words_in(folder)))
+    return is_waiting(folder) or any(map(_UNLABELLED.fullmatch, words_in(folder)))
 
 
 def _places_in_splits(

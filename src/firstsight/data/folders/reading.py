@@ -3,15 +3,18 @@
 Each reading is tried, the best is taken, and any that is not the plainest is named.
 """
 
+import re
 import shlex
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from firstsight.data.arrays.cifar import read_cifar_folder
 from firstsight.data.arrays.idx import read_idx_folder
-from firstsight.data.dataset import Dataset, Layout
+from firstsight.data.dataset import Dataset, Layout, join
 from firstsight.data.files.walk import Listing, list_images
 from firstsight.data.folders.classes import EXPECTED, read_class_folders
+from firstsight.data.folders.masks import without_masks
 from firstsight.data.folders.places import find_places
 from firstsight.data.folders.split_lists import with_split_lists
 from firstsight.data.folders.tables import (
@@ -19,12 +22,14 @@ from firstsight.data.folders.tables import (
     name_if_it_differs,
     tables_beside,
     tables_inside,
+    with_groups,
     with_tables,
 )
 from firstsight.data.label_names import suggest_pattern
-from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED
+from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, split_in
+from firstsight.data.tables.reading import read_labels
 from firstsight.errors import FirstsightError
-from firstsight.findings import collect_findings, pass_on, warn
+from firstsight.findings import Finding, collect_findings, pass_on, warn
 from firstsight.utils.text import some_of
 
 UNPACK = "is an archive. Unpack it, and give the folder that it makes."
@@ -32,20 +37,25 @@ UNPACK = "is an archive. Unpack it, and give the folder that it makes."
 
 def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_classes: int) -> Dataset:
     """`known` are the classes of a model or of the training data, if there are any yet."""
-    if packed := _read_packed(root):
+    if packed := _read_packed(root, layout):
         return packed
     listing = list_images(root, layout.exclude)
     if not listing.images:
-        return _without_images(root, listing)
+        return _without_images(root, listing, layout)
     for pattern in sorted(listing.unused_patterns):
         warn("unused-flag", f"--exclude '{pattern}' matches nothing.")
+    listing = listing if layout.keeps("masks") else without_masks(root, listing)
     places = find_places(root, listing.images, known)
     with collect_findings() as of_folders:
         dataset = read_class_folders(root, listing, places, layout)
+    with collect_findings() as of_tables:
+        readings = tables_inside(root, listing, layout)
     if layout.label_pattern:
-        return dataset
-    dataset = with_tables(dataset, tables_inside(root, listing, layout), layout.names_columns)
-    dataset = with_split_lists(dataset, root, listing)
+        return with_groups(dataset, readings, layout)
+    dataset = with_tables(dataset, readings, layout.names_columns)
+    if TABLE not in dataset.labels.origins:
+        _check_unread(of_tables, set(dataset.labels.values) - {None})
+    dataset = with_groups(with_split_lists(dataset, root, listing), readings, layout)
     if FOLDER in dataset.labels.origins[dataset.labels.is_given]:
         pass_on(of_folders)
     classes = set(dataset.labels.values) - {None}
@@ -73,14 +83,34 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
     raise FirstsightError(f"The images in {root} are not in class folders. {advice}")
 
 
-def _read_packed(folder: Path) -> Dataset | None:
-    return read_cifar_folder(folder) or read_idx_folder(folder)
+def _check_unread(findings: list[Finding], classes: set[str]) -> None:
+    """Beside a file of labels that cannot be read, folders such as cam1 and cam2 are no classes."""
+    unread = [finding for finding in findings if finding.code == "unread-table"]
+    are_numbered = len({re.sub(r"\d+", "", name) for name in classes}) <= 1
+    if unread and ((are_numbered and not all(map(str.isdecimal, classes))) or len(classes) < 2):
+        raise FirstsightError(str(unread[0]))
+    pass_on(findings)
 
 
-def _without_images(root: Path, listing: Listing) -> Dataset:
+def _shard(root: Path, name: str, layout: Layout) -> Dataset:
+    """One file of a Hub data set, such as data/train-00000-of-00002.parquet."""
+    dataset = read_labels(root / name, layout)
+    split = split_in(Path(name).stem) or split_in(Path(name).parent.name)
+    if not split or dataset.labels.splits.any():
+        return dataset
+    return replace(dataset, labels=dataset.labels.all_in(split))
+
+
+def _read_packed(folder: Path, layout: Layout) -> Dataset | None:
+    return read_cifar_folder(folder, layout.exclude) or read_idx_folder(folder)
+
+
+def _without_images(root: Path, listing: Listing, layout: Layout) -> Dataset:
     for folder in listing.folders if len(listing.folders) <= 3 else []:  # as an archive unpacks
-        if packed := _read_packed(root / folder):
+        if packed := _read_packed(root / folder, layout):
             return packed
+    if shards := [name for name in listing.tables if name.endswith((".parquet", ".arrow"))]:
+        return join([_shard(root, name, layout) for name in shards])
     faults = [f"{skip.path} ({skip.reason})" for skip in listing.skipped]
     detail = f" Skipped: {some_of(faults, 3)}." if faults else ""
     advice = EXPECTED

@@ -18,13 +18,24 @@ from firstsight.data.files.walk import TABLE_SUFFIXES, Listing
 from firstsight.data.folders.places import is_container, is_waiting
 from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, UNLISTED, Labels, split_in
 from firstsight.data.tables.columns import LABEL_HEADINGS, SOURCE, Table
-from firstsight.data.tables.reading import labelled_by, open_table
+from firstsight.data.tables.exports import KNOWN_EXPORTS
+from firstsight.data.tables.formats import table_in
+from firstsight.data.tables.reading import (
+    groups_and_ids,
+    labelled_by,
+    names_images,
+    open_table,
+    rows_by_file,
+)
 from firstsight.errors import FirstsightError
-from firstsight.findings import CRITICAL, Finding, collect_findings, pass_on, warn
+from firstsight.findings import NOTE, Finding, collect_findings, pass_on, warn
+from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.text import some_of
 
 _MOST_TABLES, _LARGEST_BYTES = 24, 200_000_000
-_GUESSES = re.compile("submission|predict", re.IGNORECASE)
+_SMALL_BYTES = 300_000
+_NESTED, _BINARY = (".json", ".jsonl", ".ndjson", ".xml"), (".xlsx", ".xlsm", ".xls", ".ods")
+_GUESSES = re.compile(r"submission|predict|^run\.json$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ class TableReading:
 
     name: str
     table: Table
+    files: FileFinder
     dataset: Dataset | None = None
     error: FirstsightError | None = None
     findings: list[Finding] = field(default_factory=list)
@@ -43,7 +55,13 @@ class TableReading:
 
     @property
     def has_ids(self) -> bool:
-        return any(finding.code == "repeating-id" for finding in self.findings)
+        """Whether some cells that look like IDs repeat."""
+        cells = (
+            [pair for ids in self.dataset.labels.ids for pair in (ids or {}).items()]
+            if self.dataset
+            else []
+        )
+        return len(set(cells)) < len(cells)
 
     @property
     def copies_folders(self) -> bool:
@@ -60,6 +78,10 @@ def tables_inside(root: Path, listing: Listing, layout: Layout) -> list[TableRea
     """The likeliest first. Notes that each belong to one image are not looked into."""
     stems = {splitext(basename(name))[0] for name in listing.images} if listing.tables else set()
     names = [name for name in listing.tables if splitext(basename(name))[0] not in stems]
+    if len(listing.tables) - len(names) > len(listing.images) / 2:
+        example = min({*listing.tables} - {*names})
+        message = f"Most images have a file such as {example}, which is not read."
+        warn("unused-table", message, "If those hold the labels, export them as one COCO file.")
     names = sorted(names, key=lambda name: name.count("/"))[:_MOST_TABLES]
     readings = _readings({name: root / name for name in names}, root, listing, layout)
     return sorted(
@@ -100,19 +122,39 @@ def with_tables(folders: Dataset, readings: list[TableReading], is_asked_for: bo
             if not _correspond(reading.labels, rival.labels):
                 message = f"{reading.name} gives other labels than {rival.name}, and is not used."
                 warn("unused-table", message, "To use it, give it as DATA.")
-            elif reading.has_ids and not rival.has_ids:
-                message = f"{reading.name} may tell which images belong together, and is not used."
-                path = shlex.quote(str(reading.table.path))
-                advice = f"To keep its columns, label with --labels {path}."
-                warn("unused-table", message, advice, CRITICAL)
         elif not _overlap(reading.labels, labels_of(folders)):
             taken.append(reading)
         elif is_asked_for or not has_classes or _outranks_folders(reading, folders):
             taken.append(reading)
             replaces_folders = True
+        elif _correspond(reading.labels, labels_of(folders)):
+            folders = _with_splits_of(reading, folders)
         else:
             name_if_it_differs(reading, folders)
     return _merged(folders, taken, replaces_folders) if taken else folders
+
+
+def with_groups(dataset: Dataset, readings: list[TableReading], layout: Layout) -> Dataset:
+    """A table tells which images belong together even where the labels come from elsewhere."""
+    labels, row_of = dataset.labels, {name: row for row, name in enumerate(dataset.names)}
+    groups, ids, faults = labels.groups.copy(), labels.ids.copy(), []
+    for reading in readings:
+        table = reading.table
+        try:
+            found = rows_by_file(table, layout, reading.files)[0]
+            pairs = [(row_of[name], rows[0]) for name, rows in found.items() if name in row_of]
+            places, rows = [place for place, _ in pairs], [row for _, row in pairs]
+            taken = set(table.matching(LABEL_HEADINGS))
+            given, cells = groups_and_ids(table, layout, rows, labels.values[places], taken)
+        except FirstsightError as error:
+            faults.append(error)
+            continue
+        for n, place in enumerate(places):
+            groups[place] = groups[place] or (given and given[n])
+            ids[place] = (cells[n] if cells else {}) | (ids[place] or {})
+    if layout.group_column and faults and not groups.any():
+        raise faults[0]
+    return replace(dataset, labels=replace(labels, groups=groups, ids=ids))
 
 
 def name_if_it_differs(reading: TableReading, folders: Dataset) -> None:
@@ -128,7 +170,7 @@ def name_if_it_differs(reading: TableReading, folders: Dataset) -> None:
 
 def labels_of(dataset: Dataset) -> dict[str, str]:
     pairs = zip(dataset.names, dataset.labels.values, strict=True)
-    return {name: label for name, label in pairs if label is not None}
+    return {name: label for name, label in pairs if label}
 
 
 def overruled(by_folder: dict[str, str], by_table: dict[str, str]) -> set[str]:
@@ -148,36 +190,62 @@ def _readings(
     finders: dict[str, FileFinder] = {}
     for name, path in paths.items():
         # A table inside a split's folder names that folder's images.
-        folder = (
-            f"{dirname(name)}/"
-            if split_in(basename(dirname(name))) and root in path.parents
-            else ""
-        )
-        if folder not in finders:
+        is_in_split = split_in(basename(dirname(name))) and root in path.parents
+        if (folder := f"{dirname(name)}/" if is_in_split else "") not in finders:
             inside = [image for image in listing.images if image.startswith(folder)]
             finders[folder] = FileFinder(root, inside or listing.images)
-        with suppress(FirstsightError, OSError):  # then it is no label table
-            if (
-                path.is_file()
-                and path.stat().st_size < _LARGEST_BYTES
-                and not _GUESSES.search(path.name)
+        files = finders[folder]
+        try:
+            if not path.is_file() or _GUESSES.search(path.name) or not _may_name(path, files):
+                continue
+            table = open_table(path, layout, files)
+        except (FirstsightError, OSError) as error:
+            if root in path.parents and (
+                path.suffix.lower() in _BINARY or _has_labels(path, files)
             ):
-                table = open_table(path, layout, files := finders[folder])
-                cells = table.cells(table.image_column)
-                fits = sum(bool(files.find(cell)) for cell in cells) > len(cells) / 2
-                is_guesses = {"confidence"} < {"confidence", "predicted", "error"} & set(
-                    table.headings
-                )
-                if fits and (table.is_own or not is_guesses):
-                    yield _reading(name, table, layout, files)
+                message = f"{name} may hold labels, and is not used. {error}"
+                warn("unread-table", message, f"If it holds none, add --exclude '{name}'.")
+            continue
+        is_guesses = {"confidence"} < {"confidence", "predicted", "error"} & set(table.headings)
+        if names_images(table, files) and (table.is_own or not is_guesses):
+            yield _reading(name, table, layout, files)
+        elif root in path.parents and path.suffix in _NESTED and _has_labels(path, files):
+            message = f"{name} names these images, in a form that is not known ({KNOWN_EXPORTS})."
+            warn("unread-table", message, f"If it holds no labels, add --exclude '{name}'.")
+
+
+def _may_name(path: Path, files: FileFinder) -> bool:
+    """Large files are only peeked into, as most are about something else."""
+    if (size := path.stat().st_size) < _SMALL_BYTES or path.suffix.lower() in _BINARY:
+        return size < _LARGEST_BYTES
+    if path.suffix.lower() in _NESTED:
+        return _mentions(path, files)
+    peek = table_in(path, Layout(), lambda cell: bool(files.find(cell)), is_peek=True)
+    return any(map(files.find, peek.cells(peek.image_column)))
+
+
+def _mentions(path: Path, files: FileFinder) -> bool:
+    """Whether it has the names of several of the images, in UTF-8 or UTF-16."""
+    names = [basename(files.images[n]) for n in fixed_sample(len(files.images), 8)]
+    with suppress(OSError):
+        content = path.read_bytes().replace(b"\0", b"")
+        return sum(name.encode(errors="ignore") in content for name in names) > len(names) / 4
+    return False
+
+
+def _has_labels(path: Path, files: FileFinder) -> bool:
+    """A bare list of names, and an earlier run's record, hold none."""
+    return path.suffix != ".txt" and path.name != "run.json" and _mentions(path, files)
 
 
 def _reading(name: str, table: Table, layout: Layout, files: FileFinder) -> TableReading:
     with collect_findings() as findings:
         try:
-            return TableReading(name, table, labelled_by(table, layout, files), None, findings)
+            return TableReading(
+                name, table, files, labelled_by(table, layout, files), None, findings
+            )
         except FirstsightError as error:
-            return TableReading(name, table, None, error)
+            return TableReading(name, table, files, None, error)
 
 
 def _overlap(one: dict[str, str], other: dict[str, str]) -> bool:
@@ -217,6 +285,17 @@ def _name_unused(reading: TableReading, folders: Dataset, why: str) -> None:
         warn("unused-table", message, f"To use it, give as DATA: {as_arguments(reading, folders)}")
 
 
+def _with_splits_of(reading: TableReading, folders: Dataset) -> Dataset:
+    assert reading.dataset
+    if folders.labels.splits.any() or len(set(reading.dataset.labels.splits) - {UNASSIGNED}) < 2:
+        return folders
+    advice = "For a new split, use --split-column none."
+    warn("layout", f"The splits are taken from {reading.name}.", advice, NOTE)
+    split_of = dict(zip(reading.dataset.names, reading.dataset.labels.splits, strict=True))
+    splits = np.array([split_of.get(name, UNASSIGNED) for name in folders.names], object)
+    return replace(folders, labels=replace(folders.labels, splits=splits))
+
+
 def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bool) -> Dataset:
     row_of = {name: row for row, name in enumerate(folders.names)}
     labels = Labels(*(column.copy() for column in vars(folders.labels).values()))
@@ -240,7 +319,7 @@ def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bo
             theirs.labels.splits == UNASSIGNED, by_folder, theirs.labels.splits
         )
         labels.values[rows], labels.groups[rows] = theirs.labels.values, theirs.labels.groups
-        labels.origins[rows] = TABLE
+        labels.origins[rows], labels.ids[rows] = TABLE, theirs.labels.ids
         skipped += theirs.skipped
         pass_on(reading.findings)
     if not all(reading.table.is_own for reading in readings):

@@ -17,10 +17,12 @@ from firstsight.utils.text import composed, some_of
 IMAGE_HEADINGS = ("(image|img|photo|picture|file)s?(file)?(name|path|id)?|path|fname", "id|name")
 LABEL_HEADINGS = (
     "labels?|class|category",
-    "(label|class|category)name|target|species|breed|diagnosis|dx|choice|tag|y",
+    "(label|class|category)name|target|species|breed|diagnosis|dx|choices?|tags?|y"
+    "|genres?|classes|categories|findinglabels",
     "(label|class|category)id",
 )
 SOURCE, HASH = OWN_HEADINGS = "labelled_by", "image_hash"  # the columns that `label` adds
+_SWALLOWED_ROW = re.compile(r"[\r\n].*\.(jpe?g|png|tiff?|webp|bmp|heic)\W*[,;]", re.IGNORECASE)
 _ROWS_TO_SEARCH, _TEXT_TO_SEARCH = 100, 100_000
 
 Rows = list[tuple[int, list[str]]]  # line numbers and cells
@@ -61,28 +63,43 @@ class Table:
         return _matching(self.headings, patterns)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, is_peek: bool = False) -> str:
+    """A peek gives only the first lines."""
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        with path.open("rb") as file:
+            return b"".join(file.readlines(_TEXT_TO_SEARCH * is_peek)).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FirstsightError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
 
 
-def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> Table:
+def read_table(
+    path: Path, layout: Layout, is_image: Callable[[str], bool], is_peek: bool = False
+) -> Table:
     # The right separator is the one that sets the images' names apart.
-    text, separators = read_text(path), ",;\t "
+    text, separators = read_text(path, is_peek), ",;\t "
 
     def fit(separator: str) -> tuple[int, int]:
         hits = _hits(parse(path, text[:_TEXT_TO_SEARCH], separator)[:_ROWS_TO_SEARCH], is_image)
         return max(hits, default=0), len(hits) * (separator != " ")  # spaces lose a tie
 
     rows = parse(path, text, separator := max(separators, key=fit))
+    return replace(below_header(path, rows, layout, is_image, separator), separator=separator)
+
+
+def below_header(
+    path: Path, rows: Rows, layout: Layout, is_image: Callable[[str], bool], separator: str = ","
+) -> Table:
     if max((len(cells) for _, cells in rows), default=0) < 2:
         raise FirstsightError(
             f"{path} needs a column of image names and one of labels, separated by commas, "
             "semicolons, tabs or spaces, and saved as CSV UTF-8."
         )
 
+    for line, cells in rows:
+        if any(_SWALLOWED_ROW.search(cell) for cell in cells):
+            raise FirstsightError(
+                f"{path}, up to line {line}: a cell holds other rows. Is a quote left open?"
+            )
     start = _header_end(rows, layout, is_image)
     headings = rows[start - 1][1] if start else _numbers(len(rows[0][1]))
     body = []
@@ -94,7 +111,7 @@ def read_table(path: Path, layout: Layout, is_image: Callable[[str], bool]) -> T
             )
         if cells != headings:  # tables that were pasted together repeat their header
             body.append((line, (cells + [""] * len(headings))[: len(headings)]))
-    return replace(as_table(path, headings, body, layout, is_image), separator=separator)
+    return as_table(path, headings, body, layout, is_image)
 
 
 def as_table(
@@ -113,7 +130,7 @@ def as_table(
     are_names = [
         i
         for i in columns
-        if _mostly(_has_image_suffix, table.cells(i))
+        if _mostly(has_image_suffix, table.cells(i))
         or (
             (hits[i] > len(body) / 2 or i in table.matching(IMAGE_HEADINGS[:1]))
             and _mostly(lambda cell: bool(cell) and not cell.isdecimal(), table.cells(i))
@@ -126,7 +143,7 @@ def as_table(
     def rank(column: int) -> tuple[bool, bool, int]:
         cells = table.cells(column)
         is_count = cells in (_numbers(len(cells)), ["0", *_numbers(len(cells) - 1)])
-        return _mostly(_has_image_suffix, cells), not is_count, hits[column]
+        return _mostly(has_image_suffix, cells), not is_count, hits[column]
 
     return Table(path, headings, body, max(headed or plausible, key=rank))
 
@@ -144,10 +161,10 @@ def _split_at_spaces(text: str) -> Rows:
     lines = [(n, composed(line.strip())) for n, line in enumerate(text.splitlines(), start=1)]
     lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
     rows = [(n, line.split()) for n, line in lines]
-    has_spaced_names = any(_has_image_suffix(cell) for _, cells in rows for cell in cells[1:-1])
+    has_spaced_names = any(has_image_suffix(cell) for _, cells in rows for cell in cells[1:-1])
     if has_spaced_names or len({len(cells) for _, cells in rows}) > 1:
         matches = [re.fullmatch(r"(.+?\.\w{3,4})\s+(.+)", line) for _, line in lines]
-        if all(match and _has_image_suffix(match[1]) for match in matches[1:-1]):
+        if all(match and has_image_suffix(match[1]) for match in matches[1:-1]):
             rows = [
                 (n, list(m.groups()) if m else cells)
                 for (n, cells), m in zip(rows, matches, strict=True)
@@ -158,15 +175,29 @@ def _split_at_spaces(text: str) -> Rows:
 def parse(path: Path, text: str, separator: str) -> Rows:
     if separator == " ":
         return _split_at_spaces(text)
+    rows = _split_at_tabs(text) if separator == "\t" else _split_as_csv(path, text, separator)
+    rows = [(n, [composed(cell.replace("\0", "").strip()) for cell in row]) for n, row in rows]
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _split_as_csv(path: Path, text: str, separator: str) -> Rows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [
-            (reader.line_num, [composed(cell.replace("\0", "").strip()) for cell in row])
-            for row in reader
-        ]
+        return [(reader.line_num, row) for row in reader]
     except csv.Error as error:
         raise FirstsightError(f"{path}, line {reader.line_num}: {error}.") from error
-    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _split_at_tabs(text: str) -> Rows:
+    """A quote is plain text there, unless it wraps a whole cell as spreadsheets and R write it."""
+    rows: Rows = [(1, [])]
+    for quoted, bare, end in re.findall(
+        r'(?:"((?:[^"\t]|"")*)"|([^\t\r\n]*))(\t|\r\n?|\n|\Z)', text
+    ):
+        rows[-1][1].append(quoted.replace('""', '"') or bare)
+        if end != "\t":
+            rows.append((rows[-1][0] + quoted.count("\n") + 1, []))
+    return rows
 
 
 def _hits(rows: Rows, is_image: Callable[[str], bool]) -> list[int]:
@@ -182,7 +213,7 @@ def _header_end(rows: Rows, layout: Layout, is_image: Callable[[str], bool]) -> 
     flagged = {plain(name) for name in (layout.image_column, layout.label_column) if name}
     end, best = 0, (0, 0)
     for place, (_, cells) in enumerate(rows[:_ROWS_TO_SEARCH]):
-        if len(cells) > 1 and any(is_image(cell) or _has_image_suffix(cell) for cell in cells):
+        if len(cells) > 1 and any(is_image(cell) or has_image_suffix(cell) for cell in cells):
             break
         known = len(flagged & set(map(plain, cells))) + sum(
             bool(_matching(cells, patterns)) for patterns in (IMAGE_HEADINGS, LABEL_HEADINGS)
@@ -192,7 +223,7 @@ def _header_end(rows: Rows, layout: Layout, is_image: Callable[[str], bool]) -> 
     return end
 
 
-def _has_image_suffix(cell: str) -> bool:
+def has_image_suffix(cell: str) -> bool:
     return splitext(cell.partition("?")[0])[1].lower() in IMAGE_SUFFIXES
 
 

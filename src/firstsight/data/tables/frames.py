@@ -1,51 +1,116 @@
-"""A DataFrame, a Parquet file or JSON lines as the rows of a label table."""
+"""A DataFrame, a Hub data set, Parquet, Arrow or a workbook, as the rows of a label table."""
 
 import json
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
 
 from firstsight.data.dataset import is_missing
-from firstsight.data.tables.columns import Rows, read_text
+from firstsight.data.tables.columns import Rows
+from firstsight.data.tags import TagSet
 from firstsight.errors import damage_in, import_extra
 from firstsight.utils.text import composed
 
+_ROWS_IN_PEEK = 200
+
+
+class Embedded(str):
+    """A cell that holds an image itself. As text it is a name for that image."""
+
+    content: bytes | Image.Image
+
+    @classmethod
+    def of(cls, name: str, content: bytes | Image.Image) -> Self:
+        cell = cls(name)
+        cell.content = content
+        return cell
+
 
 def is_frame(data: object) -> bool:
-    """Of pandas, Polars or Arrow."""
-    return hasattr(data, "columns") and not isinstance(data, type)
+    """Of pandas, Polars, Arrow or Hugging Face's datasets."""
+    has_columns = hasattr(data, "columns") or hasattr(data, "column_names")
+    return has_columns and not isinstance(data, type)
 
 
-def frame_rows(frame: Any) -> Rows:
-    """The header, then each row as text."""
+def frame_rows(frame: Any, prefix: str = "") -> Rows:
+    """The header, then each row as text. Embedded images' names start with the `prefix`."""
     import narwhals
 
     with damage_in("The DataFrame", "a table"):
+        if isinstance(frame, Mapping):  # a DatasetDict
+            parts = {split: frame_rows(part, f"{split}/") for split, part in frame.items()}
+            body = [(n, [*row, split]) for split, rows in parts.items() for n, row in rows[1:]]
+            return [(0, [*next(iter(parts.values()))[0][1], "split"]), *body]
+        if hasattr(frame, "with_format"):  # its Arrow table leaves the images undecoded
+            frame = frame.with_format("arrow")[:]
         if any(getattr(getattr(frame, "index", None), "names", ())):  # as after set_index("image")
             frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-        table = narwhals.from_native(frame, eager_only=True)
-    return [(line, [*map(_text, row)]) for line, row in enumerate([table.columns, *table.rows()])]
+        table, class_names = narwhals.from_native(frame, eager_only=True), _class_names(frame)
+        names = [class_names.get(column) for column in table.columns]
+        body = [
+            (line, [as_cell(*pair, f"{prefix}{line - 1}") for pair in zip(row, names, strict=True)])
+            for line, row in enumerate(table.rows(), start=1)
+        ]
+    return [(0, list(map(as_cell, table.columns))), *body]
 
 
-def parquet_rows(path: Path) -> Rows:
+def parquet_rows(path: Path, is_peek: bool) -> Rows:
     parquet = import_extra("pyarrow.parquet", "parquet", "A Parquet table")
-    with damage_in(path, "a Parquet table"):
-        return frame_rows(parquet.read_table(path))
+    with damage_in(path, "a Parquet table"), parquet.ParquetFile(path) as file:
+        if is_peek and (batch := next(file.iter_batches(_ROWS_IN_PEEK), None)):
+            return frame_rows(import_extra("pyarrow", "parquet", "").table(batch))
+        return frame_rows(file.read(), f"{path.stem}/")
 
 
-def json_rows(path: Path) -> Rows:
-    """An object on each line, as in Hugging Face's metadata.jsonl."""
-    with damage_in(path, "JSON with an object on each line"):
-        lines = enumerate(read_text(path).split("\n"), start=1)
-        objects = [(number, json.loads(line)) for number, line in lines if line.strip()]
-        headings = list(dict.fromkeys(key for _, fields in objects for key in fields.keys()))  # noqa: SIM118
-    return [(0, headings)] + [(n, [_text(o.get(key)) for key in headings]) for n, o in objects]
+def arrow_rows(path: Path, is_peek: bool) -> Rows:
+    """Feather is Arrow's file format, and datasets' save_to_disk writes its stream format."""
+    ipc = import_extra("pyarrow.ipc", "parquet", "An Arrow table")
+    with damage_in(path, "an Arrow table"), path.open("rb") as file:
+        reader = ipc.open_file if file.peek(6).startswith(b"ARROW1") else ipc.open_stream
+        return frame_rows(reader(file).read_all(), f"{path.parent.name}/{path.stem}/")
 
 
-def _text(value: Any) -> str:
-    """A column of whole numbers turns to floats once it has a gap."""
-    if isinstance(value, list) and len(value) <= 1:
-        value = next(iter(value), None)
+def workbook_sheets(path: Path) -> list[Rows]:
+    from python_calamine import CalamineWorkbook
+
+    with damage_in(path, "a workbook"), path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = [book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names]
+    numbered = ([(n, [*map(as_cell, row)]) for n, row in enumerate(sheet, 1)] for sheet in sheets)
+    return [[(line, cells) for line, cells in rows if any(cells)] for rows in numbered]
+
+
+def as_cell(value: Any, class_names: list[str] | None = None, place: str = "") -> str:
+    if isinstance(value, Mapping) and ("bytes" in value or "path" in value):  # the Hub's image
+        if not value.get("bytes"):
+            return as_cell(value.get("path"))
+        name = PurePosixPath(value.get("path") or "").name
+        return Embedded.of(f"{place}/{name}".removesuffix("/"), value["bytes"])
+    if isinstance(value, bytes) and value.isascii() and value.decode().isprintable():
+        value = value.decode()
+    if isinstance(value, bytes | Image.Image):
+        return Embedded.of(place, value)
+    if isinstance(value, list | tuple | set | np.ndarray):
+        cells = [as_cell(entry, class_names, place) for entry in value]
+        return cells[0] if len(cells) == 1 else TagSet.of(cells) if cells else ""
     if is_missing(value):
         return ""
+    # A column of whole numbers turns to floats once it has a gap.
     value = int(value) if isinstance(value, float) and value.is_integer() else value
+    if class_names and isinstance(value, int):  # -1 is the Hub's "no label"
+        return composed(class_names[value]) if value >= 0 else ""
     return composed(str(value).strip())
+
+
+def _class_names(frame: Any) -> dict[str, list[str]]:
+    """By column, from the note that Hugging Face's datasets leaves in an Arrow schema."""
+    notes = getattr(getattr(frame, "schema", None), "metadata", None) or {}
+    features = json.loads(notes.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    inner = {
+        column: kind[0] if isinstance(kind, list) else kind.get("feature", kind)
+        for column, kind in features.items()
+    }
+    return {column: kind["names"] for column, kind in inner.items() if "names" in kind}

@@ -1,7 +1,7 @@
 """A table that gives each image's label."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ from firstsight.data.dataset import Dataset, Layout, Skipped
 from firstsight.data.files.hashes import hash_of_file
 from firstsight.data.files.names import FileFinder, is_image_file, relocated
 from firstsight.data.files.walk import Listing, excluded, list_images
+from firstsight.data.id_columns import id_cells
+from firstsight.data.label_names import folded
 from firstsight.data.labels import FOLDER, TABLE, Labels, split_in
 from firstsight.data.tables.columns import (
     HASH,
@@ -22,16 +24,16 @@ from firstsight.data.tables.columns import (
     SOURCE,
     Table,
     as_table,
-    read_table,
 )
-from firstsight.data.tables.frames import frame_rows, is_frame, json_rows, parquet_rows
-from firstsight.data.tables.roles import SEVERAL, check_for_ids, find_labels, find_splits
+from firstsight.data.tables.formats import table_in
+from firstsight.data.tables.frames import Embedded, frame_rows, is_frame
+from firstsight.data.tables.roles import find_labels, find_splits
+from firstsight.data.tags import TagSet, names_in
 from firstsight.errors import FirstsightError
 from firstsight.utils.spreadsheet import uncell
 from firstsight.utils.text import some_of
 
 NO_ROW = "has no row in the table"
-_READERS = {".parquet": parquet_rows, ".jsonl": json_rows}
 
 
 def table_root(source: Any, layout: Layout) -> Path:
@@ -46,16 +48,18 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
     rows = frame_rows(source) if is_frame(source) else []
     # The working folder may be a whole disk, and is not searched for paths that are right as given.
     is_direct = not layout.images and any(
-        is_image_file(Path(cell)) for _, cells in rows[:100] for cell in cells
+        isinstance(cell, Embedded) or is_image_file(Path(cell))
+        for _, cells in rows[:100]
+        for cell in cells
     )
     files = FileFinder(root, (Listing() if is_direct else list_images(root, layout.exclude)).images)
     if rows:
-        table = as_table(
-            "the DataFrame", rows[0][1], rows[1:], layout, lambda c: bool(files.find(c))
-        )
+        table = as_table("the DataFrame", rows[0][1], rows[1:], layout, _is_among(files))
     else:
         table = open_table(source, layout, files)
     dataset = labelled_by(table, layout, files)
+    if not all(isinstance(item, Path) for item in dataset.items):
+        return dataset
     named = {*dataset.names, *(skip.path for skip in dataset.skipped)}
     unnamed = [Skipped(name, NO_ROW) for name in files.images if name not in named]
     return replace(dataset, skipped=dataset.skipped + unnamed)
@@ -65,58 +69,79 @@ def open_table(
     path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[str], str] | None = None
 ) -> Table:
     hash_of = hash_of or cache(lambda name: hash_of_file(files.root / name))
-    is_image = cache(lambda cell: bool(files.find(cell)))
-    if reader := _READERS.get(path.suffix.lower()):
-        (_, headings), *rows = reader(path)
-        if len(headings) < 2:
-            raise FirstsightError(f"{path} needs a column of image names and one of labels.")
-        return as_table(path, headings, rows, layout, is_image)
-    table = read_table(path, layout, is_image)
+    table = table_in(path, layout, _is_among(files))
     return _as_saved(table, files, hash_of) if table.is_own else table
 
 
+def names_images(table: Table, files: FileFinder) -> bool:
+    cells = table.cells(table.image_column)
+    return sum(bool(files.find(cell)) for cell in cells) > len(cells) / 2
+
+
+def _is_among(files: FileFinder) -> Callable[[str], bool]:
+    is_file = cache(lambda cell: bool(files.find(cell)))
+    return lambda cell: isinstance(cell, Embedded) or is_file(cell)
+
+
 def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
-    """The files that the table names."""
+    """The images that the table names or holds."""
     if not table.rows:
         raise FirstsightError(f"{table.path} has a header, but no rows under it.")
-    rows_of, skipped = _rows_by_file(table, layout, files)
-    taken, groups = set[int](), None
-    if layout.group_column:
-        taken.add(column := table.named(layout.group_column, "--group-column"))
-        groups = np.array([cell or None for cell in table.cells(column)], object)
-    (labels, label_columns), (splits, split_columns) = labels_and_splits(table, layout, taken)
+    rows_of, skipped = rows_by_file(table, layout, files)
+    (labels, label_columns), (splits, split_columns) = labels_and_splits(table, layout)
     if broken := [label for label in labels if "\n" in label or "\r" in label]:
         raise FirstsightError(
             f"{table.path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
         )
-    if groups is None and not layout.group_pattern:
-        taken = _fixed_columns(table) | split_columns | label_columns
-        check_for_ids(table, labels, taken)
+    names = sorted(rows_of)
+    rows = [next((r for r in rows_of[name] if labels[r]), rows_of[name][0]) for name in names]
+    values = [_together([labels[row] for row in rows_of[name]]) for name in names]
+    groups, ids = groups_and_ids(table, layout, rows, values, label_columns | split_columns)
+    items: list = [
+        cell.content if isinstance(cell := table.rows[row][1][table.image_column], Embedded)
+        else files.root / name
+        for row, name in zip(rows, names, strict=True)
+    ]  # fmt: skip
+    found = Labels.of(values, TABLE, [splits[row] for row in rows], groups, ids)
+    return Dataset(items, np.array(list(map(str, names)), object), found, skipped)
 
-    kept = {}
-    for name, rows in sorted(rows_of.items()):
-        labelled = {labels[row]: row for row in rows if labels[row]}
-        if len(labelled) > 1 or SEVERAL in labelled:
-            skipped.append(Skipped(name, "has more than one label"))
-        else:
-            kept[name] = next(iter(labelled.values()), rows[0])
-    paths: list = [files.root / name for name in kept]
-    every_row = Labels.of([label or None for label in labels], TABLE, splits, groups)
-    chosen = every_row.take(np.array(list(kept.values()), int))
-    return Dataset(paths, np.array(list(kept), object), chosen, skipped)
+
+def groups_and_ids(
+    table: Table, layout: Layout, rows: list[int], labels: Any, taken: set[int]
+) -> tuple[list[str | None] | None, list[dict[str, str]] | None]:
+    """For those rows, the groups that --group-column gives, or else cells that may give some."""
+    if (column := _group_column(table, layout)) is not None:
+        return [table.rows[row][1][column] or None for row in rows], None
+    if layout.group_column or layout.group_pattern:
+        return None, None
+    return None, id_cells(table, rows, labels, taken | _fixed_columns(table))
+
+
+def _group_column(table: Table, layout: Layout) -> int | None:
+    name = layout.group_column
+    return table.named(name, "--group-column") if name and name.lower() != "none" else None
+
+
+def _together(labels: list[str]) -> str | None:
+    """The label of an image that has those rows."""
+    given = [label for label in labels if label or isinstance(label, TagSet)]
+    if len(set(map(folded, given))) <= 1:
+        return next(iter(given), None)
+    return TagSet.of(name for label in given for name in names_in(label))
 
 
 def labels_and_splits(
-    table: Table, layout: Layout, taken: Collection[int] = ()
+    table: Table, layout: Layout
 ) -> tuple[tuple[list[str], set[int]], tuple[list[str], set[int]]]:
     """Each is a value for every row, and the columns that gave them."""
-    taken = {*taken, *_fixed_columns(table)}
+    taken = _fixed_columns(table) | {c for c in [_group_column(table, layout)] if c is not None}
     reserved = table.matching(LABEL_HEADINGS)
     if layout.label_column:
         reserved = [table.named(layout.label_column, "--label-column")]
     splits = find_splits(table, layout.split_column, {*taken, *reserved})
-    labels, columns = find_labels(table, layout.label_column, taken | splits[1])
-    return (list(map(uncell, labels)) if table.is_own else labels, columns), splits
+    labels, columns = find_labels(table, layout, taken | splits[1])
+    is_quoted = table.is_own and len(columns) == 1
+    return (list(map(uncell, labels)) if is_quoted else labels, columns), splits
 
 
 def _fixed_columns(table: Table) -> set[int]:
@@ -144,12 +169,13 @@ def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[str], str]) ->
     return replace(table, rows=rows)
 
 
-def _rows_by_file(
+def rows_by_file(
     table: Table, layout: Layout, files: FileFinder
 ) -> tuple[dict[str, list[int]], list[Skipped]]:
     rows_of, skipped = defaultdict(list), []
     for row, (line, cells) in enumerate(table.rows):
-        found = files.find(cell := cells[table.image_column])
+        cell = cells[table.image_column]
+        found: list[str] = [cell] if isinstance(cell, Embedded) else files.find(cell)
         if any(excluded(name, p) for name in found or [cell] for p in layout.exclude):
             continue
         if len(found) > 1 and len(found := _nearest_to(Path(table.path), found, files.root)) > 1:

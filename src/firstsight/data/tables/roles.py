@@ -1,26 +1,23 @@
-"""Which of a table's columns hold the labels and the splits, and which look like groups."""
+"""Which of a table's columns hold the labels and the splits."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 
+from firstsight.data.dataset import Layout
 from firstsight.data.labels import SPLIT_NAMES, TEST, TRAIN, UNASSIGNED, split_in, words_in
 from firstsight.data.tables.columns import LABEL_HEADINGS, Table, plain
+from firstsight.data.tags import TagSet, names_in
 from firstsight.errors import FirstsightError
-from firstsight.findings import CRITICAL, warn
+from firstsight.findings import warn
 from firstsight.utils.text import some_of
 
-SEVERAL = "\0"  # in place of the label of a one-hot row that has more than one
 _TRUTH = {
     **dict.fromkeys(["1", "1.0", "true", "yes"], True),
     **dict.fromkeys(["0", "0.0", "false", "no", ""], False),
 }
+_TICKS = _TRUTH | {"": None, "-1": None, "-1.0": None}
 _SURE_SPLIT_HEADING = re.compile("split|set|subset|partition")
 _SPLIT_WORD = re.compile("splits?|set|subset|partition|k?fold|usage")
-_ID_WORD = re.compile(
-    "id|patient|subject|group|session|site|location|camera|hospital|cent(er|re)|scanner|device|"
-    "video|sequence|scene|batch|lot|slide|lesion|study|specimen|person"
-)
 
 
 def find_splits(
@@ -57,11 +54,9 @@ def find_splits(
     return [UNASSIGNED] * len(table.rows), unused
 
 
-def find_labels(
-    table: Table, flag: str | None, taken: Collection[int]
-) -> tuple[list[str], set[int]]:
+def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[list[str], set[int]]:
     """Each row's label, and the columns that gave them."""
-    if flag:
+    if flag := layout.label_column:
         return table.cells(column := table.named(flag, "--label-column")), {column}
     headed = [i for i in table.matching(LABEL_HEADINGS) if i not in taken]
     if headed and not any(any(table.cells(i)) for i in headed):
@@ -72,15 +67,15 @@ def find_labels(
             "holds the labels, name it with --label-column."
         )
     others = [i for i in range(len(table.headings)) if i not in taken and any(table.cells(i))]
-    ticks = [i for i in others if all(cell.lower() in _TRUTH for cell in table.cells(i))]
-    is_all_ticks = set(headed) <= set(ticks)
-    if (
-        table.has_header
-        and len(ticks) > 1
-        and is_all_ticks
-        and (labels := _one_hot(table, ticks, not headed))
-    ):
-        return labels, set(ticks)
+    ticks = [i for i in others if all(cell.lower() in _TICKS for cell in table.cells(i))]
+    if table.has_header and len(ticks) > 1 and set(headed) <= set(ticks):
+        labels = _ticked(table, ticks)
+        is_one_hot = sum(len(names_in(tags)) != 1 for tags in labels) <= len(labels) / 10
+        are_all_there_is = not headed and len(ticks) >= len(others) - len(ticks)
+        if is_one_hot or are_all_there_is or layout.target == "tags":
+            names = some_of(table.headings[i] for i in ticks)
+            warn("guessed-column", f"The labels are read from a column for each: {names}.")
+            return labels, set(ticks)
     candidates = [i for i in headed if i in others] or others
     if len(candidates) > 1 and not table.has_header:  # such as a label, and then a box's corners
         candidates = [i for i in others if not all(map(_is_number, table.cells(i)))]
@@ -97,27 +92,6 @@ def find_labels(
         message = f"The labels are taken from the column {heading!r}, the only one left."
         warn("guessed-column", message, "To confirm that, name it with --label-column.")
     return table.cells(candidates[0]), {candidates[0]}
-
-
-def check_for_ids(table: Table, labels: list[str], taken: Collection[int]) -> None:
-    """An ID repeats. It is known by its heading, or by having many values of one label each."""
-    for column in sorted(set(range(len(table.headings))) - set(taken)):
-        heading, cells = table.headings[column], table.cells(column)
-        sizes = Counter(filter(None, cells))
-        if len(sizes) < 2 or sizes.total() - len(sizes) < len(cells) / 10:
-            continue
-        pairs = {pair for pair in zip(cells, labels, strict=True) if pair[0]}
-        is_the_label = len(pairs) == len(sizes) == len(set(labels)) < len(cells) / 2
-        keeps_its_label = len(pairs) <= 1.05 * len(sizes) and len(sizes) > len(set(labels))
-        is_named = any(
-            _ID_WORD.fullmatch(re.sub("(?<=...)id$", "", word)) for word in words_in(heading)
-        )
-        if keeps_its_label or (
-            is_named and not (is_the_label and re.match("class|label|cat", plain(heading)))
-        ):
-            message = f"The column {heading!r} repeats, as an ID of one object or place would."
-            advice = f"If its rows belong together, use --group-column '{heading}'."
-            warn("repeating-id", f"{message} The accuracy may be too high.", advice, CRITICAL)
 
 
 def _tells_of_splits(table: Table, column: int) -> bool:
@@ -158,22 +132,17 @@ def _held_out(table: Table, column: int, value: str) -> list[str]:
     return [TEST if cell == value.casefold() else TRAIN for cell in cells]
 
 
-def _one_hot(table: Table, columns: list[int], is_only_hope: bool) -> list[str]:
-    ticked = [
-        [table.headings[i] for i in columns if _TRUTH[cells[i].lower()]] for _, cells in table.rows
-    ]
-    odd = Counter(min(len(names), 2) for names in ticked if len(names) != 1)
-    if odd.total() <= len(ticked) / 10:
-        names = some_of(table.headings[i] for i in columns)
-        warn("guessed-column", f"The labels are one-hot, with a column for each class: {names}.")
-        return [SEVERAL if len(names) > 1 else "".join(names) for names in ticked]
-    if is_only_hope and len(columns) >= len(table.headings) - 2:
-        raise FirstsightError(
-            f"{table.path} has a column for each class, but {odd[2]:,} rows have several labels "
-            f"and {odd[0]:,} have none. firstsight learns one label for each image. To learn one "
-            f"column as yes or no, use --label-column '{table.headings[columns[0]]}'."
-        )
-    return []
+def _ticked(table: Table, columns: list[int]) -> list[str]:
+    """A blank or -1 is unknown. In a table that never says no, it means no."""
+    ticks = [{table.headings[i]: _TICKS[row[i].lower()] for i in columns} for _, row in table.rows]
+    says_no = table.is_own or any(False in row.values() for row in ticks)
+    labels: list[str] = []
+    for row in ticks:
+        unknown = [name for name, tick in row.items() if tick is None and says_no]
+        present = [name for name, tick in row.items() if tick]
+        is_blank = len(unknown) == len(row) or not (says_no or present)
+        labels.append("" if is_blank else TagSet.of(present, unknown))
+    return labels
 
 
 def _is_number(cell: str) -> bool:
