@@ -1,19 +1,28 @@
-"""The backbone's speed against other libraries, and what a whole process costs."""
+"""The backbone's speed against other libraries, its rounding, and what a whole process costs."""
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-from common import DATA, dataset, process, run, say, timed
+from common import DATA, dataset, features, groups, outer_folds, process, run, say, timed
 
+import firstsight
 from firstsight.data.decoding.decode import decode
 from firstsight.features.choose import choose_extractor
 from firstsight.utils.arrays import unit_rows
+from firstsight.utils.onnx_graph import open_session
 from firstsight.utils.parallel import parallel_map, thread_count
 
-COUNT = 96
+COUNT, DRIFT_COUNT = 96, 300
+DRIFT_SETS = [
+    ("tiles", "dinov2-small"),
+    ("trashnet", "dinov2-small"),
+    ("clothing", "siglip2-base@144"),
+]
 FILES_TO_FEATURES = """
 import sys, time
 from pathlib import Path
@@ -113,6 +122,55 @@ def libraries():
         say(name, COUNT / seconds, f"{seconds / best:.2f}x", "cosine", cosine)
 
 
+def drift():
+    """How a head that was fitted on our kernels' features answers on those of other arithmetic.
+
+    For each: the share of decisions that stay, the largest shift of a class's mean probability,
+    and the mean change of a probability.
+    """
+    for name, spec in DRIFT_SETS:
+        extractor, (train, test) = choose_extractor(spec, None, []), outer_folds(name)[0]
+        X, labels = features(name, spec), dataset(name).labels.values
+        test = np.random.default_rng(0).permutation(test)[:DRIFT_COUNT]
+        goals = {"accuracy": (labels, {})}
+        if name == "tiles":
+            goals["recall"] = (
+                np.where(labels == "MT_Free", "good", "bad"),
+                {"min_recall": "bad=0.95"},
+            )
+        flags = {"groups": groups(name)[train], "scale": "whiten", "classifier": "softmax"}
+        models = {
+            goal: firstsight.train((X[train], y[train]), test_size=0, **flags, **target).model
+            for goal, (y, target) in goals.items()
+        }
+        photos = [decode(dataset(name).items[row], extractor.decode_side) for row in test]
+        for arithmetic, other in other_arithmetics(extractor, photos):
+            for goal, model in models.items():
+                same = np.mean(model.predict(other) == model.predict(X[test]))
+                change = model.predict_proba(other) - model.predict_proba(X[test])
+                sizes = np.abs(change.mean(axis=0)).max(), np.abs(change).mean()
+                say(name, spec, goal, arithmetic, f"{same:.1%}", *map(float, sizes))
+
+
+def other_arithmetics(extractor, photos):
+    def each(work):
+        return np.stack(list(parallel_map(work, photos)))
+
+    def through_export(photo):
+        return session.run(None, {"image": np.asarray(extractor._fitted(photo))[None]})[0][0]
+
+    graph, output, shape, _ = extractor.onnx()
+    session = open_session(graph.serialised({"image": shape}, {"features": (output, None)}))
+    yield "the export", each(through_export)
+    precise = replace(extractor, precision="float32", kernels="onnx")
+    precise.prepare()
+    yield "float32", each(precise)
+    extractor.prepare()
+    with patch.dict(os.environ, FIRSTSIGHT_SIMD="portable"):
+        portable = each(extractor)
+    yield "portable kernels", portable
+
+
 def from_files():
     command = sys.executable, "-c", FILES_TO_FEATURES, DATA / "trashnet/glass"
     say("images a second", max(float(process(*command)[2]) for _ in range(2)))
@@ -123,4 +181,4 @@ def many_classes():
 
 
 if __name__ == "__main__":
-    run(libraries, from_files, many_classes)
+    run(libraries, drift, from_files, many_classes)
