@@ -143,7 +143,7 @@ def drift():
             goal: firstsight.train((X[train], y[train]), test_size=0, **flags, **target).model
             for goal, (y, target) in goals.items()
         }
-        photos = [decode(dataset(name).items[row], extractor.decode_side) for row in test]
+        photos = [extractor.picture(dataset(name).items[row]) for row in test]
         for arithmetic, other in other_arithmetics(extractor, photos):
             for goal, model in models.items():
                 same = np.mean(model.predict(other) == model.predict(X[test]))

@@ -11,7 +11,7 @@ from firstsight.utils.onnx_graph import open_session
 from tests.features.tiny import tiny_dinov2, tiny_siglip
 from tests.helpers import picture
 
-IMAGES = [picture(seed=seed, size=(64, 48)) for seed in range(15)]
+IMAGES = [picture(seed=seed, size=(64, 48)) for seed in range(40)]
 
 
 def exported(backbone):
@@ -57,4 +57,5 @@ def test_the_real_backbones_graph_is_unbiased_and_a_byte_a_weight(backbone):
     small = replace(backbone, size=42)
     assert len(exported(small)) < 1.2 * 22e6
     gaps = through_graph(small) - np.stack(list(small.each(IMAGES)))
-    assert np.linalg.norm(gaps.mean(axis=0)) < 1.3 * np.linalg.norm(gaps) / len(IMAGES)
+    # Noise alone gives 1 here, and one scale for all tokens gives about 1.6.
+    assert np.linalg.norm(gaps.mean(axis=0)) < 1.25 * np.linalg.norm(gaps) / len(IMAGES)

@@ -200,7 +200,7 @@ def test_a_truncated_half_counts_as_missing(published):
 
 
 def test_wrong_bytes_are_refused_and_not_kept(published, tmp_path):
-    with pytest.raises(WeightsUnavailable, match="came with the SHA-256"):
+    with pytest.raises(WeightsUnavailable, match="not the expected vision"):
         published_weights(published._replace(halves={"vision": Half("0" * 64, 1)}))
     assert not list((tmp_path / "hub").rglob("*vision*"))
 

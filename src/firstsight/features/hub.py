@@ -116,11 +116,11 @@ def _download(
         sha256 = found.etag
     read = partial(_read_range, hf_hub_url(repository, source, revision=commit))
     cut = find_half(read, half) if half else Cut(b"", 0, int(found.size or 0))
-    draft = folder / "blobs" / f"{commit}-{name}.incomplete"
+    draft = folder / "blobs" / f"incomplete-{commit}-{name}"
     _resume(draft, read, cut, f"Downloading {repository.partition('/')[2]} (MB)")
-    if sha256 and (actual := file_hash(draft)) != sha256:
+    if not _is_sound(draft, sha256):
         draft.unlink()
-        raise ValueError(f"{name} came with the SHA-256 {actual[:12]}, not {sha256[:12]}")
+        raise ValueError(f"what came is not the expected {name}")
     path = folder / "snapshots" / commit / name
     path.parent.mkdir(parents=True, exist_ok=True)
     draft.replace(path.resolve())  # through the link, if it is the hub library's copy that broke
