@@ -1,16 +1,22 @@
 import shutil
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from firstsight import FirstsightError
 from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import cache_prefix
+from firstsight.utils.onnx_graph import open_session
+from tests.features.tiny import tiny_dinov2
+from tests.helpers import picture
 
 
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="there may be a GPU")
-def test_cuda_without_a_gpu_is_a_clear_error(backbone, photos, command):
-    status, _, errors = command("train", photos, "-o", photos / "run", "--device", "cuda")
+def test_cuda_without_a_gpu_is_a_clear_error(photos, tmp_path, command):
+    flags = "--features", tiny_dinov2(tmp_path / "weights"), "--device", "cuda"
+    status, _, errors = command("train", photos, "-o", photos / "run", *flags)
     assert status == 2
     assert "needs an NVIDIA GPU" in errors
 
@@ -22,6 +28,19 @@ def test_a_gpu_computes_in_float32_and_the_device_is_not_saved(backbone):
 def test_a_gpus_half_precision_is_cached_apart_from_float32():
     precise = choose_extractor("dinov2-small:float32", None, [])
     assert cache_prefix(precise.on_gpu()) != cache_prefix(precise)
+
+
+def test_an_8_bit_backbone_keeps_its_rounded_weights_on_a_gpu(tmp_path, monkeypatch):
+    module = "firstsight.features.transformer.backbone"
+    monkeypatch.setattr(f"{module}.has_torch_gpu", lambda: False)
+    monkeypatch.setattr(f"{module}.open_session", lambda graph, _: open_session(graph))
+    ours = choose_extractor(str(tiny_dinov2(tmp_path / "weights")), 56, [])
+    images = [picture(seed=seed) for seed in range(20)]
+    native, rounded, exact = (
+        np.mean([backbone(image) for image in images], axis=0)
+        for backbone in (ours, replace(ours, device="cuda"), ours.on_gpu())
+    )
+    assert np.linalg.norm(rounded - native) < np.linalg.norm(exact - native) / 3
 
 
 @pytest.mark.parametrize(("device", "cause"), [("cuda", "only backbones"), ("gpu", "cpu, cuda")])

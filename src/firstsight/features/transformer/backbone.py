@@ -20,6 +20,7 @@ from firstsight.features.extractor import USUAL_SIZE, Extractor, View
 from firstsight.features.halves import copy_half
 from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
 from firstsight.features.runners.onnx import FusedNetwork, OnnxNetwork, Rounding
+from firstsight.features.runners.quantising import with_rounded_weights
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.folding import rotation
 from firstsight.features.transformer.network import Network, Pool
@@ -137,7 +138,7 @@ class Backbone(Extractor):
 
     def identity(self) -> dict[str, Any]:
         """Nearly is not the same, so a GPU's features are cached apart."""
-        return super().identity() | ({} if self.device == "cpu" else {"precision": "float16"})
+        return super().identity() | ({} if self.device == "cpu" else {"device": self.device})
 
     def prepare(self) -> None:
         _ = self._runner
@@ -231,12 +232,22 @@ class Backbone(Extractor):
 
     @cached_property
     def _runner(self) -> "NativeNetwork | TorchNetwork | _OnnxRunner":
-        if self.device != "cpu" and has_torch_gpu():
-            with self.reading_weights() as read:
-                return TorchNetwork(self._network(*read), self.pools, self.device)
+        if self.device != "cpu":
+            return self._gpu_runner()
         if self.kernels == "native" and (packed := self.derived("packed", self._packed)):
             return NativeNetwork(packed, self.pools)
-        return _OnnxRunner(open_session(self.derived("graph", self._graph), self.device))
+        return _OnnxRunner(open_session(self.derived("graph", self._graph)))
+
+    def _gpu_runner(self) -> "TorchNetwork | _OnnxRunner":
+        """In floats. If a head was fitted on 8 bits, exact weights would shift its answers."""
+        with self.reading_weights() as read:
+            network = self._network(*read)
+            if self.precision == "int8":
+                network = with_rounded_weights(network, bounds_norms=self.kernels == "native")
+            if has_torch_gpu():
+                return TorchNetwork(network, self.pools, self.device)
+            graph = _serialised(FusedNetwork(network, self.pools, "none"))
+        return _OnnxRunner(open_session(graph, self.device))
 
     def _packed(self) -> bytes:
         """Empty if the network has a shape that only ONNX Runtime can run."""
@@ -245,9 +256,7 @@ class Backbone(Extractor):
             return pack_network(network) if fits_the_kernels(network.shape) else b""
 
     def _graph(self) -> bytes:
-        built = self._onnx_network(FusedNetwork)
-        outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
-        return built.graph.serialised({"image": ANY_SIZE}, outputs)  # as it is cached for all
+        return _serialised(self._onnx_network(FusedNetwork))
 
     def _onnx_network(self, kind: type[OnnxNetwork]) -> OnnxNetwork:
         with self.reading_weights() as read:
@@ -260,6 +269,12 @@ class Backbone(Extractor):
         if self.kernels == "onnx":
             return "per image"
         return "per token" if fits_the_kernels(network.shape) else "per image, bounded"
+
+
+def _serialised(built: OnnxNetwork) -> bytes:
+    """For images of any size, since one cached graph serves them all."""
+    outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
+    return built.graph.serialised({"image": ANY_SIZE}, outputs)
 
 
 @dataclass(frozen=True)
