@@ -69,6 +69,12 @@ class Settings:
         layout = Layout(**{f.name: values.pop(f.name) for f in fields(Layout) if f.name in values})
         return cls(**values, layout=layout)
 
+    @property
+    def named_classes(self) -> list[str]:
+        """Those that a weight or a recall target names."""
+        weights = self.class_weight if isinstance(self.class_weight, dict) else {}
+        return [*weights, *(self.min_recall or {})]
+
     def flat(self) -> dict[str, Any]:
         """What `parse` takes, as it is in JSON."""
         values = asdict(self)

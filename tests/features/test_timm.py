@@ -82,6 +82,6 @@ def test_the_gpu_path_in_half_precision_batches_on_the_cpu_device(name):
     )
     with backbone.reading_weights() as read:
         network = TorchNetwork(backbone._network(*read), backbone.pools, "cpu")
-    ours = np.stack(network.run_many([np.asarray(backbone._fitted(image)) for image in images]))
+    ours = np.stack(network.run_many([np.asarray(backbone.fitted(image)) for image in images]))
     expected = np.stack([backbone(image) for image in images])
     assert (unit_rows(ours) * unit_rows(expected)).sum(axis=1).min() > 0.9999

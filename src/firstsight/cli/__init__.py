@@ -6,7 +6,7 @@ import sys
 import typer
 
 from firstsight import __version__
-from firstsight.cli import flags, labelling, predicting, shipping, training
+from firstsight.cli import deciding, flags, labelling, predicting, shipping, training
 from firstsight.errors import FirstsightError
 
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE, which Windows lacks
@@ -17,8 +17,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )  # fmt: skip
 for command in (
-    training.demo, labelling.label, labelling.suggest, training.train, predicting.predict,
-    predicting.evaluate, predicting.compare, training.embed, shipping.export, shipping.serve,
+    training.demo, labelling.label, training.train, predicting.predict, predicting.evaluate,
+    deciding.decide, deciding.compare, shipping.export, shipping.serve,
+    predicting.similar, labelling.suggest, training.embed,
 ):  # fmt: skip
     app.command(cls=flags.GroupedHelp if command is training.train else None)(command)
 

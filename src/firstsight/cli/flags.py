@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from firstsight.errors import import_extra
 
-DATA_HELP = "Class folders, a CSV, TSV or Parquet table, CIFAR or IDX files, or an .npz."
+DATA_HELP = "Class folders, a table of labels, a labelling tool's export, or an .npz."
 
 
 def flag(metavar: str, help: str, *names: str) -> Any:
@@ -38,7 +38,7 @@ Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks 
 # Groups of settings: for each, its type, its value's name in the help, and the help.
 Group = dict[str, tuple[Any, str, str]]
 FEATURES: Group = {
-    "features": (str, "NAME", "dinov2-small (default), dinov2-base, siglip-base, pixels, hog, "
+    "features": (str, "NAME", "dinov2-small, dinov2-base, siglip2-base, siglip-base, pixels, hog, "
                  "edges, timm:NAME, an .onnx file or a folder of weights. A+B combines two. In "
                  "train, A,B compares them."),
     "size": (int, "PIXELS", "Larger sees more of an image, and is slower. DINOv2's is 224."),
@@ -58,12 +58,17 @@ TABLES: Group = {
     "images": (Path, "DIR", "Where the table's images are (default: beside it)."),
     "image_column": (str, "NAME", "The table's column of image names."),
     "label_column": (str, "NAME", "The table's column of labels."),
-    "group_column": (str, "NAME", "Rows with the same value in this column stay together, or none."),
+    "group_column": (str, "NAME", "Rows with one value in this column stay together. Or none."),
     "split_column": (str, "NAME", "The column of splits. NAME=VALUE tests on that value's rows, "
                      "and none ignores any such column."),
 }  # fmt: skip
 CHANNELS: Group = {"channels": (str, "LIST", "Which bands to use, such as 4,3,2 (default: all).")}
 EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
+KINDS: Group = {
+    "normal": (str, "CLASS", "Learn from this good class alone, and find defects."),
+    "false_alarms": (float, "SHARE", "With --normal: of good images (default: 0.05)."),
+    "target": (str, "classes|tags", "One label an image, or several (default: as the labels are)."),
+}
 RARE_CLASSES: Group = {
     "min_recall": (list[str], "CLASS=0.95", "Catch at least this share of a class. Repeatable."),
     "class_weight": (list[str], "WEIGHT", "balanced, or CLASS=W. Repeatable."),
@@ -73,6 +78,7 @@ SPLITTING: Group = {
     "test": (Path, "DATA", "A test set, in place of a split."),
     "test_size": (float, "SHARE", "Share to hold out (default: 0.2). 0 trains on all."),
     "folds": (int, "N", "Folds for cross-validation (default: 5)."),
+    "shots": (int, "N", "Train on only N images of each class."),
     "seed": (int, "N", "Seed for the splits (default: 0)."),
 }
 SEARCH: Group = {
@@ -87,7 +93,10 @@ SEARCH: Group = {
     "l1_ratio": (str, "LIST", "0 is L2 (default), 1 is L1, between is elastic net."),
 }
 _HEADINGS = {
-    "Common options": ["output", "force", "from_run", *EFFORT, *FEATURES, *RARE_CLASSES, "help"],
+    "Most people need only": ["output", "force", "normal", *EFFORT, "fine_tune", "help"],
+    "Training again": ["from_run", "add"],
+    "What to aim for": [*RARE_CLASSES, "false_alarms", "target"],
+    "Features": [*FEATURES],
     "Reading the data": [*READING, *CHANNELS, "strict"],
     "Reading a table": [*TABLES],
     "Splitting": [*SPLITTING],

@@ -1,4 +1,4 @@
-"""The commands that use a model: predict, evaluate and compare."""
+"""The commands that use a model: predict, evaluate and similar."""
 
 import json
 import sys
@@ -34,6 +34,10 @@ def predict(
     heatmaps: Annotated[
         Path | None, flag("DIR", "Draw where the evidence for each answer lies.")
     ] = None,
+    label: Annotated[str | None, flag("NAME", "The class or tag that --heatmaps is for.")] = None,
+    watch: Annotated[
+        bool, switch("--watch", "Go on, and answer new files as they arrive.")
+    ] = False,
     exclude: flags.Exclude = None,
     as_csv: Annotated[bool, switch("--csv", "Print CSV.")] = False,
     as_json: Annotated[bool, switch("--json", "Print a line of JSON for each image.")] = False,
@@ -51,39 +55,61 @@ def predict(
       firstsight predict run/ photo.jpg --heatmaps maps/
       firstsight predict run/ inbox/ --unknown --csv > labels.csv
       firstsight predict run/ inbox/ --min-confidence 0.9 --copy-to sorted/
+      firstsight predict run/ inbox/ --watch --json >> answers.jsonl
     """
     from firstsight.cli.rows import CsvRows, print_json, print_text
-    from firstsight.cli.terminal import working
+    from firstsight.cli.terminal import show_tally, working
     from firstsight.cluster import use_cluster
-    from firstsight.commands.predicting import predict_paths
-    from firstsight.export.heatmap_files import with_heatmaps
-    from firstsight.export.sorting import Sorter
+    from firstsight.commands.predicting import Tally, predict_paths
+    from firstsight.export.exported_model import load_any
+    from firstsight.export.sorting import Sorter, with_copies
     from firstsight.model.predictions import PredictOptions
-    from firstsight.model.storage import load
 
     _check_format(as_csv, as_json)
     if (copy_to or heatmaps) and any(path.suffix.lower() == ".npz" for path in paths):
         raise FirstsightError("--copy-to and --heatmaps need image files, not an .npz.")
-    loaded = load(model, device=device)
+    if label and not heatmaps:
+        raise FirstsightError("--label says what --heatmaps should show, and goes with it.")
+    loaded, tally = load_any(model, device), Tally()
     top = top if top is not None else 3 if as_json else 1
-    options = PredictOptions(top, unknown, min_confidence, explain)
-    loaded.check(options)
+    loaded.check(options := PredictOptions(top, unknown, min_confidence, explain))
     sorter = copy_to and Sorter(copy_to, loaded.classes)
-    show = CsvRows(options, loaded.classes) if as_csv else print_json if as_json else print_text
-    labelled = 0
+    show = (
+        CsvRows(options, loaded.target, watch) if as_csv else print_json if as_json else print_text
+    )
+    where = options, tuple(exclude or ()), [folder for folder in (copy_to, heatmaps) if folder]
     # On a terminal the rows are the progress.
     with working(threads, quiet or sys.stdout.isatty()), use_cluster(cluster):
-        outputs = [folder for folder in (copy_to, heatmaps) if folder]
-        answers = predict_paths(loaded, paths, options, tuple(exclude or ()), outputs)
-        for answer in with_heatmaps(answers, loaded, heatmaps) if heatmaps else answers:
+        if watch:
+            from firstsight.commands import watching
+
+            answers = watching.watch(loaded, model, paths, *where)
+        else:
+            answers = predict_paths(loaded, paths, *where)
+        if heatmaps:
+            from firstsight.export.heatmap_files import with_heatmaps
+
+            answers = with_heatmaps(
+                answers,
+                loaded,
+                heatmaps,
+                loaded.place_of(label),
+                _training_folder(model) if explain else None,
+            )
+        for answer in with_copies(answers, sorter) if sorter else answers:
             if "error" in answer and strict:
                 raise FirstsightError(f"{answer['path']}: {answer['error']}.")
-            if sorter and "error" not in answer:
-                answer["copied_to"] = str(sorter.copy(Path(answer["path"]), answer["label"]))
-            labelled += "error" not in answer
             show(answer)
-    if not labelled:
+            tally.add(answer)
+    if not tally.images:
         raise FirstsightError("None of the images could be read.")
+    show_tally(tally, quiet)
+
+
+def _training_folder(model: Path) -> Path | None:
+    from firstsight.runs.stored import StoredRun
+
+    return run.training_folder if (run := StoredRun.beside(model)) else None
 
 
 @flags.taking(flags.READING, flags.TABLES)
@@ -97,6 +123,9 @@ def evaluate(
         bool, switch("--robustness", "Simulate viewpoint, light, clutter and more.")
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seed for --robustness.")] = 0,
+    random_sample: Annotated[
+        bool, switch("--random-sample", "The labelled images were drawn at random from the rest.")
+    ] = False,
     strict: flags.Strict = False,
     force: flags.Force = False,
     threads: flags.Threads = None,
@@ -121,7 +150,7 @@ def evaluate(
     from firstsight.evaluation.assessment import prediction_columns
     from firstsight.evaluation.robustness import measure_robustness
     from firstsight.report.page import evaluation_report
-    from firstsight.report.summary import robustness_summary, score_summary
+    from firstsight.report.summary import evaluation_summary, robustness_summary
     from firstsight.utils.files import check_new_file, write_together
     from firstsight.utils.spreadsheet import write_csv
 
@@ -129,11 +158,13 @@ def evaluate(
     if output:
         check_new_file(output, force)
     with working(threads, quiet), use_cluster(cluster):
-        result = evaluating.evaluate(model, data, device=device, strict=strict, **settings)
+        result = evaluating.evaluate(
+            model, data, device=device, strict=strict, random_sample=random_sample, **settings
+        )
         parts = result.model, result.data, result.scored
         trials = measure_robustness(*parts, seed) if robustness else None
         if output:
-            page = evaluation_report(result, data, trials)
+            page = evaluation_report(result.record, result, model, data, trials)
             write_together(output.parent, {output.name: page})
     show_warnings(record := result.record, quiet)
     if as_csv:
@@ -142,31 +173,45 @@ def evaluate(
         print(json.dumps(record | ({"robustness": trials.figures()} if trials else {})))
     else:
         print_summary(
-            [*score_summary(record), *(robustness_summary(trials.figures()) if trials else [])]
+            [*evaluation_summary(record), *(robustness_summary(trials.figures()) if trials else [])]
         )
 
 
-def compare(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Two runs' folders, or more.")],
-    as_json: flags.Json = False,
+@flags.taking(flags.FEATURES)
+def similar(
+    photo: Annotated[Path, typer.Argument(metavar="PHOTO", help="The image to start from.")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to look.")],
+    count: Annotated[int, typer.Option("-n", metavar="N", min=1, help="How many.")] = 12,
+    output: Annotated[
+        Path | None, flag("SHEET_PNG", "Also draw a contact sheet.", "-o", "--output")
+    ] = None,
+    force: flags.Force = False,
+    as_json: Annotated[bool, switch("--json", "Print a line of JSON for each image.")] = False,
+    threads: flags.Threads = None,
+    quiet: flags.Quiet = False,
+    **settings: Any,
 ) -> None:
-    """Compare runs with the first, on the test images that they share.
+    """List a photo's look-alikes in a folder. It needs no model.
 
     \b
     Example:
-      firstsight train --from run/ --features siglip-base -o run-2/
-      firstsight compare run/ run-2/
+      firstsight similar photo.jpg photos/ -o sheet.png
     """
-    from firstsight.cli.terminal import print_summary, working
-    from firstsight.commands import comparing
-    from firstsight.report.comparison import comparison_summary
+    from firstsight.cli.terminal import printable, working
+    from firstsight.commands import similar as look_alikes
+    from firstsight.utils.files import check_new_file, write_together
 
-    with working(None, quiet=False):
-        result = comparing.compare(runs)
-    if as_json:
-        print(json.dumps(result))
-    else:
-        print_summary(comparison_summary(result))
+    if output:
+        if output.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+            raise FirstsightError(f"-o must end in .png or .jpg, not {output}.")
+        check_new_file(output, force)
+    with working(threads, quiet):
+        found = look_alikes.similar(photo, folder, count, **settings)
+        if output:
+            sheet = look_alikes.contact_sheet(photo, found, output.suffix)
+            write_together(output.parent, {output.name: sheet})
+    for one in found:
+        print(json.dumps(one) if as_json else printable("{similarity:.3f}  {path}".format_map(one)))
 
 
 def _check_format(as_csv: bool, as_json: bool) -> None:

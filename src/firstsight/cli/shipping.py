@@ -25,19 +25,37 @@ def export(
       firstsight export run/ -o model.onnx
       firstsight export run/ --with-weights -o shipped/
     """
-    from firstsight.cli.terminal import printable
+    from firstsight.cli.terminal import printable, say, working
+    from firstsight.export.agreement import agreement
+    from firstsight.export.exported_model import load_export
     from firstsight.export.onnx_model import exported
     from firstsight.export.with_weights import save_with_weights
+    from firstsight.model.model import HOLDS_PICTURES
     from firstsight.model.storage import load
+    from firstsight.runs.stored import StoredRun
     from firstsight.utils.files import check_new_file, write_together
 
+    if (loaded := load(model)).holds_pictures:
+        say(f"warning: {HOLDS_PICTURES}", "yellow")
     if with_weights:
-        save_with_weights(load(model), output, force)
+        save_with_weights(loaded, output, force)
         return print(printable(f"Saved {output}. Copy the whole folder, and give it as MODEL."))
     check_new_file(output, force)
-    content = exported(load(model))
-    write_together(output.parent, {output.name: content})
-    print(printable(f"Saved {output} ({len(content) / 1e6:.3g} MB)"))
+    with working(None, quiet=False):
+        write_together(output.parent, {output.name: (content := exported(loaded))})
+        print(
+            printable(f"Saved model {loaded.identifier} in {output} ({len(content) / 1e6:.3g} MB)")
+        )
+        run = StoredRun.beside(model)
+        found = run and agreement(loaded, load_export(output), run.images, run.training_folder)
+    if not found:
+        return say(
+            "It was not checked: the run's images are not at hand. `evaluate` takes the file."
+        )
+    print(
+        "It gives the model's answer for {same:.1%} of {count:,} of the run's images. "
+        "The mean probability shifts by {shift:.4f}.".format_map(found)
+    )
 
 
 def serve(

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from textwrap import wrap
 from typing import Any
 
 from PIL import Image
@@ -17,8 +18,10 @@ from firstsight.data.dataset import Skipped, causes
 from firstsight.findings import CRITICAL, NOTE
 from firstsight.utils.parallel import use_threads
 from firstsight.utils.progress import NOTICE, Watcher, watching
+from firstsight.utils.text import counted, some_of
 
 _SECONDS_BETWEEN_LINES = 10
+_WIDTH = 100
 
 
 @cache
@@ -39,8 +42,16 @@ def say(text: str, style: str = "") -> None:
 
 
 def print_summary(lines: Iterable[tuple[str, str]]) -> None:
+    """Sentences are wrapped. A table's rows, which have runs of spaces, and commands are not."""
     for heading, text in lines:
-        print(f"{heading:<12}{printable(text)}".rstrip())
+        is_whole = "  " in text or text.startswith("firstsight ")
+        wrapped = (
+            []
+            if is_whole
+            else wrap(printable(text), _WIDTH - 12, break_long_words=False, break_on_hyphens=False)
+        )
+        for place, line in enumerate(wrapped or [printable(text)]):
+            print(f"{'' if place else heading:<12}{line}".rstrip())
 
 
 def show_warnings(record: dict[str, Any], quiet: bool) -> None:
@@ -54,6 +65,20 @@ def show_warnings(record: dict[str, Any], quiet: bool) -> None:
                 if finding["severity"] == NOTE
                 else (f"warning: {text}", "yellow")
             )
+
+
+def show_tally(tally: Any, quiet: bool) -> None:
+    if tally.images + tally.errors > 1 and not quiet:
+        counts = some_of((f"{count:,} {name}" for name, count in tally.labels.most_common()), 20)
+        unread = f", and {tally.errors:,} that cannot be read" * bool(tally.errors)
+        say(f"{counted(tally.images + tally.errors, 'image')}: {counts}{unread}")
+    if tally.has_drifted:
+        say(
+            f"warning: {tally.unfamiliar / tally.images:.0%} of the images are unlike the training "
+            "set, where 5% should be. Has the camera, the light or the subject changed? Label "
+            "some, and check them with `firstsight evaluate`.",
+            "yellow",
+        )
 
 
 def own_the_process() -> None:

@@ -1,6 +1,7 @@
 """The commands that start from labelled data: train, demo and embed."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ _OUTPUT = "-o", "--output"
 
 @flags.taking(
     flags.EFFORT,
+    flags.KINDS,
     flags.FEATURES,
     flags.CHANNELS,
     flags.RARE_CLASSES,
@@ -23,11 +25,15 @@ _OUTPUT = "-o", "--output"
     flags.SEARCH,
 )
 def train(
-    data: Annotated[Path | None, typer.Argument(metavar="DATA", help=flags.DATA_HELP)] = None,
+    data: Annotated[list[Path] | None, typer.Argument(metavar="DATA", help=flags.DATA_HELP)] = None,
     output: Annotated[Path, flag("DIR", "Where to save (default: run).", *_OUTPUT)] = Path("run"),
     from_run: Annotated[
-        Path | None, flag("RUN_JSON", "Repeat a run, keeping its images in their splits.", "--from")
+        Path | None, flag("RUN", "Repeat a run, keeping its images in their splits.", "--from")
     ] = None,
+    add: Annotated[list[Path] | None, flag("DATA", "With --from: more data. Repeatable.")] = None,
+    fine_tune: Annotated[
+        bool, flags.switch("--fine-tune", "Also tune the backbone. Slower, and needs PyTorch.")
+    ] = False,
     strict: flags.Strict = False,
     force: flags.Force = False,
     threads: flags.Threads = None,
@@ -37,18 +43,18 @@ def train(
     quiet: flags.Quiet = False,
     **settings: Any,
 ) -> None:
-    """Tune a classifier, test it once, and save it with a report.
+    """Train a model, test it once, and save it with a report.
 
     \b
     Examples:
       firstsight train photos/
-      firstsight train labels.csv --images photos/ --group-column patient
-      firstsight train cifar10/ --features pixels --classifier knn --k 1 --metric l1
-      firstsight train --from run/run.json -o run2/
+      firstsight train labels.csv
+      firstsight train good-photos/ --normal good
     """
-    settings |= {"strict": strict or None}  # an absent switch leaves --from's value
+    # An absent switch leaves --from's value.
+    settings |= {"strict": strict or None, "fine_tune": fine_tune or None, "add": add}
     settings |= {"from_run": from_run, "force": force, "device": device, "cluster": cluster}
-    _train(as_json, quiet, threads, output, data=data, **settings)
+    _train(as_json, quiet, threads, output, data or [], None, **settings)
 
 
 def demo(
@@ -62,15 +68,21 @@ def demo(
 
     The digits are written as class folders in DIR/digits, and the run is saved in DIR.
     """
-    from firstsight.cli.terminal import say
     from firstsight.data.arrays.digits import write_digits
     from firstsight.runs.run import check_output
 
     check_output(output, force)
     example = write_digits(output / "digits")
-    _train(as_json, quiet, threads, output, data=output / "digits", features="pixels", force=force)
-    if not quiet:
-        say(f"Now try: firstsight predict {output} {example}")
+    _train(
+        as_json,
+        quiet,
+        threads,
+        output,
+        [output / "digits"],
+        example,
+        features="pixels",
+        force=force,
+    )
 
 
 @flags.taking(flags.FEATURES, flags.CHANNELS, flags.READING, flags.TABLES)
@@ -104,16 +116,27 @@ def embed(
     print(json.dumps(result) if as_json else printable(saved))
 
 
-def _train(as_json: bool, quiet: bool, threads: int | None, output: Path, **given: Any) -> None:
+def _train(
+    as_json: bool,
+    quiet: bool,
+    threads: int | None,
+    output: Path,
+    data: list[Path],
+    example: Path | None,
+    **given: Any,
+) -> None:
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.commands import training
     from firstsight.report.summary import run_summary
 
     with working(threads, quiet):
-        record = training.train(output=output, **given).record
+        record = training.train(*data, output=output, **given).record
     show_warnings(record, quiet)
     if as_json:
         print(json.dumps(record))
     else:
         saved = f"{output} after {sum(record['seconds'].values()):.0f} s. Open report.html there."
-        print_summary([*run_summary(record), ("Saved", saved)])
+        things = "vectors.npz" if record["features"]["kind"] == "vectors" else "new-photos/"
+        words = ["firstsight", "predict", str(output), str(example or things)]
+        words += ["--heatmaps", "maps/"] * (record["target"] == "defects")
+        print_summary([*run_summary(record), ("Saved", saved), ("Next", shlex.join(words))])

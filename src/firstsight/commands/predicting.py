@@ -1,17 +1,19 @@
 """Predictions for files, folders and .npz archives."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from firstsight.data.arrays.npz import read_npz
-from firstsight.data.dataset import Items
+from firstsight.data.dataset import Items, Skipped
 from firstsight.data.files.walk import list_images
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.model.model import Model
 from firstsight.model.predictions import Prediction, PredictOptions, predict_items
+from firstsight.model.training_index import DECLINED_SHARE
 from firstsight.utils.progress import tracked
 from firstsight.utils.text import some_of
 
@@ -32,15 +34,9 @@ def predict_paths(
     unusable = []
     for path in paths:
         if path.is_dir():
-            listing = list_images(path, exclude)
-            root = path.resolve()
-            inside = [o.resolve().relative_to(root) for o in outputs if root in o.resolve().parents]
-            files += [
-                path / name
-                for name in listing.images
-                if not any(map(Path(name).is_relative_to, inside))
-            ]
-            unusable += [{"path": str(path / s.path), "error": s.reason} for s in listing.skipped]
+            found, skipped = images_under(path, exclude, outputs)
+            files += found
+            unusable += [{"path": str(path / s.path), "error": s.reason} for s in skipped]
         elif not os.path.lexists(path):
             raise FirstsightError(f"{path} does not exist.")
         else:
@@ -50,11 +46,50 @@ def predict_paths(
     yield from unusable
     batches: list[tuple[Any, Items]] = [(files, list(files))] if files else []
     for archive in archives:
-        found = read_npz(archive, needs_labels=False, reads_labels=False)
-        model.check_made_by(found.made_by, archive)
-        batches.append((found.names, found.items))
+        packed = read_npz(archive, needs_labels=False, reads_labels=False)
+        model.check_made_by(packed.made_by, archive)
+        batches.append((packed.names, packed.items))
     with Cache() as cache:
         for names, items in batches:
             answers = predict_items(model.predictor(options), items, cache)
             for name, answer in zip(names, tracked(answers, "Predicting", len(names)), strict=True):
                 yield {"path": str(name), **answer}
+
+
+def images_under(
+    folder: Path, exclude: tuple[str, ...], outputs: list[Path]
+) -> tuple[list[Path], list[Skipped]]:
+    listing, root = list_images(folder, exclude), folder.resolve()
+    inside = tuple(
+        f"{o.resolve().relative_to(root).as_posix()}/"
+        for o in outputs
+        if root in o.resolve().parents
+    )
+    return [
+        folder / name for name in listing.images if not name.startswith(inside)
+    ], listing.skipped
+
+
+class Tally:
+    """What was answered, for the end of a command."""
+
+    def __init__(self) -> None:
+        self.labels: Counter[str] = Counter()
+        self.images = self.errors = self.unfamiliar = 0
+
+    def add(self, answer: Prediction) -> None:
+        if "error" in answer:
+            self.errors += 1
+            return
+        self.images += 1
+        self.unfamiliar += "unfamiliar" in answer
+        declined = [answer["declined"]] if "declined" in answer else []
+        self.labels.update(
+            map(str, declined or answer.get("labels", [answer.get("label")]) or ["no tags"])
+        )
+
+    @property
+    def has_drifted(self) -> bool:
+        """Whether far more are unfamiliar than the one in twenty that should be."""
+        expected = DECLINED_SHARE * self.images
+        return self.unfamiliar > max(3 * expected, expected + 4 * expected**0.5 + 2)

@@ -16,6 +16,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["test", "testing", "holdout", "heldout", "eval", "evaluation"], TEST),
 }
 FOLDER, TABLE, FILE_NAME, ARRAY = "folder", "table", "file name", "array"
+BLIND = "person (blind)"  # as the labelling page marks its random sample
 UNLISTED = "unlisted"  # there is a table, with no row for the image
 
 
@@ -42,6 +43,7 @@ class Labels:
     splits: np.ndarray
     groups: np.ndarray  # given outright; None where not
     ids: np.ndarray  # by heading, a table's cells that may tell which rows belong together; or None
+    is_drawn: np.ndarray  # whether it was drawn at random to be labelled
 
     @classmethod
     def of(
@@ -51,9 +53,10 @@ class Labels:
         splits: Any = UNASSIGNED,
         groups: Any = None,
         ids: Any = None,
+        is_drawn: Any = False,
     ) -> "Labels":
         """A single value stands for a whole column."""
-        columns = values, origins, splits, groups, ids
+        columns = values, origins, splits, groups, ids, is_drawn
         return cls(*(np.full(len(values), np.array(column, object)) for column in columns))
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.arrays.in_memory import from_arrays
+from firstsight.data.arrays.in_memory import from_arrays, in_rgb
 from firstsight.data.arrays.npz import read_npz
 from firstsight.data.dataset import Dataset, Layout, Skipped, join
 from firstsight.data.files.walk import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES
@@ -50,6 +50,7 @@ class Sources:
     test: Data | None = None
     groups: Any = None  # for DATA's rows, if it is a pair
     more: tuple[Data, ...] = ()  # further DATA
+    channel_order: str = "rgb"  # of arrays
 
     @property
     def named(self) -> dict[str, Data | None]:
@@ -78,6 +79,7 @@ def read_sources(
         )
     known = set(map(str, known))
     dataset = with_target(_joined(sources, layout, fewest_classes, known), layout.target)
+    dataset = replace(dataset, items=in_rgb(dataset.items, sources.channel_order))
     for flag in TABLE_FLAGS:
         is_read = TABLE in dataset.labels.origins or (
             flag == "group_column"
@@ -106,7 +108,7 @@ def _joined(sources: Sources, layout: Layout, fewest_classes: int, known: set[st
 
     def read(data: Data, known: Collection[Any]) -> Dataset:
         own = layout if _is_table(data) else replace(layout, **dict.fromkeys(TABLE_FLAGS))  # type: ignore[arg-type]
-        return _read(data, own, 1, known)
+        return _read(data, own, min(1, fewest_classes), known)
 
     fewest_classes = min(fewest_classes, 1 if sources.more else 2)
     parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
@@ -206,6 +208,11 @@ def labelled_only(dataset: Dataset) -> Dataset:
         if dataset.names[i] not in named
     ]
     return replace(dataset.take(is_given), skipped=dataset.skipped + lacking)
+
+
+def is_source(data: Any) -> bool:
+    is_arrays = isinstance(data, tuple) and len(data) == 2
+    return is_arrays or isinstance(data, str | os.PathLike) or (is_frame(data))
 
 
 def _is_pair(data: Any) -> bool:

@@ -1,6 +1,6 @@
 """What is known of a model on some labelled images. A run and an evaluation each have this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ class Results:
     validated: Assessment | None = None  # the winner's, and so a little optimistic
     held_out: list[ScoredRows]  # every answer of a model that had not seen the image
     suspects: list[Suspect]
-    findings: list[Finding]
+    findings: list[Finding] = field(default_factory=list)
     training_folder: Path | None = None  # where the training images are, if not in `data`
 
     @property

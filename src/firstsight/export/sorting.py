@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain, count
@@ -14,9 +14,11 @@ from pathvalidate import sanitize_filename
 
 from firstsight.data.decoding.decode import read_file
 from firstsight.errors import FirstsightError, UnreadableImage
+from firstsight.model.predictions import Prediction
 from firstsight.utils.files import check_writable, sweep_drafts, write_new
 
 UNSURE = "unsure"
+NO_TAGS = ()
 _NAME_BYTES = 255
 
 
@@ -26,8 +28,14 @@ class Sorter:
         self._names = FreeNames()
         self._folders: dict[Any, Path] = {}
         taken = set()  # folded, for disks that ignore letter case
-        for label in [*classes, None]:
-            text = UNSURE if label is None else re.sub(r"^\.|[. ]$", "_", str(label)[:60])
+        for label in [*classes, None, NO_TAGS]:
+            text = (
+                UNSURE
+                if label is None
+                else "no tags"
+                if label is NO_TAGS
+                else re.sub(r"^\.|[. ]$", "_", str(label)[:60])
+            )
             safe = sanitize_filename(text, "_") or "_"
             name = next(name for name in _numbered(safe) if name.casefold() not in taken)
             taken.add(name.casefold())
@@ -77,3 +85,17 @@ def _numbered(name: str, most_bytes: int = _NAME_BYTES) -> Iterator[str]:
         while len(os.fsencode(name + ending)) > most_bytes:
             name = name[:-1]
         yield name + ending
+
+
+def with_copies(answers: Iterable[Prediction], sorter: Sorter) -> Iterator[Prediction]:
+    """The same answers, each with `copied_to`: a path, or for tags a list of them."""
+    for answer in answers:
+        photo, tags = Path(answer["path"]), answer.get("labels")
+        try:
+            if tags is not None:
+                answer["copied_to"] = [str(sorter.copy(photo, tag)) for tag in tags or [NO_TAGS]]
+            elif "error" not in answer:
+                answer["copied_to"] = str(sorter.copy(photo, answer.get("label")))
+        except UnreadableImage as error:
+            answer = {"path": answer["path"], "error": str(error)}
+        yield answer

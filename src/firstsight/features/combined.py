@@ -10,8 +10,6 @@ from PIL import Image
 
 from firstsight.features.extractor import Extractor, View
 
-_MAP_SIDE = 112  # a multiple of the usual grids' sides
-
 
 @dataclass(frozen=True)
 class Combined(Extractor):
@@ -60,7 +58,7 @@ class Combined(Extractor):
     def views(self, width: int) -> list[View]:
         return [
             View(f"{part.part_name} {v.pools}", start + v.start, start + v.stop, v.scale, number)
-            for number, (part, start, stop) in enumerate(self._columns)
+            for number, (part, start, stop) in enumerate(self.columns)
             for v in part.views(stop - start)
         ]
 
@@ -78,16 +76,7 @@ class Combined(Extractor):
     def __call__(self, image: Image.Image) -> np.ndarray:
         return np.concatenate([part(image) for part in self.parts], dtype=np.float32)
 
-    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """The sum of the parts' maps, on one finer grid."""
-        total = np.zeros((_MAP_SIDE, _MAP_SIDE))
-        for part, start, stop in self._columns:
-            grid = part.evidence(image, direction[start:stop], mean[start:stop]).astype(np.float32)
-            finer = Image.fromarray(grid).resize(total.shape, Image.Resampling.BILINEAR)
-            total += np.asarray(finer) * grid.size / total.size
-        return total
-
     @cached_property
-    def _columns(self) -> list[tuple[Extractor, int, int]]:
+    def columns(self) -> list[tuple[Extractor, int, int]]:
         ends = np.cumsum([part.width for part in self.parts]).tolist()
         return list(zip(self.parts, [0, *ends], ends, strict=False))

@@ -86,12 +86,11 @@ class Extractor(ABC):
         scales = ["whiten", "center"] if self.is_backbone else [self.default_scale]
         return [View("all", 0, width, scale) for scale in scales]
 
-    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """(features - mean) . direction, split over a grid of the places that it comes from."""
-        raise FirstsightError(
-            f"{self.name} does not say where in an image its features come from, so it gives no "
-            "heat maps. DINOv2, SigLIP, HOG, edges and pixels do."
-        )
+    def evidence(
+        self, image: Image.Image, direction: np.ndarray, mean: np.ndarray
+    ) -> np.ndarray | None:
+        """(features - mean) . direction over a grid, if each feature comes from one place."""
+        return None
 
     @property
     def decode_side(self) -> int:

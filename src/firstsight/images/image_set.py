@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from firstsight.data.dataset import Items, Skipped, are_vectors, items_at
+from firstsight.data.decoding.decode import read_file
 from firstsight.data.files.hashes import content_hash
-from firstsight.errors import FirstsightError
+from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import cache_prefix, extract_each, stack_features
@@ -67,6 +70,16 @@ class ImageSet:
         with Cache() as cache:
             prefix = cache_prefix(extractor)
             return sum(prefix + digest not in cache for digest in set(self.hashes))
+
+    def picture(self, row: int, extractor: Extractor) -> Image.Image:
+        """From the very bytes that were hashed."""
+        try:
+            source = read_file(item) if isinstance(item := self.items[row], Path) else item
+            if content_hash(source) != self.hashes[row]:
+                raise UnreadableImage("it changed while firstsight was reading")
+            return extractor.picture(source)
+        except UnreadableImage as error:
+            raise FirstsightError(f"{self.names[row]} can no longer be read: {error}.") from error
 
     def features(self, extractor: Extractor) -> np.ndarray:
         if (ready := extractor.ready_made(self.items)) is not None:

@@ -68,13 +68,13 @@ def warped(pictures: np.ndarray, warps: np.ndarray) -> np.ndarray:
 
 def blurred(pictures: np.ndarray, sigma: float, side: int | None = None) -> np.ndarray:
     """A Gaussian blur of `sigma` pixels, sampled on a grid of `side`."""
-    matrix = _gaussian_rows(pictures.shape[-1], side or pictures.shape[-1], sigma)
+    matrix = gaussian_rows(pictures.shape[-1], side or pictures.shape[-1], sigma)
     across = pictures.reshape(-1, matrix.shape[1]).astype(np.float32, copy=False) @ matrix.T
     return matrix @ across.reshape(*pictures.shape[:-1], len(matrix))
 
 
 @cache
-def _gaussian_rows(given: int, wanted: int, sigma: float) -> np.ndarray:
+def gaussian_rows(given: int, wanted: int, sigma: float) -> np.ndarray:
     centres = (np.arange(wanted) + 0.5) * given / wanted - 0.5
     weights = np.exp(-0.5 * ((centres[:, None] - np.arange(given)) / sigma) ** 2)
     weights[weights < 1e-6] = 0  # subnormal numbers are slow

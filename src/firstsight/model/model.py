@@ -1,23 +1,26 @@
 """A trained model: features, transform, classifier and calibration."""
 
+import json
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from firstsight.data.arrays.in_memory import ONE_IMAGE, as_images, as_items
+from firstsight.data.arrays.in_memory import ONE_IMAGE, as_images, as_items, in_rgb
 from firstsight.data.dataset import ImageSource, Items, are_vectors, differing_key
-from firstsight.data.decoding.decode import decode
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.stream import features_of
 from firstsight.model.heads import Head, NeighborHead
+from firstsight.model.occlusion import occlusion_map
 from firstsight.model.predictions import Prediction, PredictOptions, Predictor, predict_items
 from firstsight.model.training_index import TrainingIndex
 from firstsight.neighbors.packed import Neighbors
+from firstsight.targets.classes import Classes
 from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 from firstsight.utils.parallel import parallel_map
@@ -61,18 +64,27 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        return (
-            f"<Model: {self.head.classifier} on {self.extractor.name}, {len(self.classes)} classes>"
-        )
+        what = f"{len(self.classes)} {self.target.reads}"
+        return f"<Model: {self.head.classifier} on {self.extractor.name}, {what}>"
 
-    def predict(self, images: Any) -> np.ndarray:
-        return np.array(self.classes)[
-            self.target.decide(self.scores(self._features(self._as_batch(images))))
-        ]
+    @cached_property
+    def identifier(self) -> str:
+        """Short, and the same wherever the model gives the same answers."""
+        parts = [part.identity() for part in self.extractor.parts]
+        digest = sha256(json.dumps([parts, self.classes], sort_keys=True).encode())
+        fitted = vars(self.transform) | self.head.stored() | vars(self.target.calibration)
+        for value in [*fitted.values(), self.target.decision]:
+            digest.update(np.asarray(value).tobytes() if np.ndim(value) else str(value).encode())
+        return digest.hexdigest()[:10]
 
-    def predict_proba(self, images: Any) -> np.ndarray:
+    def predict(self, images: Any, *, channel_order: str = "rgb") -> np.ndarray:
+        """A class for each image. For tags, a row of 1 and 0, with a column for each."""
+        answers = self.target.decide(self.scores(self._features(images, channel_order)))
+        return np.array(self.classes)[answers] if answers.ndim == 1 else answers.astype(int)
+
+    def predict_proba(self, images: Any, *, channel_order: str = "rgb") -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes`."""
-        return self.probabilities(self._features(self._as_batch(images)))
+        return self.probabilities(self._features(images, channel_order))
 
     def predict_details(
         self,
@@ -82,44 +94,59 @@ class Model:
         unknown: bool = False,
         min_confidence: float = 0.0,
         explain: bool = False,
+        channel_order: str = "rgb",
     ) -> list[dict[str, Any]]:
         """For each image, all that `firstsight predict --json` says of it, with the same flags."""
-        options, items = (
-            PredictOptions(top, unknown, min_confidence, explain),
-            self._as_batch(images),
-        )
-        self.check(options)
+        self.check(options := PredictOptions(top, unknown, min_confidence, explain))
+        items = in_rgb(self._as_batch(images), channel_order)
         answers = predict_items(self.predictor(options), items, Cache(enabled=False))
         paths = [str(item) if isinstance(item, Path) else None for item in items]
         return [{"path": path, **answer} for path, answer in zip(paths, answers, strict=True)]
 
-    def heatmaps(self, images: Any, *, label: Any = None) -> list[np.ndarray]:
+    def heatmaps(
+        self, images: Any, *, label: Any = None, channel_order: str = "rgb"
+    ) -> list[np.ndarray]:
         """For each image, a grid over it of the evidence for the answer, or for `label`."""
-        if are_vectors(items := self._as_batch(images)):
+        if are_vectors(items := in_rgb(self._as_batch(images), channel_order)):
             raise FirstsightError("Heat maps need images, and not their features.")
-        if label is not None:
-            check_choice("label", str(label), names := list(map(str, self.classes)))
-        place = None if label is None else names.index(str(label))
         self.extractor.prepare()
-        return list(parallel_map(partial(self.heatmap, place=place), items))
+        return list(parallel_map(partial(self.heatmap, place=self.place_of(label)), items))
+
+    def place_of(self, label: Any) -> int | None:
+        if label is None:
+            return None
+        check_choice("The label", str(label), names := list(map(str, self.classes)))
+        return names.index(str(label))
 
     def heatmap(
-        self, source: ImageSource, x: np.ndarray | None = None, place: int | None = None
+        self, source: ImageSource, place: int | None = None, cache: Cache | None = None
     ) -> np.ndarray:
         """A grid over the picture. Positive cells speak for a class, and negative ones against.
 
-        `x` is its features, if they are at hand. The class is the answer, or the one at `place`.
+        The class is the one at `place`, or else the answer, or the likeliest tag.
         """
-        image = decode(source, self.extractor.decode_side)
-        x = self.extractor(image) if x is None else x
-        place = int(self.target.decide(self.scores(x[None]))[0]) if place is None else place
-        template = self.head.template(self.transform(x[None])[0], place, self.training_index.labels)
-        mean = np.zeros(len(x)) if self.transform.mean is None else self.transform.mean
-        return self.extractor.evidence(image, self.transform.pulled_back(template), mean)
+        cache, extractor, target = cache or Cache(enabled=False), self.extractor, self.target
+        x = features_of([source], extractor, cache)
+        if place is None:
+            place = int((target.calibration.logits(self.scores(x)) + target.decision).argmax())
+        template = self.head.template(
+            self.transform(x)[0], place, target, self.training_index.labels
+        )
+        direction, mean = self.transform.pulled_back(template), self.transform.mean
+        mean = np.zeros(self.width) if mean is None else mean
+        exact = extractor.evidence(extractor.picture(source), direction, mean)
+        return occlusion_map(source, extractor, direction, cache) if exact is None else exact
+
+    @property
+    def heat_range(self) -> tuple[float, float] | None:
+        """From where a map is warm to where it is hottest, if that is the same for all images."""
+        return None
 
     def check(self, options: PredictOptions) -> None:
         if options.unknown and self.training_index.unknown_beyond is None:
             raise FirstsightError("--unknown needs held-out images, and this model had too few.")
+        if options.min_confidence and self.target.kind != Classes.kind:
+            raise FirstsightError("--min-confidence applies to a model of one class an image.")
         if options.explain and not self.training_index.examples:
             raise FirstsightError(
                 "--explain needs the run's whole folder: a model file holds no names of images."
@@ -143,20 +170,21 @@ class Model:
             if is_unknown[row]:
                 prediction["unfamiliar"] = True
             if is_unknown[row] and options.unknown:
-                prediction |= {"label": None, "declined": "unknown"}
-            elif prediction["confidence"] < options.min_confidence:
+                answer = "label" if "label" in prediction else "labels"
+                prediction |= {answer: None, "declined": "unknown"}
+            elif prediction.get("confidence", 1) < options.min_confidence:
                 prediction |= {"label": None, "declined": "unsure"}
             if near:
-                prediction["nearest"] = [
-                    {
-                        "path": index.examples and index.examples.names[i],
-                        "label": self.classes[index.labels[i]],
-                        "distance": far,
-                    }
-                    for i, far in zip(near.rows[row], near.distances[row].tolist(), strict=True)
-                ]
+                found = zip(near.rows[row], near.distances[row].tolist(), strict=True)
+                prediction["nearest"] = [self.example(i) | {"distance": far} for i, far in found]
             predictions.append(prediction)
         return predictions
+
+    def example(self, row: int) -> dict[str, Any]:
+        """A training image's `path` and `label`."""
+        examples, label = self.training_index.examples, self.training_index.labels[[row]]
+        label = label if label.ndim == 1 else label == 1
+        return {"path": examples and examples.names[row], "label": self.target.named(label)[0]}
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores(X)
@@ -191,8 +219,8 @@ class Model:
                 f"{ours.get(key)}. Embed with {flags}, or give the images."
             )
 
-    def _features(self, items: Items) -> np.ndarray:
-        if not len(items):
+    def _features(self, images: Any, channel_order: str) -> np.ndarray:
+        if not len(items := in_rgb(self._as_batch(images), channel_order)):
             return np.empty((0, self.width), np.float32)
         return features_of(items, self.extractor, Cache(enabled=False))
 
@@ -209,7 +237,10 @@ class Model:
             return as_items(array if is_features else [array])
         if array.ndim != 3 or (*array.shape[1:], 1) == pixels:
             return as_items(array)
-        if array.shape[2] in (1, 3, 4) or array.shape == (3, *(pixels or ())[:2]):
+        bands = max(
+            max(p.reading.channels, default=0) if p.reading else 0 for p in self.extractor.parts
+        )
+        if bands > 3 or array.shape[2] in (1, 3, 4) or array.shape == (3, *(pixels or ())[:2]):
             return as_items([array])
         if array.shape[0] == 3:
             raise FirstsightError(

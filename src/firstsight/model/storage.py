@@ -15,19 +15,25 @@ from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features.choose import extractor_from, on_device
 from firstsight.features.combined import Combined
 from firstsight.features.extractor import Extractor, Vectors
+from firstsight.features.transformer.backbone import Backbone
+from firstsight.features.transformer.tuning import Tuning
 from firstsight.images import fingerprint
 from firstsight.model import container
 from firstsight.model.container import FLOATS, Contents, require
+from firstsight.model.detection.detector import Detector
+from firstsight.model.detection.scoring import PatchScores
 from firstsight.model.heads import HEADS
 from firstsight.model.model import Model
 from firstsight.model.training_index import Examples, Sketch, TrainingIndex
 from firstsight.neighbors.exact import METRICS
 from firstsight.targets.calibration import Calibration
 from firstsight.targets.classes import Classes
+from firstsight.targets.defects import Defects
 from firstsight.targets.kinds import TARGETS
 from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 
+_TUNED = "tuned."
 MODEL_FILE, EXAMPLES_FILE = "model.safetensors", "examples.safetensors"
 
 
@@ -43,12 +49,14 @@ def write_model(model: Model, path: Path) -> None:
         "width": model.width,
         **vars(model.transform),
         **model.head.stored(),
+        **_stored_with(model.extractor),
         "target": target.kind,
         "classes": model.classes,
         "class_weights": target.weights,
         "sharpness": target.calibration.inverse_temperature,
         "offsets": target.calibration.offsets,
         "decision": target.decision,
+        "min_recall": target.min_recall,
         "unknown_beyond": index.unknown_beyond,
         **_stored_sketch(index.sketch),
         "related": index.related,
@@ -68,6 +76,16 @@ def write_examples(model: Model, path: Path) -> None:
     names = np.frombuffer(json.dumps(index.examples.names).encode(), np.uint8)
     own = {} if index.examples.sketch is index.sketch else _stored_sketch(index.examples.sketch)
     container.pack({"hashes": index.hashes, "names": names, **own}, path)
+
+
+def _stored_with(extractor: Extractor) -> dict[str, np.ndarray]:
+    """A detector's memory, or the blocks that were tuned."""
+    if isinstance(extractor, PatchScores):
+        return extractor.stored()
+    tunings = [
+        part.tuning for part in extractor.parts if isinstance(part, Backbone) and part.tuning
+    ]
+    return {_TUNED + name: array for tuning in tunings for name, array in tuning.arrays.items()}
 
 
 def _stored_sketch(sketch: Sketch) -> dict[str, Any]:
@@ -106,6 +124,7 @@ def _from_version_2(file: Contents) -> dict[str, Any]:
         "decision": np.zeros(len(file["classes"])),
         "fingerprints": None if waves is None else fingerprint.signs_of(waves - np.float32(128)),
         "target": Classes.kind,
+        "min_recall": {},
         "related": None,
         "grouped_by": None,
     }
@@ -115,11 +134,14 @@ def _model(file: Contents, folder: Path) -> Model:
     require(type(width := file["width"]) is int and width > 0, "its width is wrong")
     target, transform = _target(file), _transform(file, "", width)
     index = _training_index(file, width, len(target.classes), folder)
+    extractor = _extractor(file["features"], folder, file)
+    if isinstance(target, Defects):
+        return Detector.of(PatchScores.restored(extractor, file), target, index)
     check_choice("the classifier", file["classifier"], HEADS)
     head = HEADS[file["classifier"]].restored(
         file, transform.width_for(width), target, index.labels
     )
-    return Model(_extractor(file["features"], folder), width, transform, head, target, index)
+    return Model(extractor, width, transform, head, target, index)
 
 
 def _target(file: Contents) -> Target:
@@ -136,7 +158,9 @@ def _target(file: Contents) -> Target:
     weights, offsets, decision = (
         file.array(name, FLOATS, len(classes)) for name in ("class_weights", "offsets", "decision")
     )
-    return TARGETS[file["target"]](classes, weights, Calibration(sharpness, offsets), decision)
+    wanted = {str(name): float(share) for name, share in file["min_recall"].items()}
+    calibration = Calibration(sharpness, offsets)
+    return TARGETS[file["target"]](classes, weights, calibration, decision, wanted)
 
 
 def _transform(file: Contents, prefix: str, width: int) -> Affine:
@@ -144,15 +168,23 @@ def _transform(file: Contents, prefix: str, width: int) -> Affine:
     return Affine(mean, gains, file.optional(f"{prefix}matrix", (*FLOATS, "int8"), width, None))
 
 
-def _extractor(spec: dict[str, Any] | None, folder: Path) -> Extractor:
+def _extractor(spec: dict[str, Any] | None, folder: Path, file: Contents) -> Extractor:
     if spec is None:
         return Vectors()
     if "parts" in spec:
-        return Combined.of([_extractor(part, folder) for part in spec["parts"]])
+        return Combined.of([_extractor(part, folder, file) for part in spec["parts"]])
     if spec.get("path") is not None:  # where it was, seen from the model, or else beside the model
         places = folder / spec["path"], folder / Path(spec["path"]).name
         spec = {**spec, "path": str(next((p for p in places if p.exists()), places[0]).resolve())}
-    return extractor_from(spec)
+    extractor = extractor_from({k: v for k, v in spec.items() if k not in ("tuning", "memory")})
+    if "tuning" not in spec:
+        return extractor
+    names = [name for name in file if name.startswith(_TUNED)]
+    tuning = Tuning.of({name.removeprefix(_TUNED): file[name] for name in names})
+    require(
+        isinstance(extractor, Backbone) and tuning.sha256 == spec["tuning"], "its tuning is wrong"
+    )
+    return replace(extractor, tuning=tuning)  # type: ignore[call-arg]
 
 
 def _training_index(file: Contents, width: int, class_count: int, folder: Path) -> TrainingIndex:

@@ -1,105 +1,178 @@
-"""The report's plots, as data URIs. Class names stay out of them, and in the page's own text."""
+"""The report's plots, as SVG in data URIs. Class names stay out of them, and in the page's text.
 
-import io
+They are written out directly, since matplotlib would add two seconds to every run.
+"""
+
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from html import escape
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
-from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
 
 from firstsight.report.formatting import Record, kind_of
 from firstsight.report.pictures import data_uri
+from firstsight.report.tsne import tsne
 from firstsight.utils.statistics import reliability
 
 # These can be read on white and on the dark theme alike.
 INK, ACCENT, WRONG = "#7a8497", "#3d84d6", "#e0642a"
 _CURVE_COLOURS = (ACCENT, "#c08a2b", "#3a9d6c")
-_STYLE: Any = {
-    "font.size": 9.5, "text.color": INK, "axes.labelcolor": INK, "axes.edgecolor": INK,
-    "xtick.color": INK, "ytick.color": INK, "axes.spines.top": False, "axes.spines.right": False,
-    "axes.grid": True, "grid.color": INK, "grid.alpha": 0.18, "legend.frameon": False,
-    "legend.fontsize": 8.5, "svg.hashsalt": "firstsight",
-}  # fmt: skip
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 18, 10, 38  # margins
+
+
+class Plot:
+    """`ticks` and `levels` name places along x and y."""
+
+    def __init__(
+        self, size: tuple[int, int], x_range: Sequence[float], y_range: Sequence[float]
+    ) -> None:
+        self._size, self._ranges, self._marks = size, (x_range, y_range), list[str]()
+        self._legends = 0
+
+    def axes(self, ticks: Mapping[Any, str], levels: Mapping[Any, str], name: str) -> None:
+        (left, right), (low, high) = self._ranges
+        for y, text in levels.items():
+            self.line([left, right], [y, y], INK, opacity=0.25, width=0.7)
+            self._text(_LEFT - 5, self._at([left], [y])[0, 1] + 4, text, "end")
+        for x, text in ticks.items():
+            self.line([x, x], [low, high], INK, opacity=0.25, width=0.7)
+            self._text(self._at([x], [low])[0, 0], self._size[1] - _BOTTOM + 15, text)
+        self._text((self._size[0] + _LEFT - _RIGHT) / 2, self._size[1] - 5, name)
+
+    def line(self, x: Any, y: Any, colour: str, opacity: float = 1, width: float = 1.8) -> None:
+        paint = f'fill="none" stroke="{colour}" stroke-width="{width}" opacity="{opacity}"'
+        self._marks.append(f'<polyline points="{self._points(x, y)}" {paint}/>')
+
+    def band(self, x: Any, low: Any, high: Any, colour: str, opacity: float = 0.15) -> None:
+        points = self._points([*x, *x[::-1]], [*low, *high[::-1]])
+        self._marks.append(f'<polygon points="{points}" fill="{colour}" opacity="{opacity}"/>')
+
+    def dots(self, x: Any, y: Any, colours: Any, radii: Any = 2.8, is_ring: bool = False) -> None:
+        columns = self._at(x, y), np.broadcast_to(colours, len(x)), np.broadcast_to(radii, len(x))
+        for (across, down), colour, radius in zip(*columns, strict=True):
+            paint = (
+                f'fill="none" stroke="{colour}"' if is_ring else f'fill="{colour}" opacity=".85"'
+            )
+            self._marks.append(
+                f'<circle cx="{across:.1f}" cy="{down:.1f}" r="{radius:.1f}" {paint}/>'
+            )
+
+    def legend(self, text: str, colour: str, is_at_top: bool = False) -> None:
+        self._legends += 1
+        down = (
+            _TOP + 14 * self._legends
+            if is_at_top
+            else self._size[1] - _BOTTOM + 7 - 14 * self._legends
+        )
+        self._text(self._size[0] - _RIGHT - 4, down, text, "end", colour)
+
+    def uri(self) -> str:
+        frame = 'xmlns="http://www.w3.org/2000/svg" width="{}" height="{}"'.format(*self._size)
+        font = 'font-family="system-ui, sans-serif" font-size="11.5"'
+        view = 'viewBox="0 0 {} {}"'.format(*self._size)
+        return data_uri(
+            f"<svg {frame} {view} {font}>{''.join(self._marks)}</svg>".encode(), "svg+xml"
+        )
+
+    def _text(self, x: float, y: float, text: str, anchor: str = "middle", fill: str = INK) -> None:
+        place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
+        self._marks.append(f'<text {place} fill="{fill}">{escape(text)}</text>')
+
+    def _at(self, x: Any, y: Any) -> np.ndarray:
+        across = np.interp(x, self._ranges[0], [_LEFT, self._size[0] - _RIGHT])
+        return np.column_stack(
+            [across, np.interp(y, self._ranges[1], [self._size[1] - _BOTTOM, _TOP])]
+        )
+
+    def _points(self, x: Any, y: Any) -> str:
+        return " ".join(f"{across:.1f},{down:.1f}" for across, down in self._at(x, y))
 
 
 def validation_curves(record: Record) -> dict[str, str]:
     """For each classifier, accuracy over k or reg, with a band from the worst fold to the best."""
     accuracies = [a for trial in record["trials"] for a in trial["fold_accuracies"]]
     low, high = np.quantile(accuracies, 0.05), max(accuracies)
-    margin = max(0.005, 0.08 * (high - low))
-    charts = {}
+    margin, charts = max(0.005, 0.08 * (high - low)), {}
     for classifier in ("knn", "svm", "softmax"):
         if trials := [trial for trial in record["trials"] if kind_of(trial) == classifier]:
-            with rc_context(_STYLE):
-                figure = Figure(figsize=(3.4, 2.6), layout="constrained")
-                _draw_curves(axes := figure.subplots(), trials, record["best"])
-                top = max(trial["accuracy"] for trial in trials)
-                axes.set_ylim(min(low, top) - margin, high + margin)
-                axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-                axes.yaxis.set_major_formatter(PercentFormatter(1, 1 if high - low < 0.04 else 0))
-                charts[classifier] = _uri(figure, "svg")
+            ends = min(low, max(trial["accuracy"] for trial in trials)) - margin, high + margin
+            charts[classifier] = _curves(trials, record["best"], ends)
     return charts
 
 
 def learning_plot(points: list[Record]) -> str:
     images, accuracies = ([point[key] for point in points] for key in ("images", "accuracy"))
-    low, high = np.transpose([point["interval"] for point in points])
-    with rc_context(_STYLE):
-        figure = Figure(figsize=(4.6, 2.8), layout="constrained")
-        axes = figure.subplots()
-        axes.fill_between(np.log(images), low, high, color=ACCENT, alpha=0.15, lw=0)
-        axes.plot(np.log(images), accuracies, "o-", color=ACCENT, ms=4)
-        axes.set_xticks(np.log(images), [f"{count:,}" for count in images], fontsize=8.5)
-        axes.set_xlabel("training images")
-        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-        return _uri(figure, "svg")
+    x, (low, high) = np.log(images), np.transpose([point["interval"] for point in points])
+    plot = Plot((440, 270), _padded(x), ends := _padded([*low, *high]))
+    plot.axes(
+        dict(zip(x, map("{:,}".format, images), strict=True)), _percents(ends), "training images"
+    )
+    plot.band(x, low, high, ACCENT)
+    plot.line(x, accuracies, ACCENT)
+    plot.dots(x, accuracies, ACCENT)
+    return plot.uri()
 
 
 def calibration_plot(confidence: np.ndarray, right: np.ndarray) -> str:
     sizes, stated, actual = reliability(confidence, right)
-    with rc_context(_STYLE):
-        figure = Figure(figsize=(4.2, 3.9), layout="constrained")
-        axes = figure.subplots()
-        axes.plot([0, 1], [0, 1], color="#9aa2b1", linestyle="--", linewidth=1)
-        areas = 12 + 380 * sizes / sizes.sum()
-        axes.scatter(stated, actual, areas, ACCENT, alpha=0.8, zorder=3, clip_on=False)
-        axes.set(xlim=(0, 1.03), ylim=(0, 1.03), xlabel="confidence", ylabel="share right")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
-        return _uri(figure, "svg")
+    plot, marks = Plot((400, 370), (0, 1.03), (0, 1.03)), _percents((0, 1))
+    plot.axes(marks, marks, "confidence, against the share that is right")
+    plot.line([0, 1], [0, 1], INK, width=1)
+    plot.dots(stated, actual, ACCENT, np.sqrt(6 + 130 * sizes / sizes.sum()))
+    return plot.uri()
+
+
+def loss_plot(epochs: list[Record]) -> str:
+    x, names = [epoch["epoch"] for epoch in epochs], ("training_loss", "validation_loss")
+    top = max(epoch[name] or 0 for epoch in epochs for name in names) * 1.1 or 1
+    plot = Plot((440, 270), _padded(x), (0, top))
+    plot.axes({n: str(n) for n in x}, {y: f"{y:g}" for y in _round_numbers(0, top)}, "epoch")
+    for name, colour in zip(names, (ACCENT, WRONG), strict=True):
+        if known := [(epoch["epoch"], epoch[name]) for epoch in epochs if epoch[name] is not None]:
+            plot.line(*zip(*known, strict=True), colour)
+            plot.legend(name.replace("_", " "), colour)
+    return plot.uri()
+
+
+def score_plot(good: np.ndarray, defective: np.ndarray, threshold: float) -> str:
+    """Two histograms on a scale of logarithms, each by its own share."""
+    ends = _padded(np.log([*good, *defective, threshold]))
+    plot, edges = Plot((560, 250), ends, (0, 1.25)), np.linspace(*ends, 41)
+    ticks = [
+        a * 10.0**n for n in range(-6, 7) for a in ((1, 2, 3, 5) if np.ptp(ends) < 6 else (1,))
+    ]
+    plot.axes(
+        {np.log(t): f"{t:g}" for t in ticks if ends[0] <= np.log(t) <= ends[1]}, {0: ""}, "score"
+    )
+    for name, scores, colour in (("good", good, ACCENT), ("defective", defective, WRONG)):
+        if len(scores):
+            heights = np.histogram(np.log(scores), edges)[0].repeat(2)
+            plot.band(edges.repeat(2)[1:-1], 0 * heights, heights / heights.max(), colour, 0.55)
+            plot.legend(name, colour, is_at_top=True)
+    plot.line(np.log([threshold] * 2), [0, 1.25], INK)
+    return plot.uri()
 
 
 def class_colours(count: int) -> list[str]:
-    if count <= 20:
-        return [to_hex(colormaps["tab20"](2 * i % 20 + i // 10)) for i in range(count)]
-    return [to_hex(colormaps["turbo"](i * 0.618 % 1)) for i in range(count)]
+    """Steps of the golden angle keep neighbouring classes' colours far apart."""
+    return [
+        f"hsl({(212 + 137.5 * n) % 360:.0f},62%,{(48, 64, 36)[n // 6 % 3]}%)" for n in range(count)
+    ]
 
 
 def data_map(rows: np.ndarray, colours: list[str], right: np.ndarray) -> str | None:
     """t-SNE, with a ring around each mistake."""
-    rows = rows - rows.mean(axis=0)
-    if min(rows.shape) < 2 or len(rows) < 5 or not rows.any():
+    if min(rows.shape) < 2 or len(rows) < 5 or (rows == rows[0]).all():
         return None
-    points = PCA(min(30, *rows.shape), random_state=0).fit_transform(rows / np.abs(rows).max())
-    if len(rows) >= 30 and points.shape[1] > 2:
-        perplexity = min(25, len(rows) / 5)
-        points = TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(
-            points
-        )
-    figure = Figure(figsize=(4.2, 3.9), layout="constrained")
-    axes = figure.subplots()
-    axes.scatter(points[:, 0], points[:, 1], 14, colours, linewidths=0, alpha=0.85)
-    axes.scatter(points[~right, 0], points[~right, 1], 26, "none", edgecolors=INK, linewidths=0.5)
-    axes.set_axis_off()
-    return _uri(figure, "png")
+    x, y = tsne(rows).T
+    plot = Plot((400, 370), _padded(x), _padded(y))
+    plot.dots(x, y, colours)
+    plot.dots(x[~right], y[~right], INK, 4.4, is_ring=True)
+    return plot.uri()
 
 
-def _draw_curves(axes: Any, trials: list[Record], chosen: Record) -> None:
+def _curves(trials: list[Record], chosen: Record, ends: tuple[float, float]) -> str:
     knob = "k" if "k" in trials[0] else "reg"
     others = "metric", "vote", "l1_ratio", "scale", "reduce"
     varying = [name for name in others if len({trial.get(name) for trial in trials}) > 1]
@@ -108,22 +181,32 @@ def _draw_curves(axes: Any, trials: list[Record], chosen: Record) -> None:
         curves[", ".join(str(trial[name]) for name in varying)].append(trial)
     ranked = sorted(curves.items(), key=lambda curve: -max(t["accuracy"] for t in curve[1]))
     values = sorted({trial[knob] for trial in trials})
+    plot, step = Plot((330, 250), _padded(range(len(values))), ends), -(-len(values) // 5)
+    plot.axes({n: f"{values[n]:g}" for n in range(0, len(values), step)}, _percents(ends), knob)
     for (label, curve), colour in zip(ranked, _CURVE_COLOURS, strict=False):
-        x = [values.index(trial[knob]) for trial in curve]
+        x, y = [values.index(t[knob]) for t in curve], [t["accuracy"] for t in curve]
         folds = np.array([trial["fold_accuracies"] for trial in curve])
-        axes.fill_between(x, folds.min(axis=1), folds.max(axis=1), color=colour, alpha=0.12, lw=0)
-        axes.plot(x, [t["accuracy"] for t in curve], "o-", color=colour, ms=3.5, label=label)
+        plot.band(x, folds.min(axis=1), folds.max(axis=1), colour, 0.12)
+        plot.line(x, y, colour)
+        plot.dots(x, y, colour)
+        plot.legend(label, colour)
     if kind_of(chosen) == trials[0]["classifier"]:
-        place = values.index(chosen[knob]), chosen["accuracy"]
-        axes.scatter(*place, 130, "none", edgecolors=WRONG, linewidths=1.5, zorder=4)
-    step = -(-len(values) // (10 if knob == "k" else 4))
-    axes.set_xticks(range(0, len(values), step), [f"{value:g}" for value in values[::step]])
-    axes.set_xlabel(knob)
-    if varying:
-        axes.legend()
+        plot.dots([values.index(chosen[knob])], [chosen["accuracy"]], WRONG, 7, is_ring=True)
+    return plot.uri()
 
 
-def _uri(figure: Figure, kind: str) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=200, transparent=True)
-    return data_uri(buffer.getvalue(), "svg+xml" if kind == "svg" else kind)
+def _padded(values: Any) -> tuple[float, float]:
+    margin = 0.04 * (max(values) - min(values)) or 0.01
+    return min(values) - margin, max(values) + margin
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    unit = 10 ** np.floor(np.log10((high - low) / 6))
+    step = next(n * unit for n in (1, 2, 5, 10) if (high - low) / (n * unit) <= 6)
+    return [
+        round(n * step, 9) for n in range(int(np.ceil(low / step)), int(high / step + 1e-9) + 1)
+    ]
+
+
+def _percents(ends: Sequence[float]) -> dict[float, str]:
+    return {y: f"{100 * y:g}%" for y in _round_numbers(*ends) if 0 <= y <= 1}

@@ -1,10 +1,12 @@
 """What `compare` found, in lines for the terminal."""
 
-from firstsight.report.formatting import Record
-from firstsight.report.summary import Lines, as_flag
+import numpy as np
+
+from firstsight.report.formatting import Lines, Record, aligned, under
+from firstsight.report.summary import as_flag
 from firstsight.utils.text import counted
 
-_CHANGES_SHOWN = 10
+_CHANGES_SHOWN, _CLASSES_SHOWN = 10, 20
 
 
 def comparison_summary(result: Record) -> Lines:
@@ -12,7 +14,7 @@ def comparison_summary(result: Record) -> Lines:
         yield "Run", "{path}: {chosen}; {features}; {train:,} training images".format_map(run)
         if run["accuracy"] is not None:
             share, (low, high) = "{accuracy:.1%} of {count:,}".format_map(run), run["interval"]
-            yield "", f"{share} right (95% interval {low:.1%} to {high:.1%})"
+            yield "", f"{share} (95% interval {low:.1%} to {high:.1%})"
         if not run["answers"]:
             why = "its test images are gone" if run["count"] else "it has no test set"
             yield "", f"It has no answers to compare: {why}."
@@ -23,7 +25,7 @@ def comparison_summary(result: Record) -> Lines:
             f"--{name.replace('_', '-')}: {as_flag(new)}, against {as_flag(old)}"
             for name, (old, new) in pair["settings"].items()
         ]
-        yield from _under("Settings", flags or ["the same"])
+        yield from under("Settings", flags or ["the same"])
         yield from _difference(pair)
 
 
@@ -42,8 +44,27 @@ def _difference(pair: Record) -> Lines:
     low, high = (100 * end for end in pair["interval"])
     points = f"{100 * pair['difference']:+.1f} points on {shared}"
     yield "Difference", f"{points} (95% interval {low:+.1f} to {high:+.1f})"
-    better = pair["runs"][low > 0]
-    yield "", "That could be chance." if low <= 0 <= high else f"{better} is better."
+    if not np.allclose(np.add(pair["costs"], pair["accuracies"]), 1):
+        yield (
+            "Cost",
+            "{1:.3f} an image, against {0:.3f}, by the weights of the mistakes".format(
+                *pair["costs"]
+            ),
+        )
+    if wanted := pair["goal"]["min_recall"]:
+        who = [run for run, meets in zip(pair["runs"], pair["meets_recall"], strict=True) if meets]
+        yield "Target", f"A recall of {as_flag(wanted)} is met by {' and '.join(who) or 'neither'}."
+    yield (
+        "Verdict",
+        f"{pair['better']} is better." if pair["better"] else "The difference could be chance.",
+    )
+    rows = sorted(
+        pair["per_class"].items(),
+        key=lambda row: -abs(np.diff([r or 0 for r in row[1]["recalls"]])[0]),
+    )
+    yield from under(
+        "Recall", aligned([(name, _class_change(row)) for name, row in rows[:_CLASSES_SHOWN]])
+    )
     for heading, gain in (("Now right", 1), ("Now wrong", -1), ("Other", 0)):
         lines = [
             "{path} is {label}. The answer went from {answers[0]} to {answers[1]}.".format_map(
@@ -53,8 +74,10 @@ def _difference(pair: Record) -> Lines:
             if image["gain"] == gain
         ]
         more = [f"and {len(lines) - _CHANGES_SHOWN:,} more, which --json lists"]
-        yield from _under(heading, lines[:_CHANGES_SHOWN] + more * (len(lines) > _CHANGES_SHOWN))
+        yield from under(heading, lines[:_CHANGES_SHOWN] + more * (len(lines) > _CHANGES_SHOWN))
 
 
-def _under(heading: str, lines: list[str]) -> Lines:
-    return (("" if place else heading, line) for place, line in enumerate(lines))
+def _class_change(row: Record) -> str:
+    before, after = ("none" if share is None else f"{share:.1%}" for share in row["recalls"])
+    alarms = "false alarms from {:,} to {:,}".format(*row["false_alarms"])
+    return f"from {before:>6} to {after:>6} of {row['count']:<5,} {alarms}"

@@ -12,10 +12,9 @@ _MOST_PAIRS = 200
 
 @dataclass(frozen=True)
 class Pair:
-    """Both directions count together. The first class is the one that is more often missed."""
+    """The images of one class that were taken for another."""
 
     names: tuple[str, str]
-    counts: tuple[int, int]
     places: list[int]  # among the answers, the most confident first
 
 
@@ -41,14 +40,13 @@ class Confusion:
         counts = Counter(zip(truth.tolist(), guesses.tolist(), strict=True))
         wrong, places_of = np.flatnonzero(truth != guesses), defaultdict(list)
         for place in wrong[np.argsort(-confidence[wrong], kind="stable")].tolist():
-            cell = int(truth[place]), int(guesses[place])
-            places_of[max(cell, cell[::-1], key=lambda c: (counts[c], c))].append(place)
+            places_of[int(truth[place]), int(guesses[place])].append(place)
         ranked = sorted(places_of, key=lambda cell: -len(places_of[cell]))
         pairs = [
-            Pair((str(classes[a]), str(classes[b])), (counts[a, b], counts[b, a]), places_of[a, b])
+            Pair((str(classes[a]), str(classes[b])), places_of[a, b])
             for a, b in ranked[:_MOST_PAIRS]
         ]
-        pair_of = {c: n for n, cell in enumerate(ranked[:_MOST_PAIRS]) for c in (cell, cell[::-1])}
+        pair_of = {cell: n for n, cell in enumerate(ranked[:_MOST_PAIRS])}
 
         by_trouble = dict.fromkeys([c for cell in ranked for c in cell] + list(range(len(classes))))
         at, totals = (

@@ -1,16 +1,28 @@
 """Results in plain words, for the report and the terminal. They take what run.json holds."""
 
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
+from rich.cells import cell_len
+
 from firstsight.evaluation.audit import MOST_SUSPECTS
-from firstsight.findings import CRITICAL
-from firstsight.utils.text import counted, some_of
+from firstsight.utils.text import counted
 
 NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax", "average": "average"}
 SURE = 0.9  # the confidence from which a suspect label is worth a look
 
 _CLEAR_FALL = 0.1
+_PLAIN_NAMES = {
+    "knn": "nearest neighbours",
+    "svm": "an SVM",
+    "softmax": "a softmax classifier",
+    "average": "an average of linear classifiers",
+    "nearest patch": "a detector of defects",
+}
+_FAMILIES = {"dinov2": "DINOv2", "siglip2": "SigLIP 2", "siglip": "SigLIP", "hog": "HOG"}
 Record = dict[str, Any]
+Lines = Iterator[tuple[str, str]]  # each a heading and a text
 
 
 def kind_of(trial: Record) -> str:
@@ -26,10 +38,8 @@ def describe_member(member: Record) -> str:
 
 def describe(trial: Record) -> str:
     if "members" in trial:
-        return (
-            f"average, of {counted(len(trial['members']), 'linear model')} on views of the features"
-        )
-    parts = [NAMES[trial["classifier"]]]
+        return f"an average of {counted(len(trial['members']), 'linear model')}"
+    parts = [NAMES.get(trial["classifier"], trial["classifier"])]
     if "k" in trial:
         parts += [f"k={trial['k']}", trial["metric"], f"{trial['vote']} vote"]
     if trial.get("reg") is not None:
@@ -42,6 +52,64 @@ def describe(trial: Record) -> str:
     return ", ".join(parts)
 
 
+def model_in_words(classifier: str, features: Record) -> str:
+    parts, names = features.get("parts", [features]), dict[str, None]()
+    for part in parts:
+        name = Path(part.get("repository") or part.get("path") or part.get("model") or "").name
+        name = (
+            _FAMILIES.get(name.partition("-")[0])
+            or name
+            or _FAMILIES.get(part["kind"], part["kind"])
+        )
+        names[f"fine-tuned {name}" if "tuning" in part else name] = None
+    return f"{_PLAIN_NAMES[classifier]} on {' and '.join(names)}"
+
+
+def between(ends: list[float], digits: int = 1) -> str:
+    return f"{ends[0]:.{digits}%} to {ends[1]:.{digits}%}"
+
+
+def under(heading: str, lines: Iterable[str]) -> Lines:
+    return (("" if place else heading, line) for place, line in enumerate(lines))
+
+
+def aligned(rows: list[tuple[str, str]]) -> list[str]:
+    width = max((cell_len(name) for name, _ in rows), default=0)
+    return [f"{name}{' ' * (width - cell_len(name))}  {text}" for name, text in rows]
+
+
+def recall_lines(scores: Record, most: int = 10) -> Lines:
+    recall = "{recall:6.1%} of {count:<5,} ({recall_interval[0]:.0%} to {recall_interval[1]:.0%})"
+    shown = weakest_classes(scores)[:most]
+    rows = [(name, recall.format_map(row) if row["count"] else "not tested") for name, row in shown]
+    return under("Weakest" if len(scores["per_class"]) > most else "Recall", aligned(rows))
+
+
+def lower_on_new_series(record: Record) -> Record | None:
+    """The accuracy on new series, if it is lower than the main one by more than chance."""
+    found, scores = record.get("unfamiliar"), record.get("test") or record.get("validation")
+    if not found or not scores:
+        return None
+    is_lower = scores["accuracy"] > max(found["interval"][1], found["accuracy"] + 0.03)
+    return found if is_lower else None
+
+
+def tuning_in_words(tuning: Record) -> str:
+    low, high = (100 * end for end in tuning["interval"])
+    figures = "{frozen:.1%} frozen, {tuned:.1%} tuned, {average:.1%} averaged".format_map(tuning)
+    gain = f"{100 * tuning['gain']:+.1f} points, {low:+.1f} to {high:+.1f}"
+    saved = {
+        "frozen": "Tuning did not help, so the frozen model is saved",
+        "tuned": "The tuned model is saved",
+        "average": "Their average is saved",
+    }[tuning["chosen"]]
+    return f"On {tuning['count']:,} validation images: {figures}. {saved} ({gain})."
+
+
+def is_tuned(record: Record) -> bool:
+    return (record.get("fine_tuning") or {}).get("chosen", "frozen") != "frozen"
+
+
 def best_of_each(record: Record) -> list[Record]:
     """Each classifier's most accurate trial, with the winner standing for its own."""
     ranked = sorted(record["trials"], key=lambda trial: (trial["accuracy"], -trial["log_loss"]))
@@ -52,22 +120,6 @@ def best_of_each(record: Record) -> list[Record]:
 def screening_in_words(dropped: list[Record]) -> str:
     losers = "; ".join(f"{describe(trial)} ({trial['accuracy']:.1%})" for trial in dropped)
     return f"after screening on {dropped[0]['rows']:,} training rows: {losers}"
-
-
-def accuracy_in_words(scores: Record) -> str:
-    low, high = scores["interval"]
-    method = "" if scores["method"] == "test set" else f", by {scores['method']}"
-    share = f"{scores['accuracy']:.1%} of {scores['count']:,}"
-    return f"{share} right (95% interval {low:.1%} to {high:.1%}){method}"
-
-
-def clearly_lower_unfamiliar(record: Record) -> Record | None:
-    """The accuracy on unfamiliar images, if it is lower than the main one by more than chance."""
-    unfamiliar, scores = record.get("unfamiliar"), record.get("test") or record.get("validation")
-    if not unfamiliar or not scores:
-        return None
-    is_lower = scores["accuracy"] > max(unfamiliar["interval"][1], unfamiliar["accuracy"] + 0.03)
-    return unfamiliar if is_lower else None
 
 
 def why_chosen(record: Record) -> str:
@@ -130,35 +182,14 @@ def findings(record: Record, *codes: str) -> list[Record]:
     return [finding for finding in record["findings"] if finding["code"] in codes]
 
 
-def first_fix(record: Record, scores: Record | None) -> str:
-    """The one thing most worth doing next: what makes the figure untrue, then what lowers it."""
-    critical = [finding for finding in record["findings"] if finding["severity"] == CRITICAL]
-    if urgent := critical or findings(record, "unseen-class", "recall-unsure"):
-        return "{message} {advice}".format(**urgent[0])
-    if scores is None:
-        return "Add images. With one a class, nothing can be tested."
-    name, weakest = weakest_classes(scores)[0]
-    missed = [f"“{name}”" for name, row in weakest_classes(scores) if row["recall"] == 0]
-    never = f"It never recognises {some_of(missed)}. " * bool(missed)
-    is_simple = record["features"]["kind"] in ("pixels", "hog", "edges")
-    if scores["balanced_accuracy"] < 0.8 and is_simple:
-        advice = "the default, dinov2-small, sees objects and not just pixels"
-        return f"{never}Use stronger features: {advice}."
-    gap = scores["accuracy"] - scores["balanced_accuracy"]
-    if weakest["recall"] < 0.5 < scores["accuracy"] and gap > 0.1:
-        return (
-            f"{never}Small classes such as “{name}” are being outvoted. Add images of them, or "
-            "train with --class-weight balanced or --min-recall."
-        )
-    if weakest["recall"] < 0.5:
-        return f"“{name}” is mostly missed. Check its labels, and add varied images of it."
-    if conflicts := findings(record, "conflict"):
-        return "{message} {advice}".format(**conflicts[0])
-    paths, how_many = sure_suspects(record)
-    if paths:
-        return f"The model firmly disagrees with {how_many}. Check the suspects below."
-    if scores["interval"][1] - scores["interval"][0] > 0.15:
-        return "Add images. With so few to test on, the accuracy is uncertain."
-    if weakest["recall"] < 1:
-        return f"Add varied images of “{name}”, like the mistakes below."
-    return "Nothing stands out. Try the model on images from another day, place or camera."
+def on_all(record: Record) -> Record | None:
+    """The scores with the leaked images, in a run's record or an evaluation's."""
+    return record.get("test_on_all") or record.get("on_all")
+
+
+def source_in_words(record: Record, scores: Record) -> str:
+    if scores["method"] == "test set":
+        return ""
+    if record.get("test"):
+        return f"There were too few images for a test set, so this is by {scores['method']}."
+    return f"This is by {scores['method']}, which also chose the model, so it is a little high."

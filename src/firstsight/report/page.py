@@ -2,96 +2,105 @@
 
 import shlex
 from base64 import b64encode
-from contextlib import suppress
 from datetime import date
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
 from firstsight import __version__
-from firstsight.data.dataset import are_vectors, causes
-from firstsight.data.decoding.decode import decode
-from firstsight.data.labels import encode
-from firstsight.errors import FirstsightError
+from firstsight.data.dataset import Skipped, causes
 from firstsight.evaluation.results import Results
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
-from firstsight.model.heatmaps import overlaid
-from firstsight.report import charts, formatting, galleries
-from firstsight.report.confusion import Confusion
+from firstsight.report import advice, charts, formatting, galleries, summary
 from firstsight.report.formatting import Record
-from firstsight.report.pictures import THUMBNAIL_SIDE, Thumbnails, as_uri, class_templates
-from firstsight.targets.scored_rows import ScoredRows
-from firstsight.utils.arrays import fixed_sample
-from firstsight.utils.parallel import parallel_map
-
-_MISTAKES, _NEIGHBOURS, _MAP_POINTS = 12, 3, 800
+from firstsight.report.kinds import KINDS
+from firstsight.report.pictures import Thumbnails, as_uri, class_templates
+from firstsight.utils.text import counted
 
 
-def run_report(run: Results, record: Record) -> bytes:
+def run_report(record: Record, run: Results | None, folder: Path) -> bytes:
+    """Without the `run` itself, as after `decide`, there are figures and no photos."""
     points = (record["learning_curve"] or {"points": []})["points"]
+    scores, tuning = record["test"] or record["validation"], record.get("fine_tuning")
+    has_trials = record["trials"] and not formatting.is_tuned(record)
     return _render(
         run,
         record,
+        scores,
         record["sources"]["data"],
-        contenders=formatting.best_of_each(record) if record["trials"] else [],
-        curves=charts.validation_curves(record) if record["trials"] else {},
+        fixing_command=run
+        and _fixing_command(run, record["sources"]["data"], record["settings"], folder),
+        contenders=formatting.best_of_each(record) if has_trials else [],
+        curves=charts.validation_curves(record) if has_trials else {},
         learning=len(points) > 1 and charts.learning_plot(points),
+        losses=tuning and charts.loss_plot(tuning["epochs"]),
+        targets=list(map(formatting.target_in_words, record["recall_targets"])),
     )
 
 
-def evaluation_report(result: Results, data: Path, robustness: Robustness | None) -> bytes:
+def evaluation_report(
+    record: Record, result: Results, model: Path, data: Path, robustness: Robustness | None
+) -> bytes:
     best, features = {"classifier": result.model.head.classifier}, result.model.extractor.spec()
-    record = result.faults | {"best": best, "features": features, "recall_targets": []}
-    return _render(result, record, str(data.absolute()), robustness=robustness)
+    return _render(
+        result,
+        record | {"best": best, "features": features},
+        record if record["count"] else None,
+        str(data.absolute()),
+        model_name="/".join(model.absolute().parts[1:][-2:]),
+        fixing_command=_fixing_command(result, str(data.absolute()), {}, None),
+        robustness=robustness,
+        targets=list(map(summary.outcome_in_words, record["recall_targets"])),
+    )
 
 
-def _render(result: Results, record: Record, data: str | None, **given: Any) -> bytes:
-    assessment = result.tested or result.validated
-    sections = dict.fromkeys(["robustness", "contenders", "learning"]) | given
-    with Cache() as cache:
-        thumbnails = Thumbnails(result, cache)
-        sections["suspects"] = galleries.suspect_gallery(result.suspects, thumbnails)
-        sections["groups"] = galleries.group_galleries(result.audit, result.data.labels, thumbnails)
-        sections |= _answers(result, assessment.answers, thumbnails) if assessment else {}
+def _render(
+    result: Results | None, record: Record, scores: Record | None, data: str | None, **given: Any
+) -> bytes:
+    absent = "robustness contenders learning losses model_name suspects groups shown templates"
+    sections, kind = dict.fromkeys(absent.split()) | given, KINDS[record["target"]]
+    if result:
+        with Cache() as cache:
+            thumbnails, labels = Thumbnails(result, cache), result.data.labels
+            sections["suspects"] = galleries.suspect_gallery(result.suspects, thumbnails)
+            sections["groups"] = galleries.group_galleries(result.audit, labels, thumbnails)
+            sections["shown"] = scores and kind.sections(result, result.scored.answers, thumbnails)
+        sections["templates"] = class_templates(result.model)
     environment = Environment(
         loader=PackageLoader("firstsight.report"), autoescape=True, undefined=StrictUndefined,
         trim_blocks=True, lstrip_blocks=True, finalize=_cut_short,
     )  # fmt: skip
-    environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format, "uri": as_uri}
+    environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
+    environment.filters |= {"uri": as_uri, "counted": counted}
     script = environment.get_template("report.js").render()
-    page = environment.get_template("report.html").render(
+    page = environment.get_template(f"{record['target']}.html").render(
         version=__version__,
         data_name=data and "/".join(Path(data).parts[1:][-2:]),
         date=date.today(),
-        fixing_command=_fixing_command(result, data, record.get("settings", {})),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         formatting=formatting,
+        kind=kind,
         record=record,
-        is_test=bool(result.tested),
-        scores=assessment and vars(assessment.scores),
-        can_doubt_labels=assessment and assessment.scores.can_doubt_labels,
-        features=Path(result.model.extractor.name).name,
-        skipped=causes(result.data.images.skipped),
-        templates=class_templates(result.model),
+        scores=scores,
+        advice=[advice.first_fix(record, scores), *advice.other_ways(record, scores)],
+        detection=summary.detection_in_words(record),
+        can_doubt_labels=not (result and scores) or result.scored.scores.can_doubt_labels,
+        skipped=causes([Skipped(**skip) for skip in record["skipped"]]),
         **sections,
     )
     return page.encode(errors="replace")
 
 
-def _fixing_command(result: Results, data: str | None, settings: dict) -> str | None:
+def _fixing_command(
+    result: Results, data: str | None, settings: dict, run: Path | None
+) -> str | None:
     """None where the labelling page could not open the data."""
-    if (
-        not data
-        or not isinstance(result.data.images.items[0], Path)
-        or settings.get("label_pattern")
-    ):
+    is_folder = data and isinstance(result.data.images.items[0], Path)
+    if not data or not is_folder or settings.get("label_pattern"):
         return None
     words = ["firstsight", "label", data]
     if not Path(data).is_dir():
@@ -100,51 +109,8 @@ def _fixing_command(result: Results, data: str | None, settings: dict) -> str | 
     flags = [(name, settings.get(name)) for name in ("image_column", "label_column")]
     flags += [("classes", "leaf")] * (settings.get("classes") == "leaf")
     flags += [("exclude", pattern) for pattern in settings.get("exclude", [])]
+    flags += [("model", run and run.absolute())]
     return shlex.join(words + [f"--{name.replace('_', '-')}={v}" for name, v in flags if v])
-
-
-def _answers(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> dict[str, Any]:
-    model, X = result.model, result.data.images.features(result.model.extractor)
-    rows, guesses = answers.rows, answers.guesses
-    confidence, right = answers.confidence, answers.right
-    truth, classes = encode(result.data.labels.values[rows], model.classes)
-    colours = charts.class_colours(len(classes))
-
-    worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
-    found = model.nearest(X[rows[worst]], _NEIGHBOURS + 1)
-    mistakes = []
-    if len(worst) and not are_vectors(result.data.images.items):
-        with suppress(FirstsightError):
-            model.extractor.prepare()  # before threads race to
-    heats = parallel_map(partial(_heat_picture, result), rows[worst])
-    pictures = thumbnails.of_examples(rows[worst].tolist())
-    for place, picture, nearest, heat in zip(worst, pictures, found.rows, list(heats), strict=True):
-        near = map(thumbnails.of_training_image, nearest)
-        # After cross-validation the final model has trained on the mistake itself.
-        others = [other for other in near if other.name != picture.name][:_NEIGHBOURS]
-        mistakes.append((picture, classes[guesses[place]], confidence[place], others, heat))
-
-    shown = fixed_sample(len(rows), _MAP_POINTS)
-    vectors = model.transform(X[rows[shown]])
-    return {
-        "confusion": (confusion := Confusion.of(truth, guesses, confidence, classes)),
-        "pairs": galleries.pair_galleries(confusion, answers, classes, thumbnails),
-        "mistakes": mistakes,
-        "mistake_count": int((~right).sum()),
-        "calibration": charts.calibration_plot(confidence, right),
-        "map": charts.data_map(vectors, [colours[label] for label in truth[shown]], right[shown]),
-        "legend": list(zip(classes, colours, strict=True)) if len(classes) <= 20 else [],
-    }
-
-
-def _heat_picture(result: Results, row: int) -> Image.Image | None:
-    """None for vectors, for features that have no places, and for a file that is gone."""
-    model, items = result.model, result.data.images.items
-    with suppress(FirstsightError):
-        if not are_vectors(items):
-            grid = model.heatmap(items[row], result.data.images.features(model.extractor)[row])
-            return overlaid(decode(items[row], THUMBNAIL_SIDE), grid, THUMBNAIL_SIDE)
-    return None
 
 
 def _cut_short(value: Any) -> Any:

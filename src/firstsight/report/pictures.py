@@ -2,6 +2,7 @@
 
 import io
 from base64 import b64encode
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -12,14 +13,15 @@ from firstsight.data.dataset import ImageSource, are_vectors
 from firstsight.data.decoding.decode import decode, read_file
 from firstsight.data.decoding.reading import TO_LOOK_AT
 from firstsight.data.files.hashes import content_hash
-from firstsight.errors import UnreadableImage
+from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.evaluation.results import Results
 from firstsight.features.cache import Cache
 from firstsight.model.heads import LinearHead
+from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
 from firstsight.utils.parallel import parallel_map
 
-THUMBNAIL_SIDE = 176
+THUMBNAIL_SIDE = 224
 _MOST_TEMPLATES = 40
 
 
@@ -56,8 +58,20 @@ class Thumbnails:
         name, label = index.examples.names[row], self._model.classes[index.labels[row]]
         return Picture(name, label, self._uri(index.hex_hashes[row], name))
 
+    def heat_maps(self, rows: np.ndarray, places: np.ndarray | None = None) -> list[str | None]:
+        """None for vectors, and for a file that is gone."""
+
+        def of(number: int) -> str | None:
+            with suppress(FirstsightError):
+                source, place = items[rows[number]], None if places is None else int(places[number])
+                return as_uri(heat_picture(self._model, source, THUMBNAIL_SIDE, place, self._cache))
+            return None
+
+        items = self._images.items
+        return [None] * len(rows) if are_vectors(items) else list(map(of, range(len(rows))))
+
     def _uri(self, digest: str, name: str = "") -> str | None:
-        if stored := self._cache.get(key := f"preview {digest}"):
+        if stored := self._cache.get(key := f"preview-2 {digest}"):
             return stored.decode()
         try:
             if (source := self._source(digest, name)) is None:
@@ -86,7 +100,7 @@ def as_uri(image: Image.Image) -> str:
         image = image.copy()
         image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     image.info.clear()
-    image.save(buffer, kind := "png" if is_tiny else "jpeg", quality=78)
+    image.save(buffer, kind := "png" if is_tiny else "jpeg", quality=72)
     return data_uri(buffer.getvalue(), kind)
 
 

@@ -1,86 +1,132 @@
-"""A run or an evaluation in a few lines, each a heading and a text."""
+"""A run or an evaluation in a few lines, each a heading and a text. The verdict comes first."""
 
-from collections.abc import Iterable, Iterator
 from html import escape
 
-from rich.cells import cell_len
-
 from firstsight.report import formatting
-from firstsight.report.formatting import Record, describe
+from firstsight.report.advice import first_fix, other_ways
+from firstsight.report.formatting import Lines, Record, aligned, between, under
+from firstsight.report.kinds import KINDS
 from firstsight.utils.text import counted, some_of
-
-Lines = Iterator[tuple[str, str]]
-_CLASSES_SHOWN = 10
-_RECALL = "{recall:6.1%} of {count:<5,} ({recall_interval[0]:.0%} to {recall_interval[1]:.0%})"
 
 
 def run_summary(record: Record) -> Lines:
-    counts, best, features = record["counts"], record["best"], record["features"]
-    parts = ", ".join(f"{count:,} {split}" for split, count in counts.items() if count)
-    things = "vectors" if features["kind"] == "vectors" else "images"
-    yield (
-        "Data",
-        f"{sum(counts.values()):,} {things} in {len(record['classes']):,} classes: {parts}",
+    counts, scores = record["counts"], record["test"] or record["validation"]
+    yield from _verdict(record, scores, "Test" if record["test"] else "Validation")
+    if series := formatting.lower_on_new_series(record):
+        share = f"{series['accuracy']:.1%} ({between(series['interval'])})"
+        yield (
+            "New series",
+            f"The photos come in series. On a new shelf, place or day, expect {share}.",
+        )
+    yield "Model", formatting.model_in_words(record["best"]["classifier"], record["features"])
+    if tuning := record.get("fine_tuning"):
+        yield "", formatting.tuning_in_words(tuning)
+    if "recall" in record["best"]:
+        yield "", f"Its search finds {record['best']['recall']:.1%} of the 10 nearest, on a sample."
+    compared = record["compared"] if len(record["compared"]) > 1 else []
+    yield from under(
+        "Features", map("{accuracy:6.1%} ± {standard_error:.1%}  {features}".format_map, compared)
     )
+    things = "vectors" if record["features"]["kind"] == "vectors" else "images"
+    parts = ", ".join(f"{count:,} {split}" for split, count in counts.items() if count)
+    kinds = f" in {len(record['classes']):,} {record['target']}" * (record["target"] != "defects")
+    yield "Data", f"{sum(counts.values()):,} {things}{kinds}: {parts}"
     if related := record["related"]:
         groups = counted(len(related), "group")
-        yield "Related", f"{sum(map(len, related)):,} {things} in {groups}, kept together"
+        yield (
+            "",
+            f"{sum(map(len, related)):,} related {things} stay together, in {groups}",
+        )
     if changes := record["changes"]:
         yield "Changes", _changes(changes)
-    if sampled := record["sampled"]:
-        shares = ", ".join(map("{features} {weight:.0%}".format_map, sampled))
-        yield "Sampled", f"on {sampled[0]['rows']:,} images, the weights were {shares}"
-    for place, one in enumerate(record["compared"] if len(record["compared"]) > 1 else []):
-        yield (
-            "" if place else "Backbones",
-            "{accuracy:6.1%} ± {standard_error:.1%}  {features}".format_map(one),
-        )
-    name, new = (
-        features["name"] if things == "images" else None,
-        counted(features["computed"], "image"),
-    )
-    computed = f", {new} newly computed" * (features["kind"] not in ("pixels", "vectors"))
-    yield "Features", f"{name or 'as given'} ({features['width']:,} numbers{computed})"
-    contenders = formatting.best_of_each(record) if record["trials"] else []
-    if validation := record["validation"]:
-        method = validation["method"] + ", weighted by class" * bool(
-            record["settings"]["class_weight"]
-        )
-        yield "Compared", f"{counted(len(record['trials']), 'candidate')} by {method}"
-        yield from (("", f"{trial['accuracy']:6.1%}  {describe(trial)}") for trial in contenders)
-    if record["dropped"]:
-        yield "Dropped", formatting.screening_in_words(record["dropped"])
-    yield "Chosen", describe(best)
-    if any(trial["accuracy"] > best["accuracy"] for trial in contenders):
-        yield "", formatting.why_chosen(record)
-    if "recall" in best:
-        yield "Search", f"approximate: it finds {best['recall']:.1%} of the 10 nearest, on a sample"
-    if scores := record["test"] or validation:
-        yield from score_summary(scores, bool(record["test"]), _unfamiliar(record))
-    for target in record["recall_targets"]:
-        yield "Target", formatting.target_in_words(target)
-    if curve := record["learning_curve"]:
-        yield "More data", curve["advice"]
+    yield from KINDS[record["target"]].details(scores) if scores else ()
+    yield from under("Target", map(formatting.target_in_words, record["recall_targets"]))
+    yield from under("Threshold", detection_in_words(record))
     suspects, how_many = formatting.sure_suspects(record)
     if suspects:
-        yield "Check", f"{how_many} that may be wrong, or just hard: {some_of(suspects, 3)}"
+        yield "Check", f"{how_many} that may be wrong, or just hard: {some_of(suspects, 2)}"
+    curve = record["learning_curve"]
+    more = [curve["advice"]] if curve and curve["trend"] != "unclear" else []
+    yield from under("To improve", [first_fix(record, scores), *more, *other_ways(record, scores)])
 
 
-def score_summary(
-    scores: Record, is_test: bool = True, beside: Iterable[tuple[str, str]] = ()
-) -> Lines:
-    yield "Test" if is_test else "Validation", formatting.accuracy_in_words(scores)
-    if not is_test:
-        yield "", "There is no test set. This figure chose the model, so it is a little high."
-    are_many = len(scores["classes"]) > _CLASSES_SHOWN
-    figures = "balanced {balanced_accuracy:.1%}, " + "top-5 {top5_accuracy:.1%}, " * are_many
-    yield "", (figures + "calibration error {calibration_error:.3f}").format_map(scores)
-    yield from beside
-    shown = formatting.weakest_classes(scores)[:_CLASSES_SHOWN]
-    width, heading = max(cell_len(name) for name, _ in shown), "Weakest" if are_many else "Recall"
-    for place, (name, row) in enumerate(shown):
-        recall = _RECALL.format_map(row) if row["count"] else "not available"
-        yield "" if place else heading, f"{name}{' ' * (width - cell_len(name))}  {recall}"
+def evaluation_summary(record: Record) -> Lines:
+    scores = record if record["count"] else None
+    yield from _verdict(record, scores, "Test")
+    yield from KINDS[record["target"]].details(scores) if scores else ()
+    yield from under("Target", map(outcome_in_words, record["recall_targets"]))
+    if shares := record["shares"]:
+        yield "Shares", f"of {shares['count']:,} images, with {shares['labelled']:,} labelled"
+        yield from under("", aligned(list(map(_share, shares["per_class"].items()))))
+        if not shares["is_random"]:
+            yield (
+                "",
+                "For intervals, label a random sample, and add --random-sample.",
+            )
+
+
+def decision_summary(result: Record) -> Lines:
+    for table in result["decisions"]:
+        weight = f" A miss costs {table['weight']:.3g}." * (table["weight"] != 1)
+        yield (
+            "Class",
+            "{label}: {count:,} held-out images of it, {others:,} of others.".format_map(table)
+            + weight,
+        )
+        yield "", "threshold   misses   false alarms   cost per image"
+        figures = "{misses:9,}{false_alarms:15,}{cost:17.3f}".format_map
+        for row in table["rows"]:
+            yield "", f"{row['threshold']:9.1%}{figures(row)}{'   now' * row['is_current']}"
+        name = "always" if table["constant"]["is_always"] else "never"
+        yield "", f"{name:>9}{figures(table['constant'])}   the best constant answer"
+    yield from under("Target", map(formatting.target_in_words, result["recall_targets"]))
+    if "path" in result:
+        yield from under(
+            "Test", KINDS[result["target"]].verdict(result["test"]) if result["test"] else []
+        )
+        yield "Saved", result["path"]
+
+
+def outcome_in_words(target: Record) -> str:
+    wanted = "{label}, recall of {target:.0%}".format_map(target)
+    if target["recall"] is None:
+        return f"{wanted}: there is no image of it here."
+    could_be_chance = target["interval"][1] >= target["target"]
+    outcome = "met" if target["is_met"] else "not met" + ", which could be chance" * could_be_chance
+    return f"{wanted}: {outcome}. It is {target['recall']:.1%} ({between(target['interval'])})."
+
+
+def detection_in_words(record: Record) -> list[str]:
+    if not (found := record.get("detection")):
+        return []
+    lines = [
+        "{threshold:.2f}, for {false_alarms:.0%} of new good images to raise an alarm. That takes "
+        "{needed:,} unrelated good images, and there are {count:,}.".format_map(found)
+    ]
+    if maps := found["maps"]:
+        lines.append(
+            "The hottest point is on the mask for {hits:.0%} of {count:,} defects.".format_map(maps)
+        )
+    return lines
+
+
+def _verdict(record: Record, scores: Record | None, heading: str) -> Lines:
+    verdict = KINDS[record["target"]].verdict
+    if scores:
+        yield from under(
+            heading, filter(None, [*verdict(scores), formatting.source_in_words(record, scores)])
+        )
+    else:
+        yield "Test", "There is no figure: no image could fairly be tested."
+    if everyone := formatting.on_all(record):
+        yield "With leaks", f"{verdict(everyone)[0]}, counting those that the model or you had seen"
+
+
+def _share(pair: tuple[str, Record]) -> tuple[str, str]:
+    name, row = pair
+    return name, f"{row['share']:6.1%}" + (
+        f"  ({between(row['interval'])})" if row["interval"] else ""
+    )
 
 
 def robustness_summary(robustness: Record) -> Lines:
@@ -106,17 +152,6 @@ def as_html(lines: Lines, warnings: list[str]) -> str:
     # Jupyter reads what stands between two dollar signs as mathematics, but not in these classes.
     body = "".join(cells.format(escape(heading), escape(text)) for heading, text in rows)
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
-
-
-def _unfamiliar(record: Record) -> Lines:
-    if unfamiliar := formatting.clearly_lower_unfamiliar(record):
-        share, (low, high) = unfamiliar["accuracy"], unfamiliar["interval"]
-        yield (
-            "Unfamiliar",
-            f"{share:.1%} right ({low:.1%} to {high:.1%}) with look-alikes held out",
-        )
-        yield "", "Expect the first figure for more images of the same objects and scenes."
-        yield "", "For new objects, places or cameras it may fall as far as the second."
 
 
 def _changes(changes: Record) -> str:

@@ -17,36 +17,40 @@ from firstsight.selection.trials import Trial
 from firstsight.utils.parallel import instruction_set
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image", "pillow", "onnxruntime")
+_NOT_STUDIED: dict[str, Any] = dict.fromkeys(
+    ["unfamiliar", "learning_curve", "fine_tuning", "detection"]
+)
+_NOT_STUDIED |= {name: [] for name in ("sampled", "recall_targets", "decisions", "trials")}
+_NOT_STUDIED |= {name: [] for name in ("compared", "dropped", "not_blind")}
 
 
-def run_record(run: Results, request: Request, fit: Fit, studies: dict[str, Any]) -> dict[str, Any]:
-    images, labels, extractor = run.data.images, run.data.labels, run.model.extractor
-    settings = request.settings.flat() | (
-        {} if are_vectors(images.items) or len(fit.compared) > 1 else extractor.settings()
-    )
+def run_record(run: Results, request: Request, studies: dict[str, Any]) -> dict[str, Any]:
+    images, labels, model = run.data.images, run.data.labels, run.model
+    settings, studies = request.settings.flat(), _NOT_STUDIED | studies
+    if not are_vectors(images.items) and len(studies["compared"]) < 2:
+        settings |= studies.pop("features", None) or model.extractor.settings()
     seen = run.on_all or run.tested
     columns = images.names, images.hashes, labels.values, labels.splits
     return {
         "format_version": FORMAT_VERSION,
-        "classes": run.model.classes,
+        "model": model.identifier,
+        "target": model.target.kind,
+        "classes": model.classes,
         "counts": {split: len(labels.rows_in(split)) for split in (TRAIN, VAL, TEST)},
-        "best": (_trial(fit.winner) if fit.winner else fit.spec.record()) | fit.figures,
+        "best": {"classifier": model.head.classifier},
         "test": run.tested and dict(vars(run.tested.scores)),
         "test_on_all": run.on_all and dict(vars(run.on_all.scores)),
-        "mistakes": []
-        if not seen
-        else images.names[seen.answers.rows[seen.answers.right < 1]].tolist(),
+        "mistakes": images.names[seen.answers.rows[seen.answers.is_mistake]].tolist()
+        if seen
+        else [],
         "validation": run.validated and dict(vars(run.validated.scores)),
         **studies,
-        "recall_targets": [dict(vars(target)) for target in fit.recall_targets],
-        "trials": list(map(_trial, fit.trials)),
-        "compared": [{"features": e.sized_name} | _trial(trial) for e, trial in fit.compared],
-        "dropped": [_trial(trial) | {"rows": rows} for trial, rows in fit.dropped],
         **run.faults,
         "changes": request.earlier and request.earlier.changes(images, labels, settings),
-        "features": extractor.spec()
-        | {"name": extractor.name, "width": run.model.width, "computed": images.computed},
-        "sources": {name: _place(data) for name, data in request.sources.named.items()},
+        "features": model.extractor.spec()
+        | {"name": model.extractor.name, "width": model.width, "computed": images.computed},
+        "sources": {name: _place(data) for name, data in request.sources.named.items()}
+        | {"more": list(map(_place, request.sources.more))},
         "settings": settings,
         "versions": {
             "firstsight": __version__,
@@ -58,6 +62,18 @@ def run_record(run: Results, request: Request, fit: Fit, studies: dict[str, Any]
             dict(zip(("path", "hash", "label", "split"), row, strict=True))
             for row in zip(*columns, strict=True)
         ],
+    }
+
+
+def selection_record(searched: Fit, saved: Fit) -> dict[str, Any]:
+    """The two differ after fine-tuning."""
+    return {
+        "best": (_trial(saved.winner) if saved.winner else saved.spec.record()) | saved.figures,
+        "recall_targets": [dict(vars(target)) for target in saved.recall_targets],
+        "trials": list(map(_trial, searched.trials)),
+        "compared": [{"features": e.sized_name} | _trial(trial) for e, trial in searched.compared],
+        "dropped": [_trial(trial) | {"rows": rows} for trial, rows in searched.dropped],
+        "features": searched.task.extractor.settings(),
     }
 
 

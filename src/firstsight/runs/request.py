@@ -1,6 +1,7 @@
 """What a run was asked to do."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from firstsight.data.reading import Sources
 from firstsight.runs.stored import StoredRun
@@ -13,3 +14,4 @@ class Request:
     settings: Settings
     earlier: StoredRun | None  # the run that --from names
     device: str
+    flags: dict[str, Any]  # as they were given this time

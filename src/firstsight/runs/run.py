@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.labels import TRAIN
+from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import prediction_columns
 from firstsight.evaluation.results import Results
+from firstsight.model.model import Model
 from firstsight.model.storage import EXAMPLES_FILE, MODEL_FILE, write_examples, write_model
 from firstsight.report.summary import as_html, run_summary
+from firstsight.runs.held_out import HELD_OUT_FILE, StoredScores
 from firstsight.runs.record import run_record
 from firstsight.runs.request import Request
 from firstsight.runs.stored import RUN_FILE
@@ -38,7 +41,8 @@ class Run(Results):
     """`model`, `test`, `record`, `predictions`, `out_of_fold` and `save` are public."""
 
     request: Request
-    fit: Fit
+    fit: Fit | None  # of the frozen features; a detector has none
+    scores: StoredScores | None
     studies: dict[str, Any]  # what else was measured, under its name in run.json
 
     @property
@@ -49,10 +53,14 @@ class Run(Results):
     @cached_property
     def record(self) -> dict[str, Any]:
         """What run.json holds."""
-        return run_record(self, self.request, self.fit, self.studies)
+        return run_record(self, self.request, self.studies)
 
     def out_of_fold(self) -> OutOfFold:
         """Each image's probabilities from a fit that never saw it. It refits on each fold."""
+        if not self.fit:
+            raise FirstsightError(
+                "A detector has no probabilities. See `predictions` for its scores."
+            )
         labels = self.data.labels
         probabilities = out_of_fold_probabilities(self.fit, labels.rows_in(TRAIN))
         truth = self.model.target.encode(labels.values)
@@ -67,28 +75,43 @@ class Run(Results):
 
     def save(self, folder: PathLike, *, force: bool = False) -> Path:
         """Writes the run's files. An earlier run there needs `force`."""
-        from firstsight.report.page import run_report
-
         folder = Path(folder).expanduser()
         check_output(folder, force)
-        contents: Contents = {
-            REPORT_FILE: run_report(self, self.record),
-            RUN_FILE: self._write_record,
-            PREDICTIONS_FILE: self._write_predictions,
-            EXAMPLES_FILE: partial(write_examples, self.model),
-            MODEL_FILE: partial(write_model, self.model),
-        }
-        check_output(folder, force)  # another run may have ended while the report was drawn
-        write_together(folder, contents)
+        write_run(folder, force, self.model, self.record, self.predictions, self.scores, self)
         return folder
 
-    def _write_record(self, path: Path) -> None:
-        with path.open("w") as file:
-            json.dump(self.record, file, indent=1)
 
-    def _write_predictions(self, path: Path) -> None:
+def write_run(
+    folder: Path,
+    force: bool,
+    model: Model,
+    record: dict[str, Any],
+    predictions: list[dict[str, Any]],
+    scores: StoredScores | None,
+    results: Results | None,
+) -> None:
+    from firstsight.report.page import run_report
+
+    def write_record(path: Path) -> None:
+        with path.open("w") as file:
+            json.dump(record, file, indent=1)
+
+    def write_predictions(path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, prediction_columns(self.model.target), self.predictions)
+            write_csv(file, prediction_columns(model.target), predictions)
+
+    contents: Contents = {
+        REPORT_FILE: run_report(record, results, folder),
+        RUN_FILE: write_record,
+        PREDICTIONS_FILE: write_predictions,
+        **({HELD_OUT_FILE: partial(scores.write, model.identifier)} if scores else {}),
+        **(
+            {EXAMPLES_FILE: partial(write_examples, model)} if model.training_index.examples else {}
+        ),
+        MODEL_FILE: partial(write_model, model),
+    }
+    check_output(folder, force)  # another run may have ended while the report was drawn
+    write_together(folder, contents)
 
 
 def check_output(folder: Path, force: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from firstsight.data.label_names import folded
 from firstsight.data.labels import TEST, UNUSED, VAL, Labels
-from firstsight.data.reading import TABLE_FLAGS, Sources
+from firstsight.data.reading import TABLE_FLAGS, Data, Sources
 from firstsight.data.tags import are_tags
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.evaluation.leaks import are_enough
@@ -21,12 +21,19 @@ from firstsight.utils.text import some_of
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
+_LEAST_KEPT = 0.5
 _NOT_BLIND = "test-not-blind"
+_FIGURES = "accuracy", "mean_average_precision", "auroc"
+
+
+def headline_figure(scores: dict[str, Any]) -> float | None:
+    return next((float(scores[name]) for name in _FIGURES if scores.get(name) is not None), None)
 
 
 @dataclass(frozen=True)
 class StoredRun:
     sources: list[str | None]  # DATA, --val and --test
+    more: list[str | None]  # further DATA
     settings: dict[str, Any]
     images: list[dict[str, Any]]
     accuracy: float | None
@@ -50,9 +57,10 @@ class StoredRun:
             mistakes = tested & {*record.get("mistakes", [s["path"] for s in record["suspects"]])}
             return cls(
                 [sources[name] and str(sources[name]) for name in ("data", VAL, TEST)],
+                [data and str(data) for data in sources.get("more", [])],
                 Settings.parse(record["settings"]).flat(),
                 [{key: str(image[key]) for key in keys} for image in record["images"]],
-                record["test"] and float(record["test"]["accuracy"]),
+                record["test"] and headline_figure(record["test"]),
                 {str(suspect["path"]) for suspect in record["suspects"]},
                 set(record.get("not_blind", () if was_blind else tested)),
                 tested - mistakes,
@@ -71,9 +79,24 @@ class StoredRun:
             return None
         return Path(self.settings["images"] or (data if Path(data).is_dir() else Path(data).parent))
 
-    def sources_for(self, given: Sources) -> Sources:
+    def sources_for(self, given: Sources, added: tuple[Data, ...]) -> Sources:
         pairs = zip(given.named.items(), self.sources, strict=True)
-        return replace(given, **{name: then for (name, now), then in pairs if now is None})
+        kept: dict[str, Any] = {name: then for (name, now), then in pairs if now is None}
+        if given.data is None:
+            if None in self.more:
+                raise FirstsightError("Part of that run's DATA was given in Python. Give it again.")
+            kept["more"] = tuple(self.more)
+        sources = replace(given, **kept)
+        return replace(sources, more=sources.more + added)
+
+    def check_most_are_kept(self, images: ImageSet) -> None:
+        """A table of corrections is easily given in place of the data that it should join."""
+        kept = len({then["path"] for then in self._entries(images) if then})
+        if kept < _LEAST_KEPT * len(self.images):
+            raise FirstsightError(
+                f"Only {kept:,} of the earlier run's {len(self.images):,} images are in this DATA. "
+                "To keep them all, give new images with --add. To start afresh, leave out --from."
+            )
 
     def settings_for(self, sources: Sources, flags: dict[str, Any]) -> dict[str, Any]:
         """Those given now, and the earlier ones that still apply."""
@@ -84,6 +107,9 @@ class StoredRun:
         )
         outdated += ["features", "size"] * (
             given.get("effort", self.settings["effort"]) != self.settings["effort"]
+        )
+        outdated += ["features", "size"] * (
+            given.get("normal") not in (None, self.settings["normal"])
         )
         return self.settings | dict.fromkeys(outdated) | given
 

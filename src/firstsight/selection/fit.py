@@ -85,9 +85,12 @@ def tune(tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settin
     """
     task = tasks[0]
     folds, method = plan.validation_folds(train, val, task.strata, task.groups, settings)
+    # A given validation set may hold few of a rare class, so the training rows are folded too.
+    is_few = settings.min_recall and len(folds) == 1 and len(train) <= plan.LARGE
+    extra = task.folds(train, plan.FOLDS) if is_few else []
     if not folds:
         fit = Fit.of(task, train, list_families(task, settings)[-1], task.target)
-        return _with_recall_targets(fit, train, settings)
+        return with_recall_targets(fit, extra, settings)
     judge, searches = Judge(task, folds), [search(task, folds, settings) for task in tasks]
     winners = [judge.winner(trials) for trials, _ in searches]
     place = max(range(len(tasks)), key=lambda n: (winners[n].accuracy, -winners[n].log_loss))
@@ -97,18 +100,12 @@ def tune(tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settin
     trials, dropped = searches[place]
     fit = replace(fit, folds=folds, method=method, validated=winners[place].answers)
     fit = replace(fit, trials=trials, dropped=dropped, compared=compared)
-    return _with_recall_targets(fit, train, settings)
+    return with_recall_targets(fit, extra, settings)
 
 
-def _with_recall_targets(fit: Fit, train: np.ndarray, settings: Settings) -> Fit:
-    """A given validation set may hold few of a rare class, so the training rows are folded too."""
+def with_recall_targets(fit: Fit, extra: list[Fold], settings: Settings) -> Fit:
     if not settings.min_recall:
         return fit
-    extra = (
-        fit.task.folds(train, plan.FOLDS)
-        if len(fit.folds) == 1 and len(train) <= plan.LARGE
-        else []
-    )
     held_out = held_out_logits(fit, extra)
     target, reached = meet_targets(fit.target, held_out, settings.min_recall)
     own = slice(len(fit.validated.rows) if fit.validated else 0)

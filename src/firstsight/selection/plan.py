@@ -53,14 +53,18 @@ def check_before_work(labels: Labels, settings: Settings) -> None:
                 f"training classes ({some_of(names)}), so nothing could be right. Give them the "
                 "same names, by hand or with --merge, or leave that split out with --exclude."
             )
+    check_named_classes(names, settings)
+    if settings.search == "approximate":
+        import_extra("faiss", "ann", "--search approximate")
+
+
+def check_named_classes(names: list[str], settings: Settings) -> None:
     by_class = {"--class-weight": settings.class_weight, "--min-recall": settings.min_recall}
     for flag, given in by_class.items():
         if isinstance(given, dict) and (strays := some_of(sorted(set(given) - set(names)))):
             raise FirstsightError(
                 f"{flag} names {strays}, but the classes are {some_of(names, 20)}."
             )
-    if settings.search == "approximate":
-        import_extra("faiss", "ann", "--search approximate")
 
 
 def applicable(settings: Settings, labels: Labels) -> Settings:
@@ -83,7 +87,7 @@ def with_test_split(
     pool = np.flatnonzero(splits == TRAIN)
     before, share = [earlier[row] if earlier else None for row in pool], settings.test_size
     if share is None and TEST not in splits:
-        share = TEST_SIZE if len(splits) >= TINY or TEST in before else 0
+        share = TEST_SIZE if len(splits) >= TINY or TEST in before or settings.shots else 0
     if share:
         codes = strata_of(labels.values[pool])
         settled = np.array([FREE if split is None else int(split == TEST) for split in before])
@@ -112,6 +116,8 @@ def with_shots(labels: Labels, groups: np.ndarray, settings: Settings) -> np.nda
 def needs_nested_estimate(labels: Labels, settings: Settings) -> bool:
     """Whether the test split that we made is too small for the figure to rest on it."""
     count, tested = len(labels.splits), len(labels.rows_in(TEST))
+    if settings.fine_tune or (settings.shots and tested):
+        return False
     share = TEST_SIZE if settings.test_size is None else settings.test_size
     return count < LARGE and tested < min(TINY * TEST_SIZE, share * count / 2)
 
@@ -150,7 +156,7 @@ def check_classes(labels: Labels, groups: np.ndarray, settings: Settings) -> Non
     small = [
         f"{name} ({n})" for name, n in sorted(counts.items()) if n < folds and name not in merged
     ]
-    if small:
+    if small and not settings.shots:
         message = (
             f"Kept, but with too few unrelated images for {folds} folds: {some_of(small, 10)}."
         )

@@ -76,7 +76,7 @@ def meet_targets(
                 classes[place], target, counts[place], needed, float(offsets[place]), *figures
             )
         )
-    return replace(given, decision=given.decision + offsets), results
+    return replace(given, decision=given.decision + offsets, min_recall=wanted), results
 
 
 def _shares(is_answer: np.ndarray, ticks: np.ndarray) -> list[float | None]:

@@ -40,6 +40,8 @@ def search(
     members, dropped = member_families(task, settings), list[tuple[Trial, int]]()
     # Combined features are always averaged. One transform of them all would be slow, and worse.
     families = [] if members and len(task.extractor.parts) > 1 else list_families(task, settings)
+    if members and task.extractor.is_backbone and settings.effort != "best":
+        families = [f for f in families if f.classifier != "svm"]  # the slowest, and it never wins
     is_large = len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE
     has_many_classes = len(folds) > 1 and len(task.target.classes) >= MANY_CLASSES
     if (is_large or has_many_classes) and len(families) > 1:

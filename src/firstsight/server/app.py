@@ -13,10 +13,12 @@ from pydantic import BaseModel
 
 from firstsight import __version__
 from firstsight.data.decoding.decode import decode
+from firstsight.data.decoding.reading import TO_LOOK_AT
+from firstsight.data.files.walk import IMAGE_SUFFIXES, UNSUPPORTED
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.images.thumbnail import Thumbnail
-from firstsight.model.heatmaps import overlaid
+from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions, predict_images
 from firstsight.server import playground
@@ -36,14 +38,19 @@ class Guess(BaseModel):
 
 class Prediction(BaseModel):
     path: str
-    label: str | int | bool | None
-    confidence: float
-    top: list[Guess]
+    label: str | int | bool | None = None
+    confidence: float | None = None  # these two are of classes
+    top: list[Guess] = []
+    labels: list[str] | None = None  # these two of tags
+    probabilities: dict[str, float] = {}
+    score: float | None = None  # and these of a detector
+    threshold: float | None = None
     declined: str | None = None
     unfamiliar: bool = False
 
 
 class Predictions(BaseModel):
+    model: str
     predictions: list[Prediction]
 
 
@@ -78,7 +85,13 @@ def create_app(
 
     @app.get("/health", response_model=dict[str, Any])
     async def health() -> Json:
-        return Json({"status": "ok", "version": __version__, "classes": model and model.classes})
+        facts = (
+            {"classes": model.classes, "kind": model.target.kind, "model": model.identifier}
+            if model
+            else {}
+        )
+        files = {"suffixes": sorted(IMAGE_SUFFIXES), "unsupported": sorted(UNSUPPORTED)}
+        return Json({"status": "ok", "version": __version__, "classes": None} | facts | files)
 
     refusals: Any = {status: {"model": Refusal} for status in (400, 404, 408, 413, 422, 429)}
 
@@ -99,16 +112,20 @@ def create_app(
                 predict_images(loaded().predictor(options), contents, Cache(enabled=False))
             )
         rows = [{"path": f.filename or "", **a} for f, a in zip(file, answers, strict=True)]
+        answer = {"model": loaded().identifier, "predictions": rows}
         if faults := [f"{row['path']}: {row['error']}" for row in rows if "error" in row]:
-            return Json({"detail": "; ".join(faults), "predictions": rows}, 422)
-        return Json({"predictions": rows})
+            return Json({"detail": "; ".join(faults)} | answer, 422)
+        return Json(answer)
 
     @app.post("/picture", include_in_schema=False)
-    def picture(file: UploadFile, heatmap: bool = False) -> Response:
+    def picture(file: UploadFile, heatmap: bool = False, label: str | None = None) -> Response:
         """For the upload page: the photo as a JPEG, or its heat map."""
-        with turns.taken(1):
-            image = decode(content := file.file.read(), _PICTURE_SIDE)
-            image = overlaid(image, loaded().heatmap(content)) if heatmap else image
+        with turns.taken(2 if heatmap else 1):
+            content, place = file.file.read(), loaded().place_of(label) if heatmap else None
+            if heatmap:
+                image = heat_picture(loaded(), content, None, place)
+            else:
+                image = decode(content, _PICTURE_SIDE, TO_LOOK_AT)
         return Response(Thumbnail(_PICTURE_SIDE)(image).tobytes(), media_type="image/jpeg")
 
     app.post("/playground/regions", responses=refusals)(playground.regions)

@@ -32,11 +32,13 @@ class Classes(Target):
     @classmethod
     def of(cls, values: Any, wanted: ClassWeight = None) -> Self:
         """For these training labels. The answer of least expected cost has the largest p * w."""
-        classes = sorted(set(values))
-        weights = class_weights(
-            np.bincount(encode(values, classes)[0]), [*map(str, classes)], wanted
-        )
-        return cls(classes, weights, Calibration(1.0, np.zeros(len(classes))), np.log(weights))
+        zeros = np.zeros(len(classes := sorted(set(values))))
+        plain = cls(classes, zeros + 1, Calibration(1.0, zeros), zeros)
+        weights = plain.weights_for(np.bincount(plain.encode(values)), len(values), wanted)
+        return replace(plain, weights=weights, decision=np.log(weights))
+
+    def weights_for(self, sizes: np.ndarray, total: int, wanted: ClassWeight) -> np.ndarray:
+        return class_weights(sizes.clip(1), [*map(str, self.classes)], wanted)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         places = encode(values, self.classes)[0]

@@ -69,6 +69,9 @@ class Defects(Classes):
     def encode(self, values: np.ndarray) -> np.ndarray:
         return np.array([str(value) != str(self.classes[0]) for value in values], np.int64)
 
+    def label_from(self, text: str) -> Any:
+        return text if text == str(self.classes[0]) else DEFECT
+
     def described(self, scores: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
         for label, score in zip(self.named(self.decide(scores)), np.exp(scores[:, 1]), strict=True):
             yield {"label": label, "score": float(score), "threshold": self.threshold}

@@ -23,6 +23,10 @@ class ScoredRows(ABC):
     def right(self) -> np.ndarray:
         """Each row's part in the figure that compares models, which is their mean."""
 
+    @property
+    def is_mistake(self) -> np.ndarray:
+        return ~self.right
+
     @abstractmethod
     def doubts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """For each row: whether its label is doubted, a better one, and the chance of each."""

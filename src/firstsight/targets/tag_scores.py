@@ -31,6 +31,10 @@ class ScoredTags(ScoredRows):
         """NaN for a tag that no row has."""
         return self._ranking[0]
 
+    @property
+    def is_mistake(self) -> np.ndarray:
+        return np.any((self.guesses != self.truth) & (self.truth >= 0), axis=1)
+
     def brief(self) -> "ScoredRows":
         return self
 

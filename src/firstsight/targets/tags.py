@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.data.tags import TagSet
+from firstsight.data.tags import TagSet, split_cell
 from firstsight.findings import warn
 from firstsight.linear.weights import ClassWeight, class_weights
 from firstsight.neighbors.votes import tag_votes
@@ -37,13 +37,18 @@ class Tags(Target):
 
     @classmethod
     def of(cls, values: Any, wanted: ClassWeight = None) -> Self:
-        """A weight is what missing a tag costs, where giving it wrongly costs 1."""
         counts = Counter(tag for value in values for tag in value.present)
         tags = sorted(counts, key=lambda tag: (int(tag) if tag.isdecimal() else -1, tag))
-        sizes, zeros = np.array([counts[tag] for tag in tags]), np.zeros(len(tags))
-        weights = (len(values) - sizes + 1) / sizes
-        weights = weights if wanted == "balanced" else class_weights(sizes, tags, wanted)
-        return cls(tags, weights, Calibration(np.ones(len(tags)), zeros), np.log(weights))
+        zeros = np.zeros(len(tags))
+        plain = cls(tags, zeros + 1, Calibration(zeros + 1, zeros), zeros)
+        weights = plain.weights_for(np.array([counts[tag] for tag in tags]), len(values), wanted)
+        return replace(plain, weights=weights, decision=np.log(weights))
+
+    def weights_for(self, sizes: np.ndarray, total: int, wanted: ClassWeight) -> np.ndarray:
+        """A weight is what missing a tag costs, where giving it wrongly costs 1."""
+        if wanted == "balanced":
+            return (total - sizes + 1) / sizes.clip(1)
+        return class_weights(sizes, self.classes, wanted)
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -119,6 +124,9 @@ class Tags(Target):
 
     def named(self, answers: np.ndarray) -> list[Any]:
         return [TagSet.of(self.classes[n] for n in np.flatnonzero(row)) for row in answers]
+
+    def label_from(self, text: str) -> Any:
+        return split_cell(text, ";")
 
     def described(self, scores: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
         for chances, is_given in zip(self.probabilities(scores), self.decide(scores), strict=True):

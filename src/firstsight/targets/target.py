@@ -9,11 +9,12 @@ and so that a confidence stays the true chance of being right.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from firstsight.linear.weights import ClassWeight
 from firstsight.targets.calibration import Calibration
 from firstsight.targets.scored_rows import ScoredRows
 from firstsight.utils.onnx_graph import Graph
@@ -58,14 +59,23 @@ class Target(ABC):
     weights: np.ndarray  # what a mistake on each class costs
     calibration: Calibration
     decision: np.ndarray  # added to the logits before the answer is chosen
+    min_recall: dict[str, float] = field(default_factory=dict)  # what the decision was set to reach
 
     def after_weighted_fit(self) -> Self:
         """For a head that was fitted with the weights, whose scores favour the costly classes."""
         return replace(self, calibration=Calibration(1.0, -np.log(self.weights)))
 
+    def label_from(self, text: str) -> Any:
+        """From a label as run.json and predictions.csv hold it."""
+        return text
+
     def for_logits(self) -> Self:
         """For scores that are calibrated already."""
         return replace(self, calibration=Calibration(1.0, np.zeros(len(self.classes))))
+
+    @abstractmethod
+    def weights_for(self, sizes: np.ndarray, total: int, wanted: ClassWeight) -> np.ndarray:
+        """`sizes` counts each class or tag among `total` images."""
 
     @abstractmethod
     def encode(self, values: np.ndarray) -> np.ndarray: ...

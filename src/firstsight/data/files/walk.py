@@ -17,7 +17,7 @@ def _suffixes(names: str) -> frozenset[str]:
 IMAGE_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif png apng webp gif bmp tif tiff avif heic heif hif mpo ppm pgm pbm pnm jp2"
 )
-_UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr dcm tga mp4 mov avi")
+UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr dcm tga mp4 mov avi")
 TABLE_SUFFIXES = _suffixes(
     "csv tsv tab txt json jsonl ndjson xml parquet arrow feather xlsx xlsm xls ods"
 )
@@ -62,7 +62,7 @@ def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
                 if not any(above.is_relative_to(real) for above in trail):
                     listing.folders.append(name)
                     pending.append((f"{name}/", [*trail, real]))
-            elif (suffix := path.suffix.lower()) in _UNSUPPORTED:
+            elif (suffix := path.suffix.lower()) in UNSUPPORTED:
                 listing.skipped.append(Skipped(name, f"{suffix} is not a supported format"))
             elif suffix in TABLE_SUFFIXES:
                 listing.tables.append(name)

@@ -60,11 +60,16 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
         pass_on(of_folders)
     classes = set(dataset.labels.values) - {None}
     is_from_folders = TABLE not in dataset.labels.origins
-    beside = tables_beside(root, listing, layout) if fewest_classes and is_from_folders else []
+    beside = (
+        tables_beside(root, listing, layout)
+        if (fewest_classes or known) and is_from_folders
+        else []
+    )
     if len(classes) >= fewest_classes:
         for reading in beside:
             name_if_it_differs(reading, dataset)
         return dataset
+    good = shlex.quote(min(classes, default="good"))
     if beside:
         arguments = as_arguments(beside[0], dataset)
         advice = f"A table beside it names them. To use that, give as DATA: {arguments}"
@@ -74,7 +79,9 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
             table = shlex.quote(str(root / min(listing.tables, key=lambda n: n.endswith(".txt"))))
             advice = f"If {table} holds their labels, give it as DATA, to see why it is not read."
         advice = (
-            advice or f"{EXPECTED} To label them, run: firstsight label {shlex.quote(str(root))}"
+            advice
+            or f"{EXPECTED} If they are all good, --normal {good} finds defects from them. "
+            f"To label them, run: firstsight label {shlex.quote(str(root))}"
         )
     if classes:
         raise FirstsightError(

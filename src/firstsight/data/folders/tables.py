@@ -320,6 +320,7 @@ def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bo
         )
         labels.values[rows], labels.groups[rows] = theirs.labels.values, theirs.labels.groups
         labels.origins[rows], labels.ids[rows] = TABLE, theirs.labels.ids
+        labels.is_drawn[rows] = theirs.labels.is_drawn
         skipped += theirs.skipped
         pass_on(reading.findings)
     if not all(reading.table.is_own for reading in readings):

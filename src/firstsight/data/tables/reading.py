@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.dataset import Dataset, Layout, Skipped
+from firstsight.data.dataset import Dataset, Layout, Skipped, join
 from firstsight.data.files.hashes import hash_of_file
 from firstsight.data.files.names import FileFinder, is_image_file, relocated
 from firstsight.data.files.walk import Listing, excluded, list_images
 from firstsight.data.id_columns import id_cells
 from firstsight.data.label_names import folded
-from firstsight.data.labels import FOLDER, TABLE, Labels, split_in
+from firstsight.data.labels import BLIND, FOLDER, TABLE, UNLISTED, Labels, split_in
 from firstsight.data.tables.columns import (
     HASH,
     LABEL_HEADINGS,
@@ -61,8 +61,13 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
     if not all(isinstance(item, Path) for item in dataset.items):
         return dataset
     named = {*dataset.names, *(skip.path for skip in dataset.skipped)}
-    unnamed = [Skipped(name, NO_ROW) for name in files.images if name not in named]
-    return replace(dataset, skipped=dataset.skipped + unnamed)
+    unnamed = [name for name in files.images if name not in named]
+    if table.is_own and unnamed:  # the rest of the pile that is being labelled
+        rest = Labels.of([None] * len(unnamed), UNLISTED)
+        return join(
+            [dataset, Dataset([root / n for n in unnamed], np.array(unnamed, object), rest)]
+        )
+    return replace(dataset, skipped=dataset.skipped + [Skipped(name, NO_ROW) for name in unnamed])
 
 
 def open_table(
@@ -102,7 +107,9 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
         else files.root / name
         for row, name in zip(rows, names, strict=True)
     ]  # fmt: skip
-    found = Labels.of(values, TABLE, [splits[row] for row in rows], groups, ids)
+    sources = table.cells(table.headings.index(SOURCE)) if table.is_own else [""] * len(labels)
+    is_drawn = [sources[row] == BLIND for row in rows]
+    found = Labels.of(values, TABLE, [splits[row] for row in rows], groups, ids, is_drawn)
     return Dataset(items, np.array(list(map(str, names)), object), found, skipped)
 
 

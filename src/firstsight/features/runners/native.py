@@ -1,7 +1,7 @@
 """A network on our own 8-bit kernels. One image runs on one thread, or on all if they are free."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from math import ceil
 
@@ -62,6 +62,12 @@ class NativeBlocks:
 
     def normed(self, tokens: np.ndarray, layers: Collection[int]) -> dict[int, np.ndarray]:
         """The tokens, (count, width), after each of those layers. The first layer is 1."""
+        return {n: layer_norm(x, self.shape.epsilon) for n, x in self.stream(tokens, layers)}
+
+    def stream(
+        self, tokens: np.ndarray, layers: Collection[int]
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """The same before the norm. Each array is overwritten by the next layer."""
         count, width = tokens.shape
         attention, simd, spans = _native.Attention(count, width), instruction_set(), _spans(count)
         padded = np.pad(np.float32(tokens), [(0, attention.padded - count), (0, 0)])
@@ -72,7 +78,7 @@ class NativeBlocks:
             return x
 
         outputs = through_layers(padded, (partial(block, layer) for layer in self._layers), layers)
-        return {number: layer_norm(x[:count], self.shape.epsilon) for number, x in outputs}
+        return ((number, x[:count]) for number, x in outputs)
 
 
 class NativeNetwork:
@@ -94,6 +100,14 @@ class NativeNetwork:
             normed = self._blocks.normed(tokens, shape.layers(self._pools))
             batch = {number: layer[None] for number, layer in normed.items()}
             return outer.features(batch, self._pools, shape, grid)[0], normed[shape.depth]
+
+    def tokens(self, pixels: np.ndarray, twelfths: Sequence[int]) -> np.ndarray:
+        """(layers, tokens, width), before the norm. The patches come last, row by row."""
+        layers = self._blocks.shape.layers(Pool(n, "mean", 1) for n in twelfths)
+        with serial_blas():
+            tokens = self._outer.tokens(pixels[None].astype(np.float32))[0]
+            after = {number: x.copy() for number, x in self._blocks.stream(tokens, layers)}
+        return np.stack([after[number] for number in layers])
 
 
 def _spans(count: int) -> list[slice]:

@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,15 +14,15 @@ import numpy as np
 from PIL import Image
 from safetensors import safe_open
 
-from firstsight.errors import check_choice, damage_in
+from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features import hub, weights
 from firstsight.features.extractor import USUAL_SIZE, Extractor, View
 from firstsight.features.halves import copy_half
 from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
 from firstsight.features.runners.onnx import OnnxNetwork
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
-from firstsight.features.transformer.folding import rotation
 from firstsight.features.transformer.network import Network, Pool
+from firstsight.features.transformer.tuning import Tuning
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
 from firstsight.utils.onnx_graph import OnnxFeatures, Shape, open_session
@@ -36,6 +36,7 @@ _DERIVED_VERSION = 6  # raised when the graph or the packing changes, even if th
 class Backbone(Extractor):
     default_scale: ClassVar = "whiten"
     is_backbone: ClassVar = True
+    sees_all: ClassVar = True  # or else a crop
     patch: ClassVar[int]
     pools: ClassVar[tuple[Pool, ...]]
 
@@ -47,6 +48,7 @@ class Backbone(Extractor):
     config_sha256: str | None = None
     # What runs 8 bits. The two round differently, so a saved model keeps the one that trained it.
     kernels: str = "onnx"
+    tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 2 * self.patch)
@@ -112,6 +114,16 @@ class Backbone(Extractor):
             return row
         return row._replace(revision=str(self.revision), sha256=self.sha256, halves={})
 
+    def spec(self) -> dict[str, Any]:
+        """A tuning's blocks are arrays, which the model file holds beside this."""
+        fields = Extractor.spec(replace(self, tuning=None))
+        del fields["tuning"]
+        return fields | ({"tuning": self.tuning.sha256} if self.tuning else {})
+
+    @property
+    def part_name(self) -> str:
+        return super().part_name + " (tuned)" * bool(self.tuning)
+
     def download_bytes(self) -> int:
         if self.path or not self.published or weights.is_downloaded(self.published):
             return 0
@@ -139,26 +151,22 @@ class Backbone(Extractor):
         _ = self._runner
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        return self._runner.run(np.asarray(self._fitted(image)))[0]
+        return self._runner.run(np.asarray(self.fitted(image)))[0]
 
     def each(self, images: Iterable[Image.Image]) -> Iterator[np.ndarray]:
         if not isinstance(self._runner, TorchNetwork):
             return super().each(images)
-        return iter(self._runner.run_many([np.asarray(self._fitted(image)) for image in images]))
+        return iter(self._runner.run_many([np.asarray(self.fitted(image)) for image in images]))
 
-    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """The last layer's mean pool is mean_p(token_p), so patch p adds (token_p - mean) . w / P.
+    def tokens(self, image: Image.Image, twelfths: Sequence[int]) -> np.ndarray:
+        """As `NativeNetwork.tokens`, of a picture whose sides are whole patches."""
+        if not isinstance(self._runner, NativeNetwork):
+            raise FirstsightError(f"This needs a built-in backbone in 8 bits, and not {self.name}.")
+        return self._runner.tokens(np.asarray(image), twelfths)
 
-        That is a class activation map. The other pools are left out: class tokens cannot be split
-        by patch, and early layers' patches add large amounts that mostly cancel.
-        """
-        fitted = self._fitted(image)
-        columns, rows = (side // self.patch for side in fitted.size)
-        tokens = self._runner.run(np.asarray(fitted))[1]
-        place = [pool[:2] for pool in self.pools].index((12, "mean"))
-        w, mean = (vector.reshape(len(self.pools), -1)[place] for vector in (direction, mean))
-        added = self.pools[place][2] * tokens[-rows * columns :] @ (w @ rotation(len(w))) - mean @ w
-        return added.reshape(rows, columns) / added.size
+    def network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
+        published = self._network(tensors, config)
+        return self.tuning.applied_to(published) if self.tuning else published
 
     def onnx(self) -> OnnxFeatures:
         built = self._onnx_network()
@@ -186,6 +194,7 @@ class Backbone(Extractor):
             _ = self.weights_file
         config = file_hash(self._config_file) if self.path else self.revision
         inputs = _DERIVED_VERSION, self.version, self.sha256, config, self.precision, self.kernels
+        what += f"-{self.tuning.sha256}" if self.tuning else ""
         return derived(f"{self.kind}-{what}-{sha256(repr(inputs).encode()).hexdigest()}", build)
 
     @abstractmethod
@@ -200,7 +209,7 @@ class Backbone(Extractor):
     def _resize_rule(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _fitted(self, image: Image.Image) -> Image.Image: ...
+    def fitted(self, image: Image.Image) -> Image.Image: ...
 
     @property
     def _published_name(self) -> str:
@@ -228,7 +237,7 @@ class Backbone(Extractor):
     def _runner(self) -> "NativeNetwork | TorchNetwork | _OnnxRunner":
         if self.device != "cpu" and has_torch_gpu():
             with self.reading_weights() as read:
-                return TorchNetwork(self._network(*read), self.pools, self.device)
+                return TorchNetwork(self.network(*read), self.pools, self.device)
         if self.kernels == "native" and (packed := self.derived("packed", self._packed)):
             return NativeNetwork(packed, self.pools)
         return _OnnxRunner(open_session(self.derived("graph", self._graph), self.device))
@@ -236,7 +245,7 @@ class Backbone(Extractor):
     def _packed(self) -> bytes:
         """Empty if the network has a shape that only ONNX Runtime can run."""
         with self.reading_weights() as read:
-            network = self._network(*read)
+            network = self.network(*read)
             return pack_network(network) if fits_the_kernels(network.shape) else b""
 
     def _graph(self) -> bytes:
@@ -247,7 +256,7 @@ class Backbone(Extractor):
     def _onnx_network(self) -> OnnxNetwork:
         with self.reading_weights() as read:
             is_int8, is_native = self.precision == "int8", self.kernels == "native"
-            return OnnxNetwork(self._network(*read), self.pools, is_int8, is_native)
+            return OnnxNetwork(self.network(*read), self.pools, is_int8, is_native)
 
 
 @dataclass(frozen=True)

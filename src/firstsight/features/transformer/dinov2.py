@@ -6,7 +6,6 @@ from functools import partial
 from math import sqrt
 from typing import Any, ClassVar
 
-import numpy as np
 from PIL import Image
 
 from firstsight.errors import FirstsightError
@@ -52,7 +51,7 @@ class Dinov2(Backbone):
         sides = short * PATCH, round(self.patches / short) * PATCH
         return sides if width < height else sides[::-1]
 
-    def _fitted(self, image: Image.Image) -> Image.Image:
+    def fitted(self, image: Image.Image) -> Image.Image:
         return squashed(image, *self.resized(*image.size))
 
     def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
@@ -90,6 +89,7 @@ class ClassToken(Dinov2):
     """The last class token of the centre crop, as the publisher's own evaluation takes it."""
 
     kind: ClassVar = "dinov2-class"
+    sees_all: ClassVar = False
     pools: ClassVar[tuple] = (Pool(12, "class", 1.0),)
 
     @property
@@ -103,14 +103,11 @@ class ClassToken(Dinov2):
     def views(self, width: int) -> list[View]:
         return Extractor.views(self, width)
 
-    def evidence(self, image: Image.Image, direction: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        return Extractor.evidence(self, image, direction, mean)
-
     def _readout(self, weights: Weights) -> Dense:
         """With the gain and bias of the publisher's last layer norm."""
         return Dense(weights.rotation.T * weights["layernorm.weight"], weights["layernorm.bias"])
 
-    def _fitted(self, image: Image.Image) -> Image.Image:
+    def fitted(self, image: Image.Image) -> Image.Image:
         shortest, crop = self._resize_rule.values()
         # So that a long strip is not enlarged whole.
         image = _centre(image, *(min(side, 8 * min(image.size)) for side in image.size))

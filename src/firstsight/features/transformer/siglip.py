@@ -54,7 +54,7 @@ class Siglip(Backbone):
     def _side(self) -> int:
         return round(self.size / PATCH) * PATCH
 
-    def _fitted(self, image: Image.Image) -> Image.Image:
+    def fitted(self, image: Image.Image) -> Image.Image:
         return squashed(image, self._side, self._side)
 
     @property

@@ -1,0 +1,1 @@
+"""Tuning a backbone's last blocks, where frozen features stop short. Training needs PyTorch."""

@@ -1,0 +1,50 @@
+"""The frozen blocks' tokens of each image, on disk, so that an epoch runs only the tuned blocks."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ImageOps
+
+from firstsight.features.transformer.backbone import Backbone
+from firstsight.images.image_set import ImageSet
+from firstsight.utils.files import write_new
+from firstsight.utils.parallel import parallel_map
+from firstsight.utils.progress import tracked
+
+FROZEN_TWELFTHS = 8
+
+
+@dataclass(frozen=True)
+class TokenStore:
+    """A file for each image and each mirror image. Those of an interrupted run are used again."""
+
+    folder: Path
+    images: ImageSet
+    backbone: Backbone
+
+    def fill(self, wanted: list[tuple[int, bool]]) -> None:
+        """For those rows, each mirrored or not. The tokens come from the kernels that will run."""
+
+        def store(one: tuple[int, bool]) -> None:
+            picture = self.backbone.fitted(self.images.picture(one[0], self.backbone))
+            picture = ImageOps.mirror(picture) if one[1] else picture
+            tokens = self.backbone.tokens(picture, [FROZEN_TWELFTHS])[0]
+            grid = np.array(picture.size[::-1]) // self.backbone.patch
+            np.savez(content := io.BytesIO(), tokens=tokens.astype(np.float16), grid=grid)
+            write_new(self._path(*one), content.getvalue())
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.backbone.prepare()
+        missing = [one for one in wanted if not self._path(*one).exists()]
+        for _ in tracked(parallel_map(store, missing), "Tokens of the frozen blocks", len(missing)):
+            pass
+
+    def read(self, row: int, is_mirrored: bool) -> tuple[np.ndarray, tuple[int, int]]:
+        """The tokens, and the rows and columns of the patches that come last among them."""
+        with np.load(self._path(row, is_mirrored)) as file:
+            return file["tokens"], tuple(file["grid"].tolist())
+
+    def _path(self, row: int, is_mirrored: bool) -> Path:
+        return self.folder / f"{self.images.hashes[row]}{'-mirrored' * is_mirrored}.npz"

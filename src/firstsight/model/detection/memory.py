@@ -1,0 +1,58 @@
+"""The good patches that a detector keeps, and how far an image's patches are from them.
+
+a patch's distance = mean over layers of  |patch - its nearest good one|² / the layer's scale
+an image's score   = the mean distance of its worst patches, in its worst window
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from firstsight.model.detection.patches import windows
+from firstsight.neighbors.exact import ExactIndex
+
+WORST_PATCHES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    patches: np.ndarray  # (N, layers, width) bytes
+    scales: np.ndarray  # for each layer, a good patch's usual squared distance
+    images: np.ndarray  # the training image that each came from
+    places: np.ndarray  # (N, 2): its centre there, down and across, from 0 to 1
+
+    def search(
+        self, grid: np.ndarray, groups: np.ndarray | None = None, own: int = -1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(rows, columns, layers) twice: scaled squared distances, and the nearest patches.
+
+        With the `groups` of the training images, patches of the group `own` are passed over.
+        """
+        queries = grid.reshape(-1, *grid.shape[2:])
+        apart = () if groups is None else (groups[self.images], np.full(len(queries), own))
+        found = [
+            index.search(np.ascontiguousarray(queries[:, layer]), 1, *apart)
+            for layer, index in enumerate(self._indexes)
+        ]
+        distances = np.hstack([near.distances for near in found]) ** 2 / self.scales
+        nearest = np.hstack([near.rows for near in found])
+        return distances.reshape(grid.shape[:3]), nearest.reshape(grid.shape[:3])
+
+    def take(self, rows: np.ndarray) -> "Memory":
+        return Memory(self.patches[rows], self.scales, self.images[rows], self.places[rows])
+
+    @cached_property
+    def _indexes(self) -> list[ExactIndex]:
+        return [
+            ExactIndex(np.ascontiguousarray(layer), "l2") for layer in self.patches.swapaxes(0, 1)
+        ]
+
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+def image_score(distances: np.ndarray) -> float:
+    """From (rows, columns)."""
+    parts = (distances[window].ravel() for window in windows(*distances.shape))
+    return max(1e-6, *(float(np.sort(part)[-WORST_PATCHES:].mean()) for part in parts))

@@ -1,0 +1,66 @@
+"""Good, or defective."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from firstsight.evaluation.results import Results
+from firstsight.report import charts
+from firstsight.report.formatting import Lines, Record, between, recall_lines, weakest_classes
+from firstsight.report.pictures import Thumbnails
+from firstsight.targets.defects import Defects
+from firstsight.targets.scored_rows import ScoredRows
+from firstsight.utils.text import counted
+
+FIGURE = "AUROC"
+_MAPS = 8
+
+
+def verdict(scores: Record) -> tuple[str, str]:
+    alarms = "No good image was tested, so false alarms are unknown."
+    if scores["good"]:
+        share, ends = scores["false_alarms"], between(scores["false_alarms_interval"])
+        alarms = f"False alarms: {share:.1%} of {counted(scores['good'], 'good image')} ({ends})."
+    if not scores["defective"]:
+        return "Recall is unknown, with no defects to test on", alarms
+    ranking = "" if scores["auroc"] is None else f" AUROC is {scores['auroc']:.3f}."
+    return (
+        f"{scores['recall']:.1%} caught, of {counted(scores['defective'], 'defect')}",
+        f"The 95% interval is {between(scores['recall_interval'])}. {alarms}{ranking}",
+    )
+
+
+def details(scores: Record) -> Lines:
+    return recall_lines(scores)
+
+
+def fixes(record: Record, scores: Record) -> Iterator[tuple[float, str]]:
+    if not scores["defective"]:
+        yield 1, "Test it on a few defects, with `firstsight evaluate`."
+    elif (weakest := weakest_classes(scores)[0])[1]["recall"] < 1:
+        advice = "Try a larger --size if they are small, or allow more --false-alarms."
+        yield 1 - scores["recall"], f"It misses some of “{weakest[0]}”. {advice}"
+
+
+def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> dict[str, Any]:
+    target, scores, is_alarm = result.model.target, answers.confidence, answers.guesses == 1
+    assert isinstance(target, Defects)
+    is_bad, maps = target.encode(result.data.labels.values[answers.rows]) == 1, {}
+    kinds = {
+        "Missed": is_bad & ~is_alarm,
+        "False alarms": ~is_bad & is_alarm,
+        "Caught": is_bad & is_alarm,
+    }
+    for title, is_one in kinds.items():
+        places = np.flatnonzero(is_one)[np.argsort(-scores[is_one], kind="stable")]
+        shown = places[
+            np.unique(np.linspace(0, len(places) - 1, min(_MAPS, len(places))).astype(int))
+        ]
+        rows = answers.rows[shown]
+        pictures, heats = thumbnails.of_examples(rows.tolist()), thumbnails.heat_maps(rows)
+        maps[title] = len(places), list(zip(pictures, heats, scores[shown].tolist(), strict=True))
+    return {
+        "maps": maps,
+        "scores": charts.score_plot(scores[~is_bad], scores[is_bad], target.threshold),
+    }
