@@ -140,7 +140,7 @@ def _with_its_run(
 def _read(
     model: Model, sources: Sources, layout: Layout, merges: list[str]
 ) -> tuple[Dataset, Dataset | None]:
-    """The images to score, with classes merged as in training. And all, if only some have labels."""
+    """The images to score, merged as in training. And all of them, if only some have labels."""
     everything = read_sources(sources, layout, 0, model.classes, model.training_index.grouped_by)
     if not everything.labels.is_given.any():
         read_sources(sources, layout, 1, model.classes)  # which says where labels were looked for

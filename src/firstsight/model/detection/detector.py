@@ -8,7 +8,7 @@ import numpy as np
 from firstsight.data.dataset import ImageSource
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
-from firstsight.model.detection.scoring import PatchScores
+from firstsight.model.detection.scoring import WIDTH, PatchScores
 from firstsight.model.heads import LinearHead
 from firstsight.model.model import Model
 from firstsight.model.predictions import Prediction, PredictOptions
@@ -16,7 +16,6 @@ from firstsight.model.training_index import TrainingIndex
 from firstsight.targets.defects import Defects
 from firstsight.transforms.affine import Affine
 
-WIDTH = 6  # of what `PatchScores` gives
 
 
 @dataclass(frozen=True, repr=False, eq=False)
