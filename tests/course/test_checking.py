@@ -55,7 +55,7 @@ def student(source, *edits):
 def test_a_right_function_passes(fn, loss, capsys):
     verdict = course.check(fn)
     assert verdict, str(verdict)
-    assert verdict.loss == loss
+    assert verdict.subject == loss
     assert "match the reference" in capsys.readouterr().out
 
 

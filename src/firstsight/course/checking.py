@@ -1,13 +1,13 @@
-"""Checking a student's function, and naming the likely mistake."""
+"""Checking a student's loss or distances, and naming the likely mistake."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from inspect import signature
 
 import numpy as np
 
 from firstsight.course.checking_distances import distance_mistakes, gives_distances
-from firstsight.course.common_mistakes import RIGHT, catalogue
+from firstsight.course.common_mistakes import catalogue
+from firstsight.course.student_layer import takes
+from firstsight.course.verdict import Verdict, matching, slips_in
 from firstsight.errors import FirstsightError, check_choice
 
 LossFunction = Callable[[np.ndarray, np.ndarray, np.ndarray, float], tuple[float, np.ndarray]]
@@ -20,28 +20,6 @@ _KINDS = ("svm", "softmax")
 _ROWS, _FEATURES, _CLASSES, _REG = 11, 7, 4, 0.3  # all different, so that a mix-up shows
 
 
-@dataclass(frozen=True, repr=False)
-class Verdict:
-    """True if nothing is wrong."""
-
-    loss: str
-    slips: list[str]
-
-    def __bool__(self) -> bool:
-        return not self.slips
-
-    def __str__(self) -> str:
-        if self.loss == "distances":
-            verdict = "differ from the reference:" if self.slips else "match the reference."
-            return "\n- ".join([f"The distances {verdict}", *self.slips])
-        if not self.slips:
-            return f"The loss and the gradient match the reference {self.loss} loss."
-        return "\n- ".join([f"This differs from the reference {self.loss} loss:", *self.slips])
-
-    def __repr__(self) -> str:
-        return f"<Verdict: {'passed' if self else 'failed'}>"
-
-
 def check(fn: Callable, loss: str | None = None) -> Verdict:
     """Compares a function with the reference, and prints what it finds.
 
@@ -49,13 +27,15 @@ def check(fn: Callable, loss: str | None = None) -> Verdict:
     gives L2 distances: a classifier's `compute_distances_...` method, or `fn(X, X_train)`.
     `loss` is "svm" or "softmax". Without it, the name of `fn` decides, or else its answers.
     """
+    if callable(loss) or getattr(fn, "__name__", "").endswith(("_forward", "_backward")):
+        raise FirstsightError("To check a layer, call check_layer(forward, backward).")
     if loss is not None:
         check_choice("loss", loss := loss.lower(), _KINDS)
-    if _takes(fn, 4):
+    if takes(fn, 4):
         verdict = _check_loss(fn, loss, "dW")
-    elif loss is None and (_takes(fn, 1) or _takes(fn, 2)) and gives_distances(fn):
+    elif loss is None and (takes(fn, 1) or takes(fn, 2)) and gives_distances(fn):
         verdict = Verdict("distances", distance_mistakes(fn))
-    elif _takes(fn, 2):
+    elif takes(fn, 2):
         verdict = _check_loss(_on_weights(fn), loss, "dscores")
         if _changes_scores(fn):
             verdict.slips.append("It changes the scores or y in place, and so its caller's arrays.")
@@ -63,14 +43,6 @@ def check(fn: Callable, loss: str | None = None) -> Verdict:
         raise FirstsightError(_FORM)
     print(verdict)
     return verdict
-
-
-def _takes(fn: Callable, count: int) -> bool:
-    try:
-        signature(fn).bind(*range(count))
-    except TypeError:
-        return False
-    return True
 
 
 def _on_weights(of_scores: Callable) -> LossFunction:
@@ -112,18 +84,19 @@ def _check_loss(fn: LossFunction, loss: str | None, gradient_name: str) -> Verdi
         ("data loss", "penalty", np.sum(W**2)),
         ("data gradient", "penalty's gradient", 2 * W),
     ):
-        if any(_matching(found[data] - whole, known[kind][data]) is not None for kind in _KINDS):
+        if any(matching(found[data] - whole, known[kind][data]) is not None for kind in _KINDS):
             found[data], found[penalty] = found[data] - whole, found[penalty] + whole
 
     def likeness(kind: str) -> tuple[bool, ...]:
         explained = (
-            _matching(found[p], known[kind][p]) is not None for p in ("data loss", "data gradient")
+            matching(found[p], known[kind][p]) is not None for p in ("data loss", "data gradient")
         )
         return kind in getattr(fn, "__name__", "").lower(), *explained
 
     kind = loss or max(_KINDS, key=likeness)
-    slips = [_slip(part, found[part], known[kind][part], gradient_name) for part in found]
-    slips = [slip for slip in slips if slip]
+    slips = []
+    for part, value in found.items():
+        slips += slips_in(part, value, known[kind][part], gradient_name)
     if kind == "softmax" and _overflows(fn):
         slips.append(
             "Scores such as 123, 456 and 789 overflow exp. Subtract each row's own largest score "
@@ -156,25 +129,6 @@ def _checked(result: object, name: str, shape: tuple[int, ...]) -> tuple[np.ndar
         whose = "W's shape {}, which is (D, C)" if name == "dW" else "the scores' shape {}"
         raise FirstsightError(f"{name} must have {whose.format(shape)}, not {dW.shape}.")
     return value.reshape(()), dW
-
-
-def _matching(value: np.ndarray, known: dict[str, np.ndarray]) -> str | None:
-    """The tolerance allows for float32, and for a small constant inside a logarithm."""
-    return next((words for words, v in known.items() if np.allclose(value, v, 1e-4, 1e-5)), None)
-
-
-def _slip(part: str, value: np.ndarray, known: dict[str, np.ndarray], gradient_name: str) -> str:
-    if (words := _matching(value, known)) == RIGHT:
-        return ""
-    if words is None and not value.ndim:
-        words = f"is {value:.6g} on a small random problem, and should be {known[RIGHT]:.6g}"
-    elif words is None:
-        row, column = np.unravel_index(np.abs(value - known[RIGHT]).argmax(), value.shape)
-        words = (
-            f"is {value[row, column]:.6g} at {gradient_name}[{row}, {column}] on a small random "
-            f"problem, and should be {known[RIGHT][row, column]:.6g}"
-        )
-    return f"The {part} {words}."
 
 
 def _overflows(fn: LossFunction) -> bool:

@@ -12,6 +12,16 @@ from firstsight.errors import FirstsightError
 _DIVERGED = 100  # times the first loss
 
 
+def warn_if_diverged(history: list[float], learning_rate: float) -> None:
+    """A warning and no error, so that a grid search goes on to its next setting."""
+    if history and not history[-1] < _DIVERGED * max(1, history[0]):
+        message = (
+            f"Gradient descent diverged: the loss went from {history[0]:.3g} to "
+            f"{history[-1]:.3g}. Lower the learning rate, now learning_rate={learning_rate:g}."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
 class LinearClassifier(ABC):
     def __init__(self) -> None:
         self.W: np.ndarray | None = None
@@ -39,13 +49,7 @@ class LinearClassifier(ABC):
             history.append(loss)
             if verbose and step % 100 == 0:
                 print(f"step {step} of {num_iters}: loss {loss:f}")
-        # A warning and no error, so that a grid search goes on to its next setting.
-        if history and not history[-1] < _DIVERGED * max(1, history[0]):
-            message = (
-                f"Gradient descent diverged: the loss went from {history[0]:.3g} to "
-                f"{history[-1]:.3g}. Lower the learning rate, now learning_rate={learning_rate:g}."
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn_if_diverged(history, learning_rate)
         return history
 
     def predict(self, X: np.ndarray) -> np.ndarray:
