@@ -6,7 +6,7 @@
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
-from shared import centred, load, save, show_weights
+from shared import centred, hard_cases, load, save, show_regions, show_weights
 from sklearn.decomposition import PCA
 
 from firstsight import SoftmaxClassifier
@@ -49,25 +49,16 @@ for place, axes in enumerate(templates.subplots(1, min(10, len(model.classes_)))
 # with several modes.
 
 # %%
-points = np.random.default_rng(0).uniform(-1, 1, (1200, 2))
-modes = np.array([[-0.55, 0.5], [0.6, 0.3], [-0.1, -0.6]])
 few = train.y < 3
 cases = {
     "Three classes, after PCA": (
         PCA(2, random_state=0).fit_transform(X[few])[:600],
         train.y[few][:600],
     ),
-    "Opposite quadrants": (points, points.prod(axis=1) > 0),
-    "A ring": (points, abs(np.linalg.norm(points, axis=1) - 0.7) < 0.2),
-    "Three modes": (points, np.linalg.norm(points[:, None] - modes, axis=2).min(axis=1) < 0.35),
+    **hard_cases(),
 }
 planes.suptitle("Hyperplanes, and the three cases that defeat them")
 for axes, (name, (rows, labels)) in zip(planes.subplots(1, 4), cases.items(), strict=True):
     model = SoftmaxClassifier(class_weight="balanced").fit(rows, labels)
-    grid = np.meshgrid(*np.linspace(rows.min(axis=0), rows.max(axis=0), 300).T)
-    regions = model.predict(np.stack(grid, axis=-1).reshape(-1, 2)).reshape(300, 300)
-    colours = {"cmap": "tab10", "vmin": 0, "vmax": 9}
-    axes.pcolormesh(*grid, regions, alpha=0.2, **colours)
-    axes.scatter(*rows.T, c=labels, s=6, **colours)
-    axes.set(title=f"{name}: {model.score(rows, labels):.0%}", xticks=[], yticks=[])
+    show_regions(axes, model, rows, labels, f"{name}: {model.score(rows, labels):.0%}")
 save(figure, "5_three_views")

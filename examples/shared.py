@@ -27,6 +27,7 @@ parser.add_argument(
     "data", nargs="?", metavar="DATA", help="images, as firstsight train takes them"
 )
 parser.add_argument("-o", "--output", type=Path, default=Path("figures"), metavar="FOLDER")
+parser.add_argument("--seeds", type=int, default=5, help="runs of each network in example 10")
 arguments = parser.parse_args([] if IN_NOTEBOOK else None)
 
 plt.rcParams |= {
@@ -79,6 +80,28 @@ def centred(*splits):
     """Pixels from 0 to 1, less the first split's mean image."""
     mean = splits[0].X.mean(axis=0)
     return [(split.X - mean) / 255 for split in splits]
+
+
+def hard_cases(seed=0):
+    """The lecture's three sets of points that no hyperplane separates, each with its labels."""
+    points = np.random.default_rng(seed).uniform(-1, 1, (1200, 2))
+    modes = np.array([[-0.55, 0.5], [0.6, 0.3], [-0.1, -0.6]])
+    return {
+        "Opposite quadrants": (points, points.prod(axis=1) > 0),
+        "A ring": (points, abs(np.linalg.norm(points, axis=1) - 0.7) < 0.2),
+        "Three modes": (points, np.linalg.norm(points[:, None] - modes, axis=2).min(axis=1) < 0.35),
+    }
+
+
+def show_regions(axes, model, points, labels, title):
+    """Points in the plane, over the class that the model gives to each place."""
+    grid = np.meshgrid(*np.linspace(points.min(axis=0), points.max(axis=0), 300).T)
+    regions = model.predict(np.stack(grid, axis=-1).reshape(-1, 2)).reshape(300, 300)
+    colours = {"cmap": "tab10", "vmin": 0, "vmax": 9}
+    extent = grid[0].min(), grid[0].max(), grid[1].min(), grid[1].max()
+    axes.imshow(regions, alpha=0.2, extent=extent, origin="lower", aspect="auto", **colours)
+    axes.scatter(*points.T, c=labels, s=6, **colours)
+    axes.set(title=title, xticks=[], yticks=[])
 
 
 def show(axes, image, title="", frame=None):

@@ -1,24 +1,44 @@
 import runpy
 import sys
+from copy import deepcopy
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_digits
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.fixture(scope="module")
+def loaded():
+    """Several examples load the same splits, and reading them is a large part of their time."""
+    return {}
+
+
 @pytest.fixture
-def example(monkeypatch, tmp_path):
+def example(monkeypatch, tmp_path, loaded):
     """Runs one, checks that it drew something, and returns its variables."""
 
-    def run(number, *data):
+    def load_once(shared):
+        load = shared.load
+
+        def remembered(**options):
+            if (key := (shared.arguments.data, *options.items())) not in loaded:
+                loaded[key] = load(**options)
+            return deepcopy(loaded[key])
+
+        shared.load = remembered
+
+    def run(number, *words):
         (script,) = EXAMPLES.glob(f"{number}_*.py")
         monkeypatch.syspath_prepend(EXAMPLES)
-        monkeypatch.setattr(sys, "argv", [script.name, *map(str, data), "-o", str(tmp_path)])
+        monkeypatch.setattr(sys, "argv", [script.name, *map(str, words), "-o", str(tmp_path)])
         with plt.rc_context():
+            load_once(import_module("shared"))
             found = runpy.run_path(str(script))
         assert np.std(Image.open(tmp_path / f"{script.stem}.png").convert("L")) > 10
         return found
@@ -41,8 +61,9 @@ CLAIMS = {
     5: lambda v: np.allclose(v["scores"], [-96.8, 437.9, 60.75]),
     6: lambda v: v["chances"][0].max() > 0.5 > 0.15 > v["chances"][-1].max(),
     7: lambda v: (v["families"]["L1"][3].coef_ == 0).mean() > 0.5,
-    8: lambda v: (
-        v["results"]["softmax on pixels"] > v["results"]["one edge rule for each class"] + 0.2
+    9: lambda v: all(
+        v["accuracy"][case, "linear"] < 0.6 < 0.95 < v["accuracy"][case, "one hidden layer"]
+        for case in v["fresh"]
     ),
 }
 
@@ -52,6 +73,25 @@ def test_on_the_digits_each_shows_what_it_says(example, number):
     assert CLAIMS[number](example(number))
 
 
-@pytest.mark.parametrize("number", [3, 5])
+def test_every_kind_of_feature_beats_the_edge_rules(example, tmp_path):
+    """A few digits show it, and the backbone's time grows with each."""
+    digits = load_digits()
+    images = (digits.images[:150] * 255 / 16).astype(np.uint8)
+    np.savez(path := tmp_path / "digits.npz", x_train=images, y_train=digits.target[:150])
+    results = example(8, path)["results"]
+    rules = results.pop("one edge rule for each class")
+    assert results["softmax on pixels"] > rules + 0.2
+    assert min(results.values()) > rules
+
+
+def test_the_regularisers_narrow_the_gap(example, assignment, tmp_path):
+    X, y = assignment[:2]
+    np.savez(path := tmp_path / "few.npz", x_train=X[:170].reshape(-1, 32, 32, 3), y_train=y[:170])
+    results = example(10, path, "--seeds", 1)["results"]
+    gaps = {name: fitted - held_out for name, [(fitted, held_out)] in results.items()}
+    assert gaps["none"] > gaps["all four"] + 5 > 10
+
+
+@pytest.mark.parametrize("number", [3, 5, 10])
 def test_on_a_folder_of_colour_images(example, number, photos):
-    assert example(number, photos)["classes"] == ["blue", "green", "red"]
+    assert example(number, photos, "--seeds", 2)["classes"] == ["blue", "green", "red"]

@@ -119,12 +119,18 @@ def test_the_assignments_subset(assignment):
 
 def test_the_assignments_folds(assignment):
     X, y = assignment[:2]
+    # Distances are symmetric, so each fold is measured only against the later ones.
+    between = np.zeros((5000, 5000))
+    for end in range(1000, 5000, 1000):
+        later = trained(course.KNearestNeighbor(), X[end:], y[end:])
+        between[end - 1000 : end, end:] = block = later.compute_distances_no_loops(
+            X[end - 1000 : end]
+        )
+        between[end:, end - 1000 : end] = block.T
     for fold in range(5):
         held_out = np.arange(5000) // 1000 == fold
         model = trained(course.KNearestNeighbor(), X[~held_out], y[~held_out])
-        distances = model.compute_distances_no_loops(X[held_out])
-        # Only each query's 100 nearest matter, and equal values sort quickly.
-        distances[distances > np.partition(distances, 99)[:, 99:100]] = np.inf
+        distances = between[held_out].compress(~held_out, axis=1)
         for k, right in ASSIGNMENT_FOLDS.items():
             assert (model.predict_labels(distances, k) == y[held_out]).sum() == right[fold]
 

@@ -74,8 +74,11 @@ class KNearestNeighbor(Memoriser):
         if not 1 <= k <= len(self.y_train):
             raise FirstsightError(f"k must be from 1 to the {len(self.y_train)} training rows.")
         predictions = []
-        for distances in dists:
-            nearest = np.argsort(distances, kind="stable")[:k]
+        for distances in np.asarray(dists):
+            # Sorting is slow, so rows beyond the k-th distance are left out first.
+            is_far = distances > np.partition(distances, k - 1)[k - 1]
+            near = np.flatnonzero(~is_far)
+            nearest = near[np.argsort(distances[near], kind="stable")[:k]]
             labels, votes = np.unique(self.y_train[nearest], return_counts=True)
             predictions.append(labels[votes.argmax()])
         return np.array(predictions)

@@ -62,7 +62,7 @@ class Network(ABC):
         self,
         X: np.ndarray,
         y: np.ndarray,
-        learning_rate: float = 1e-2,
+        learning_rate: float = 5e-3,
         reg: float = 0.0,
         num_iters: int = 100,
         batch_size: int = 200,
