@@ -22,7 +22,7 @@ def exported(backbone):
 
 def through_graph(backbone):
     session = open_session(exported(backbone))
-    inputs = ({"image": np.asarray(backbone._fitted(image))[None]} for image in IMAGES)
+    inputs = ({"image": np.asarray(backbone.fitted(image))[None]} for image in IMAGES)
     return np.vstack([session.run(None, one)[0] for one in inputs])
 
 

@@ -35,6 +35,7 @@ from firstsight.settings import Settings
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import instruction_set, thread_count
 from firstsight.utils.progress import announce, watching
+from firstsight.features.weights import WeightsUnavailable
 
 _SECOND = "siglip2-base"
 _SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
@@ -128,7 +129,7 @@ def _obtainable(
             if images.uncached(fitted_to(part, readings[:1])):
                 part.prepare()
             kept.append(part)
-        except FirstsightError as error:
+        except WeightsUnavailable as error:
             message = f"The run goes on without {part.name}, which may cost accuracy. {error}"
             warn("backbone-missing", message)
     return kept

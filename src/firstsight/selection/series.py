@@ -24,7 +24,7 @@ _FOLDS = 4
 _CLUSTERED_ROWS = 1000  # of a class; the others join their nearest
 
 
-def unfamiliar_accuracy(fit: Fit, sketch: Sketch) -> dict | None:
+def accuracy_on_new_series(fit: Fit, sketch: Sketch) -> dict | None:
     """The chosen settings, refitted without each fold of clusters. None if none can be held out."""
     task, rows = fit.task, fit.train_rows
     clusters = np.full(len(task.X), None)

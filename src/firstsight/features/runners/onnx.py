@@ -24,7 +24,7 @@ Rounding = Literal["none", "per image", "per image, bounded", "per token"]
 
 
 class OnnxNetwork:
-    """`features` and `last_tokens` are names in `graph`."""
+    """`features`, `last_tokens` and each pooled layer's `normed` tokens are names in `graph`."""
 
     def __init__(self, network: Network, pools: tuple[Pool, ...], rounding: Rounding) -> None:
         self.graph, self._shape, self._outer = Graph(), network.shape, network.outer
@@ -33,6 +33,7 @@ class OnnxNetwork:
         blocks = (partial(self._block, network.block(n)) for n in range(self._shape.depth))
         layers = self._shape.layers(pools)
         normed = {number: self._norm(x) for number, x in through_layers(tokens, blocks, layers)}
+        self.normed = normed
         pooled = [self._pool(normed[n], p, shares) for n, p in zip(layers, pools, strict=True)]
         features = self._affine(self._op("Concat", *pooled, axis=1), self._outer.readout)
         self.features, self.last_tokens = (

@@ -27,6 +27,7 @@ from firstsight.features.transformer.tuning import Tuning
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
 from firstsight.utils.onnx_graph import OnnxFeatures, Shape, open_session
+from firstsight.utils.onnx_graph import Graph
 
 PRECISIONS = ("int8", "float32")
 ANY_SIZE: Shape = [1, "height", "width", 3]
@@ -177,6 +178,16 @@ class Backbone(Extractor):
         """In standard operators, with the rounding of whatever runs it here."""
         built = self._onnx_network(OnnxNetwork)
         return OnnxFeatures(built.graph, built.features, self._image_shape, self._resize_rule)
+
+    def onnx_tokens(self, twelfths: Sequence[int]) -> tuple[Graph, list[str]]:
+        """A graph, and the names in it of those layers' normed patches."""
+        pools = tuple(Pool(layer, "mean", 1.0) for layer in twelfths)
+        with self.reading_weights() as read:
+            built = OnnxNetwork(network := self.network(*read), pools, self._rounding(network))
+        first, layers = int(network.outer.class_token is not None), network.shape.layers(pools)
+        return built.graph, [
+            built.graph.op("Slice", built.normed[n], [first], [2**31], [1]) for n in layers
+        ]
 
     @contextmanager
     def reading_weights(self, file: Path | None = None) -> Iterator[tuple[Any, dict[str, Any]]]:
