@@ -90,7 +90,11 @@ def detector_run(dataset: Dataset, request: Request, good: Any) -> Run:
     tested, on_all, not_blind = splits.fair_scores(everyone, model.target)
     if tested:
         tested.scores.check()
-    detection = {"threshold": model.target.threshold, "false_alarms": share, "count": count}
+    detection: dict[str, Any] = {
+        "threshold": model.target.threshold,
+        "false_alarms": share,
+        "count": count,
+    }
     detection |= {"needed": needed, "maps": map_hits(model, data, test_rows)}
     clock.lap("test")
     return Run(

@@ -108,7 +108,8 @@ def evaluate(
         tested, on_all = everyone.without(
             is_seen & (not layout.keeps("leaks")), opened, model.target
         )
-        shares = pile and pile_shares(model, pile, set(opened.images.names[is_seen]), random_sample)
+        seen = set(opened.images.names[is_seen])
+        shares = pile_shares(model, pile, seen, random_sample) if pile else None
     doubted = [everyone.answers] if everyone.scores.can_doubt_labels else []
     leaks = [np.flatnonzero(opened.groups == n).tolist() for n in np.unique(opened.groups[is_seen])]
     return Evaluation(

@@ -127,7 +127,9 @@ def _classifier_run(dataset: Dataset, request: Request) -> Run:
     )
     fit.check()
     model = to_model(fit, data)
-    validated = fit.validated and Assessment.of(fit.validated, data, fit.target, fit.method)
+    validated = (
+        Assessment.of(fit.validated, data, fit.target, fit.method) if fit.validated else None
+    )
     clock.lap("fine-tune" if tuning else "model")
 
     everyone = assess(model, data, test_rows) if len(test_rows) else None
@@ -148,7 +150,7 @@ def _classifier_run(dataset: Dataset, request: Request) -> Run:
         "fine_tuning": tuning,
         "decisions": decisions,
         "not_blind": not_blind,
-        "unfamiliar": accuracy_on_new_series(frozen, data.images.names),
+        "unfamiliar": accuracy_on_new_series(frozen),
         "learning_curve": learning_curve(frozen),
     }
     checked = label_check_answers(frozen, train_rows) if len(val_rows) else []

@@ -66,10 +66,10 @@ def _patch(path: Path, box: list[float]) -> np.ndarray:
     picture = decode(path, None, TO_LOOK_AT)
     first, last = np.reshape(box, (2, 2)) * picture.size
     margin = (_CONTEXT - 1) / 2 * (last - first)
-    left, top, right, bottom = (*np.floor(first - margin), *np.ceil(last + margin))
+    left, top, right, bottom = np.append(first - margin, last + margin).round().tolist()
     shown = picture.crop((left, top, right, bottom)).resize(
         (_SIDE, _SIDE), Image.Resampling.BICUBIC
     )
     ends = [_SIDE * (1 + sign / _CONTEXT) / 2 for sign in (-1, -1, 1, 1)]
     ImageDraw.Draw(shown).rectangle(ends, outline=(255, 200, 0))
-    return np.pad(shown, [(0, 0), (2, 2), (0, 0)], constant_values=255)
+    return np.pad(np.asarray(shown), [(0, 0), (2, 2), (0, 0)], constant_values=255)

@@ -81,7 +81,9 @@ def fine_tuned(
     own_scores = head.scores(own_task.X[fold.held_out] - mean)
     own = judge.trial(_Fitted("softmax", "center", "none"), own_scores, keep_scores=True)
     logits = [t.target.calibration.logits(s) for t, s in ((plain, rival_scores), (own, own_scores))]
-    both = judge.trial(_Fitted("average", "center", "none"), sum(logits) / 2, keep_scores=True)
+    both = judge.trial(
+        _Fitted("average", "center", "none"), np.mean(logits, axis=0), keep_scores=True
+    )
 
     # A k-NN's vote is no linear model, and cannot join an average.
     winner = min([own, both][: 1 + isinstance(frozen.head, LinearHead)], key=lambda t: t.log_loss)

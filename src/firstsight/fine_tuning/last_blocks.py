@@ -135,7 +135,9 @@ class LastBlocks:
     def _has_fast_bfloat16(self) -> bool:
         if self._device == "cuda":
             return bool(self._torch.cuda.is_bf16_supported(including_emulation=False))
-        found = getattr(self._torch.cpu, "get_capabilities", dict)()  # which older versions lack
+        found: Any = getattr(
+            self._torch.cpu, "get_capabilities", dict
+        )()  # which older versions lack
         return bool(found.get("amx_bf16") or found.get("avx512_bf16"))
 
 

@@ -41,7 +41,7 @@ def occlusion_map(
 
         whole, *others = parallel_map(without, range(-1, found.max() + 1))
         cells = np.append(found.shape[1], found).astype(np.int16).tobytes()
-        drops = (np.float32(whole) - others).astype(np.float32).tobytes()
+        drops = (whole - np.array(others, np.float32)).astype(np.float32).tobytes()
         cache.put(f"{key} cells", cells)
         cache.put(f"{key} drops", drops)
     columns, *numbers = np.frombuffer(cells, np.int16)

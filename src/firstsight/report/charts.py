@@ -130,7 +130,7 @@ def loss_plot(epochs: list[Record]) -> str:
     plot.axes({n: str(n) for n in x}, {y: f"{y:g}" for y in _round_numbers(0, top)}, "epoch")
     for name, colour in zip(names, (ACCENT, WRONG), strict=True):
         if known := [(epoch["epoch"], epoch[name]) for epoch in epochs if epoch[name] is not None]:
-            plot.line(*zip(*known, strict=True), colour)
+            plot.line([n for n, _ in known], [loss for _, loss in known], colour)
             plot.legend(name.replace("_", " "), colour)
     return plot.uri()
 

@@ -39,7 +39,7 @@ def describe_member(member: Record) -> str:
 def describe(trial: Record) -> str:
     if "members" in trial:
         return f"an average of {counted(len(trial['members']), 'linear model')}"
-    parts = [NAMES.get(trial["classifier"], trial["classifier"])]
+    parts = [NAMES.get(trial["classifier"]) or trial["classifier"]]
     if "k" in trial:
         parts += [f"k={trial['k']}", trial["metric"], f"{trial['vote']} vote"]
     if trial.get("reg") is not None:

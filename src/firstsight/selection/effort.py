@@ -12,7 +12,6 @@ from firstsight.data.dataset import Dataset, are_vectors
 from firstsight.data.decoding.decode import size_of
 from firstsight.data.decoding.reading import Reading
 from firstsight.data.labels import TRAIN, VAL
-from firstsight.errors import FirstsightError
 from firstsight.features.choose import (
     DEFAULT,
     backbone,
@@ -23,6 +22,7 @@ from firstsight.features.choose import (
 )
 from firstsight.features.combined import Combined
 from firstsight.features.extractor import USUAL_SIZE, Extractor
+from firstsight.features.weights import WeightsUnavailable
 from firstsight.findings import warn
 from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
@@ -35,7 +35,6 @@ from firstsight.settings import Settings
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import instruction_set, thread_count
 from firstsight.utils.progress import announce, watching
-from firstsight.features.weights import WeightsUnavailable
 
 _SECOND = "siglip2-base"
 _SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256

@@ -1,15 +1,18 @@
-"""The accuracy on images that are unlike any in training.
+"""The accuracy on new series, where the photos come in series.
 
-Photos come in series: one shelf, one patient, one day's light. A random split leaves some of each
-series in training, and the same object from another angle cannot be found for certain. So each
-class is cut into clusters of look-alikes, and whole clusters are held out. Where the data has no
-series, this figure is too low.
+A series is one shelf, one patient, one day's light. A random split leaves some of each in training,
+and the same object from another angle cannot be found for certain. So each class is cut into
+clusters of look-alikes, and whole clusters are held out.
+
+Without series that only takes whole kinds of object away, and the figure would be too low. So it is
+given only if images have a few neighbours far nearer than the rest, and those neighbours account
+for most of what the model gets right.
 """
 
-import numpy as np
-from scipy.cluster.hierarchy import fcluster, ward
+from typing import Any
 
-from firstsight.model.training_index import Sketch
+import numpy as np
+
 from firstsight.neighbors.exact import ExactIndex
 from firstsight.selection import plan
 from firstsight.selection.fit import Fit
@@ -19,40 +22,71 @@ from firstsight.utils.arrays import fixed_sample, unit_rows
 from firstsight.utils.groups import united
 from firstsight.utils.statistics import interval
 
+_FEWEST_IMAGES, _FEWEST_IN_CLASS = 300, 12
+_CLUMPED = 0.6  # the distance to the nearest of an image's class, against that to the tenth
+_MORE_ERRORS = 3  # times as many, with look-alikes held out
 _CLUSTER_SIZE, _FEWEST_CLUSTERS, _MOST_CLUSTERS = 6, 3, 80  # for each class
-_FOLDS = 4
 _CLUSTERED_ROWS = 1000  # of a class; the others join their nearest
+_LEARNING_RATE = 0.35  # errors fall about as images to the minus this (Hestness et al., 2017)
 
 
-def accuracy_on_new_series(fit: Fit, sketch: Sketch) -> dict | None:
-    """The chosen settings, refitted without each fold of clusters. None if none can be held out."""
+def accuracy_on_new_series(fit: Fit) -> dict[str, Any] | None:
+    """The chosen settings, refitted without each fold of clusters."""
     task, rows = fit.task, fit.train_rows
+    if not fit.winner or task.truth.ndim > 1 or len(rows) < _FEWEST_IMAGES:
+        return None
+    classes = [rows[task.truth[rows] == label] for label in range(len(task.target.classes))]
+    if np.median(list(map(len, classes))) < _FEWEST_IN_CLASS:
+        return None
+    mean = task.X[rows[fixed_sample(len(rows), 1000)]].mean(axis=0)
+
+    def directions(members: np.ndarray) -> np.ndarray:
+        return unit_rows((task.X[members] - mean).astype(np.float32))
+
+    some = [
+        own[fixed_sample(len(own), _CLUSTERED_ROWS)]
+        for own in classes
+        if len(own) >= _FEWEST_IN_CLASS
+    ]
+    ratios = [
+        _nearness(directions(some[n]), task.groups[some[n]]) for n in fixed_sample(len(some), 50)
+    ]
+    if np.median(np.concatenate(ratios)) > _CLUMPED:
+        return None
     clusters = np.full(len(task.X), None)
-    for label in range(len(task.target.classes)):
-        members = np.flatnonzero(task.truth[rows] == label)
-        clusters[rows[members]] = label * (_MOST_CLUSTERS + 1) + _cluster(sketch, members)
+    for label, members in enumerate(classes):
+        clusters[members] = label * (_MOST_CLUSTERS + 1) + _cluster(directions(members))
     groups = united(task.groups, clusters)
     if len(rows) > plan.LARGE:
         folds = one_fold(rows, task.truth, groups, plan.validation_share(len(rows)), task.seed)
     else:
-        folds = cross_folds(rows, task.truth, groups, _FOLDS, task.seed)
+        folds = cross_folds(rows, task.truth, groups, plan.FOLDS, task.seed)
     if not folds:
         return None
     answers = ScoredRows.joined(fit.cross_answers(folds, "Holding out look-alikes"))
-    right = answers.right
-    return {"accuracy": float(right.mean()), "interval": interval(right, groups[answers.rows])}
+    if 1 - answers.right.mean() < _MORE_ERRORS * (1 - fit.winner.answers.right.mean()):
+        return None
+    fewer = float(np.mean([len(fold.train) for fold in folds]) / len(rows)) ** _LEARNING_RATE
+    found = [float(answers.right.mean()), *interval(answers.right, groups[answers.rows])]
+    accuracy, *ends = (1 - fewer * (1 - share) for share in found)
+    return {"accuracy": accuracy, "interval": ends}
 
 
-def _cluster(sketch: Sketch, members: np.ndarray) -> np.ndarray:
+def _nearness(directions: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    distances = np.where(groups[:, None] == groups, 2, 1 - directions @ directions.T)
+    distances.sort(axis=1)
+    return distances[:, 0] / np.maximum(distances[:, 9], 1e-6)
+
+
+def _cluster(directions: np.ndarray) -> np.ndarray:
     """Ward's method, which like k-means makes compact clusters, and needs no random start."""
-    count = int(np.clip(round(len(members) / _CLUSTER_SIZE), _FEWEST_CLUSTERS, _MOST_CLUSTERS))
-    if len(members) <= count:
-        return np.arange(len(members))
-    sample = sketch.rows[members[fixed_sample(len(members), _CLUSTERED_ROWS)]].astype(np.float32)
-    clusters = fcluster(
-        ward(unit_rows(sample) if sketch.metric == "cosine" else sample), count, "maxclust"
-    )
-    if len(members) == len(sample):
+    from scipy.cluster.hierarchy import fcluster, ward
+
+    count = int(np.clip(round(len(directions) / _CLUSTER_SIZE), _FEWEST_CLUSTERS, _MOST_CLUSTERS))
+    if len(directions) <= count:
+        return np.arange(len(directions))
+    sample = directions[fixed_sample(len(directions), _CLUSTERED_ROWS)]
+    clusters = fcluster(ward(sample), count, "maxclust")
+    if len(directions) == len(sample):
         return clusters
-    found = ExactIndex(sample, sketch.metric).search(sketch.rows[members].astype(np.float32), 1)
-    return clusters[found.rows[:, 0]]
+    return clusters[ExactIndex(sample, "cosine").search(directions, 1).rows[:, 0]]

@@ -25,8 +25,7 @@ from firstsight.features.transformer.network import Network, Pool
 from firstsight.features.transformer.tuning import Tuning
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
-from firstsight.utils.onnx_graph import OnnxFeatures, Shape, open_session
-from firstsight.utils.onnx_graph import Graph
+from firstsight.utils.onnx_graph import Graph, OnnxFeatures, Shape, open_session
 
 PRECISIONS = ("int8", "float32")
 ANY_SIZE: Shape = [1, "height", "width", 3]
@@ -184,7 +183,9 @@ class Backbone(Extractor):
         with self.reading_weights() as read:
             built = OnnxNetwork(network := self.network(*read), pools, self._rounding(network))
         first, layers = int(network.outer.class_token is not None), network.shape.layers(pools)
-        return built.graph, [built.graph.op("Slice", built.normed[n], [first], [2**31], [1]) for n in layers]
+        return built.graph, [
+            built.graph.op("Slice", built.normed[n], [first], [2**31], [1]) for n in layers
+        ]
 
     @contextmanager
     def reading_weights(self, file: Path | None = None) -> Iterator[tuple[Any, dict[str, Any]]]:

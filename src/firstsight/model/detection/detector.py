@@ -17,7 +17,6 @@ from firstsight.targets.defects import Defects
 from firstsight.transforms.affine import Affine
 
 
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Detector(Model):
     """It is used as a classifier is, but gives scores and no probabilities."""

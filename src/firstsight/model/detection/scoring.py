@@ -9,14 +9,11 @@ import numpy as np
 from PIL import Image
 
 from firstsight.features.extractor import Extractor
-from firstsight.features.transformer.backbone import Backbone
+from firstsight.features.transformer.backbone import ANY_SIZE, Backbone
 from firstsight.model.container import FLOATS, Contents, require
-from firstsight.model.detection.memory import Memory, image_score
-from firstsight.model.detection.patches import patches_of
-from firstsight.model.detection.patches import STEPS_IN_DEVIATION, TWELFTHS, WINDOW
-from firstsight.model.detection.memory import WORST_PATCHES
+from firstsight.model.detection.memory import WORST_PATCHES, Memory, image_score
+from firstsight.model.detection.patches import STEPS_IN_DEVIATION, TWELFTHS, WINDOW, patches_of
 from firstsight.utils.onnx_graph import FLOAT, OnnxFeatures
-from firstsight.features.transformer.backbone import ANY_SIZE
 
 WIDTH = 6  # of what `PatchScores` gives
 
@@ -76,18 +73,23 @@ class PatchScores(Extractor):
         """For one window. It gives the log of the score, and zeros for the rest."""
         (graph, layers), memory, found = self.backbone.onnx_tokens(TWELFTHS), self.memory, []
         op = graph.op
-        for tokens, patches, scale in zip(layers, memory.patches.swapaxes(0, 1), memory.scales, strict=True):
-            codes = op("Clip", op("Round", op("Mul", tokens, float(STEPS_IN_DEVIATION))), -128.0, 127.0)
+        for tokens, patches, scale in zip(
+            layers, memory.patches.swapaxes(0, 1), memory.scales, strict=True
+        ):
+            codes = op(
+                "Clip", op("Round", op("Mul", tokens, float(STEPS_IN_DEVIATION))), -128.0, 127.0
+            )
             theirs = (patches.T.astype(np.int16) - 128).astype(np.int8)
             products = op("MatMul", op("Mul", codes, -2.0), op("Cast", theirs, to=FLOAT))
-            nearest = op("ReduceMin", op("Add", products, np.square(theirs, dtype=float).sum(axis=0)), [2])
+            nearest = op(
+                "ReduceMin", op("Add", products, np.square(theirs, dtype=float).sum(axis=0)), [2]
+            )
             squared = op("Add", nearest, op("ReduceSumSquare", codes, [2]))
             found.append(op("Div", op("Reshape", squared, [-1]), -scale))
         score = op("Neg", op("ReduceMean", graph.top_k(op("Mean", *found), WORST_PATCHES)[0]))
         features = op("Mul", op("Log", op("Max", score, 1e-6)), np.eye(1, WIDTH))
         rule = {"patch": self.backbone.patch, "patches": self.backbone.patches, "window": WINDOW}
         return OnnxFeatures(graph, features, ANY_SIZE, rule)
-
 
     def distances(self, image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
         """For each patch, its distance, and its nearest in the layer where it is farthest."""

@@ -76,7 +76,7 @@ def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> di
     )
     worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
     heats = thumbnails.heat_maps(rows[worst[:_MAPPED]], guesses[worst[:_MAPPED]])
-    nearest = (
+    nearest: Any = (
         model.nearest(X[rows[worst]], _NEIGHBOURS + 1).rows
         if model.training_index.examples
         else [[]] * len(worst)
