@@ -26,8 +26,7 @@ from firstsight.features.transformer.network import Network, Pool
 from firstsight.features.transformer.tuning import Tuning
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
-from firstsight.utils.onnx_graph import OnnxFeatures, Shape, open_session
-from firstsight.utils.onnx_graph import Graph
+from firstsight.utils.onnx_graph import Graph, OnnxFeatures, Shape, open_session
 
 PRECISIONS = ("int8", "float32")
 ANY_SIZE: Shape = [1, "height", "width", 3]
