@@ -58,7 +58,7 @@ lint: .venv/installed-for-tests
 	touch $@
 
 .venv/installed-for-tests: $(SOURCES) | .venv
-	$(BIN)/pip install --quiet --group dev --editable ".[ann,cluster,parquet,serve]"
+	$(BIN)/pip install --quiet --group dev --group fine-tuning --editable ".[ann,cluster,parquet,serve]"
 	touch $@ .venv/installed
 
 # The native kernels alone. These need CMake, and what CONTRIBUTING.md lists.

@@ -136,7 +136,7 @@ def read(data, layout=None):
 def read_with_warnings(data, layout):
     """The fields of the dataset, and `warnings`, the text of each finding."""
     with collect_findings() as findings:
-        dataset = read_sources(Sources(data), layout)
+        dataset = read(data, layout)
     return SimpleNamespace(**vars(dataset), warnings=list(map(str, findings)))
 
 

@@ -18,7 +18,7 @@ from firstsight.images.image_set import ImageSet
 from firstsight.images.miniature import Miniature
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
-from firstsight.utils.text import some_of
+from firstsight.utils.text import counted, some_of
 
 _MAY_HAVE_FRAMES = (".tif", ".tiff", ".gif", ".webp", ".apng")
 
@@ -68,17 +68,21 @@ def open_dataset(dataset: Dataset, strict: bool = False, related: str = "all") -
 
 
 def _check_frames(dataset: Dataset) -> None:
-    def has_more(item: object) -> bool:
-        may_have = isinstance(item, Path) and item.suffix.lower() in _MAY_HAVE_FRAMES
-        return may_have and has_more_frames(item)  # type: ignore[arg-type]
-
-    if names := dataset.names[list(map(has_more, dataset.items))].tolist():
+    """Grey pages are read as channels or slices only where most files have them."""
+    paths = [item if isinstance(item, Path) else Path() for item in dataset.items]
+    rows = [
+        n
+        for n, p in enumerate(paths)
+        if p.suffix.lower() in _MAY_HAVE_FRAMES and has_more_frames(p)
+    ]
+    if len(rows) >= len(dataset) / 2:
+        rows = [row for row in rows if has_more_frames(paths[row], is_first_page=False)]
+    if names := dataset.names[rows].tolist():
         message = (
-            f"{len(names):,} files hold several pages or frames, and only the "
-            f"first picture is read: {some_of(names, 2)}."
+            f"{counted(len(names), 'file')} with several pages or frames, of which only the first "
+            f"is read: {some_of(names, 2)}."
         )
-        advice = "If the others matter, save each as a file."
-        warn("more-frames", message, advice, images=names)
+        warn("more-frames", message, "If the others matter, save each as a file.", images=names)
 
 
 def _refusal(skip: Skipped) -> FirstsightError:

@@ -151,7 +151,7 @@ def test_a_48_megapixel_photo_is_decoded_small():
 def test_arrays_in_any_usual_form(form, channels_first):
     images = np.stack([picture(seed=seed) for seed in range(3)])
     given = form(images).transpose(0, 3, 1, 2) if channels_first else form(images)
-    np.testing.assert_array_equal(as_image_batch(given), images)
+    np.testing.assert_array_equal([decode(image) for image in as_image_batch(given)], images)
 
 
 @pytest.mark.parametrize(

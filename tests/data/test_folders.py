@@ -1,9 +1,11 @@
 import unicodedata
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import firstsight
 from firstsight import FirstsightError
@@ -43,20 +45,30 @@ def test_a_leaf_that_is_nested_differently_in_each_split_is_one_class(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("photo", "mask", "pattern"),
+    ("photo", "mask"),
     [
-        ("{}/Imgs/1.jpg", "{}/Imgs/1.png", "*.png"),
-        ("{}/1.jpg", "{}/1_mask.png", "*_mask.*"),
-        ("{}/1.bmp", "{}/1_label.bmp", "*_label.*"),
-        ("{}/images/1.png", "{}/masks/1.png", "masks"),
+        ("{}/Imgs/1.jpg", "{}/Imgs/1.png"),
+        ("{}/1.jpg", "{}/1_mask.png"),
+        ("{}/1.bmp", "{}/1_label.bmp"),
+        ("{}/1.png", "{}/mask_1.jpg"),
+        ("{}/images/1.png", "{}/masks/1.png"),
     ],
 )
-def test_masks_are_never_learned_from_silently(tmp_path, photo, mask, pattern):
-    names = [form.format(label) for label in "ab" for form in (photo, mask)]
-    assert warned(folder_of(tmp_path, *names), f"--exclude '{pattern}'")
-    cleaned = folder_of(tmp_path, exclude=(pattern,))
-    assert list(cleaned.names) == names[::2]
-    assert not cleaned.warnings
+def test_masks_are_left_out_and_photos_with_such_names_are_not(tmp_path, photo, mask):
+    photos, masks = ([form.format(label) for label in "ab"] for form in (photo, mask))
+    assert len(folder_of(tmp_path, *photos, *masks).names) == 4
+    for name in masks:
+        save(tmp_path / name, Image.fromarray(np.pad(np.full((16, 24), 255, "B"), 12)))
+    assert list(folder_of(tmp_path).names) == photos
+    assert len(folder_of(tmp_path, keep=("masks",)).names) == 4
+
+
+@pytest.mark.parametrize("waiting", ["unsorted", "Unlabelled/day 2", "to_sort"])
+@pytest.mark.parametrize("classes", ["top", "leaf"])
+def test_photos_that_wait_to_be_sorted_have_no_label(tmp_path, waiting, classes):
+    data = folder_of(tmp_path, "cat/1.png", "dog/2.png", f"{waiting}/3.png", classes=classes)
+    assert list(data.labels.values) == ["cat", "dog"]
+    assert [skip.path for skip in data.skipped] == [f"{waiting}/3.png"]
 
 
 def test_patterns_and_labels_that_match_nothing_are_named(photos):
@@ -147,11 +159,11 @@ def test_unusable_layouts_name_the_cause_and_the_expected_layout(tmp_path, names
 
 
 def test_group_pattern(tmp_path):
-    data = folder_of(
-        tmp_path, "a/p1_x.png", "a/p2_x.png", "b/p1_y.png", "b/q.png", group_pattern=r"(p\d)_."
-    )
+    names = "a/p1_x.png", "a/p2_x.png", "b/p1_y.png", "b/q.png"
+    with pytest.raises(FirstsightError, match=r"does not match b/q\.png"):
+        folder_of(tmp_path, *names, group_pattern=r"(p\d)_.")
+    data = folder_of(tmp_path, group_pattern=r"(p\d)_.|$")
     assert list(data.labels.groups) == ["p1", "p2", "p1", None]
-    assert warned(data, "b/q.png")
     for bad in ("(", "nowhere"):
         with pytest.raises(FirstsightError, match="--group-pattern"):
             folder_of(tmp_path, group_pattern=bad)
@@ -173,5 +185,5 @@ words = st.text("abéñ猫 _-=<&1", min_size=1, max_size=6)
 def test_any_names_read_back(tmp_path_factory, tree):
     root = tmp_path_factory.mktemp("tree")
     expected = {f"{label}/{stem}.png": label for label, stems in tree.items() for stem in stems}
-    data = folder_of(root, *expected)
+    data = folder_of(root, *expected, keep=("all",))
     assert dict(zip(data.names, data.labels.values, strict=True)) == expected

@@ -61,22 +61,24 @@ CIFAR_FORMS = [
 ]
 
 
-def folder_of(root, files):
+def folder_of(root, files, without=()):
     root.mkdir(exist_ok=True)
     for name, content in files.items():
         (root / name).write_bytes(content)
-    return read_with_warnings(root, Layout())
+    return read_with_warnings(root, Layout(exclude=without))
 
 
 @pytest.mark.parametrize("files", CIFAR_FORMS, ids=range(len(CIFAR_FORMS)))
 def test_cifar(tmp_path, files):
-    for data in (folder_of(tmp_path / "unpacked", files), read(tmp_path, Layout())):
+    lacking = ("data_batch_[2-5]", "test_batch", "test")
+    for data in (folder_of(tmp_path / "unpacked", files, lacking), read(tmp_path, Layout(lacking))):
         np.testing.assert_array_equal(data.items, IMAGES)
         assert list(data.labels.values) == ["class3", "class7"]
 
 
-def test_missing_cifar_batches_are_named(tmp_path):
-    assert "data_batch_5" in folder_of(tmp_path, CIFAR_FORMS[0]).warnings[-1]
+def test_a_missing_cifar_batch_stops_the_run(tmp_path):
+    with pytest.raises(FirstsightError, match="--exclude data_batch_2"):
+        folder_of(tmp_path, CIFAR_FORMS[0])
 
 
 def test_a_pickle_runs_nothing(tmp_path):

@@ -188,22 +188,43 @@ def test_folds_and_sites_are_named_with_their_flags(tmp_path):
     rows = [f"{name},{c},{n % 4},{'ab'[n % 2]}" for n, (name, c) in enumerate(labels)]
     path = table(tmp_path / "t.csv", "file,label,fold,site", *rows)
     warnings = reading(path)[2]
-    flags = {f"{f}_column": advised(warnings, f"--{f}-column") for f in ("split", "group")}
+    flags = {"split_column": advised(warnings, "--split-column"), "group_column": "none"}
+    assert "--split-column 'site=b'" in warnings
     _, splits, warnings = reading(path, **flags)
     assert [name for name, split in splits.items() if split == "test"] == ["3.png", "7.png"]
-    assert flags["group_column"] == "site"
     assert not warnings
 
 
 @pytest.mark.parametrize(
-    ("odd", "warning"),
-    [("no_label", '"missing"'), ("NaN", '"missing"'), ("1.0", "--merge"), ("1|2", "several")],
+    ("odd", "read_as"),
+    [
+        *((word, None) for word in ("no_label", "NaN", "nan", "#N/A", "NULL", "Not sure", "1|2")),
+        *((word, word) for word in ("None", "NA", "01", "Nan", "Smith; Sons")),
+        ("1.0", "1"),
+        ("Big  cat", "big cat"),
+    ],
 )
-def test_labels_that_may_not_be_classes(tmp_path, odd, warning):
-    rows = map(",".join, zip(files(tmp_path, "{n}.png", 2), ["1", "2", "2", odd], strict=True))
-    labels, _, warnings = reading(table(tmp_path / "t.csv", "file,label", *rows))
-    assert labels["3.png"] == odd
-    assert warning in warnings
+def test_labels_that_may_not_be_classes(tmp_path, odd, read_as):
+    usual = ["1", "1", "2", "big cat", "big cat"]
+    rows = map(",".join, zip(files(tmp_path, "{n}.png", 3), [*usual, odd], strict=True))
+    path = table(tmp_path / "t.csv", "file,label", *rows)
+    assert reading(path)[0].get("5.png") == read_as
+    assert reading(path, keep=("all",), target="classes")[0]["5.png"] == odd
+
+
+def test_capital_and_small_letters_are_classes_in_a_set_of_letters(tmp_path):
+    labels = dict(zip(files(tmp_path, "{n}.png"), "AaAaBbBb", strict=True))
+    path = table(tmp_path / "t.csv", "file,label", *map(",".join, labels.items()))
+    assert reading(path)[0] == labels
+
+
+@pytest.mark.parametrize("listed", ["", "gone1.png\ngone2.png", "gone1\ngone2"])
+def test_a_split_list_that_names_nothing_stops_the_run(tmp_path, listed):
+    table(tmp_path / "train.txt", *files(tmp_path, "{label}/{n}.png"))
+    table(tmp_path / "test.txt", listed)
+    with pytest.raises(FirstsightError, match=r"test\.txt looks like a list"):
+        reading(tmp_path)
+    assert set(reading(tmp_path, exclude=("*.txt",))[1].values()) == {""}
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, ""])

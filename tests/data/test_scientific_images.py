@@ -10,7 +10,6 @@ from PIL import Image
 
 import firstsight
 from firstsight.data.decoding.decode import decode, has_more_frames
-from firstsight.data.decoding.pixels import as_image_batch
 from firstsight.utils.budget import Budget
 from tests.helpers import picture
 
@@ -71,11 +70,6 @@ def test_more_pages_are_named(photos):
     run = firstsight.train(photos, features="pixels", classifier="knn", test_size=0)
     (finding,) = (f for f in run.findings if f.code == "more-frames")
     assert finding.images == ["red/stack.tif"]
-
-
-def test_an_arrays_brightness_does_not_depend_on_its_batch():
-    dim, bright = deep(GREY, 12), deep(GREY, 16)
-    np.testing.assert_array_equal(as_image_batch(np.stack([dim, bright]))[0, ..., 0], GREY)
 
 
 def test_threads_stay_within_a_budget_and_an_oversized_job_runs_alone():

@@ -51,7 +51,7 @@ def test_every_way_of_saving_gives_the_clean_table(table, text):
 
 
 def test_labels_stay_text(table):
-    for names in (["NA", "None", "null"], ["007", "7", "1.0"]):
+    for names in (["NA", "None", "nil"], ["007", "7", "1.0"]):
         rows = "".join(f"{i},{name}\n" for i, name in enumerate(names, start=1))
         assert list(table(f"image,label\n{rows}").labels.values) == names
 
@@ -74,7 +74,7 @@ def test_faulty_rows_are_counted_and_named(table, tmp_path):
     assert {skip.path: skip.reason for skip in data.skipped} == {
         "9.jpg": "in the table, but there is no such file",
         "5.jpg": "has no row in the table",
-        "pics/2.jpg": "has an empty label",
+        "pics/2.jpg": "has no label in the table",
         "pics/3.png": "has more than one label",
     }
 
@@ -105,15 +105,22 @@ def test_a_name_that_fits_two_files_is_refused(table, tmp_path):
     }
 
 
-def test_warnings_lead_to_the_flags(table):
-    text = "image,label,patient_id\n1.jpg,cat,7\n2.jpg,Not sure,7\n3.png,Cat,8"
-    warnings = " ".join(table(text).warnings)
-    assert "--ignore-label 'Not sure'" in warnings
-    assert "--group-column 'patient_id'" in warnings
-    assert "'cat' and 'Cat' differ only" in warnings
-    data = table(text, ignore_label=("not sure",), group_column="patient_id")
+def test_flags_name_the_groups_and_what_is_no_class(table):
+    text = "image,label,owner\n1.jpg,cat,7\n2.jpg,blurred,7\n3.png,cat,8"
+    data = table(text, ignore_label=("Blurred",), group_column="owner")
     assert list(data.labels.groups) == ["7", "8"]
-    assert len(data.warnings) == 1
+    assert not data.warnings
+
+
+@pytest.mark.parametrize("note", ['"seen indoors', '"a" and "b"', '5" wide', '"two\nlines"'])
+def test_a_quote_in_a_tab_separated_note_swallows_nothing(table, note):
+    text = f'image\tlabel\tnote\n1.jpg\tcat\t{note}\n2.jpg\tdog\t\n3.png\t"cat"\tends in"'
+    assert labels(table(text)) == CLEAN
+
+
+def test_a_quote_that_is_left_open_in_a_csv_is_an_error(table):
+    with pytest.raises(FirstsightError, match="quote left open"):
+        table('image,label,note\n1.jpg,cat,"big\n2.jpg,dog,\n3.png,cat,')
 
 
 def test_a_split_column(table):
@@ -137,7 +144,10 @@ def test_any_labels_read_back(table, tmp_path, names, separator, quote_all):
     with (tmp_path / "any.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, delimiter=separator, quoting=int(quote_all))
         writer.writerows([("image", "label"), *zip(CLEAN, names, strict=True)])
-    assert list(read(tmp_path / "any.csv", Layout()).labels.values) == names
+    assert (
+        list(read(tmp_path / "any.csv", Layout(keep=("all",), target="classes")).labels.values)
+        == names
+    )
 
 
 def test_an_empty_label_column_is_not_replaced_by_another(table):
@@ -155,4 +165,4 @@ def test_a_guessed_label_column_is_named(table):
 def test_labels_that_only_look_alike(table):
     assert labels(table("image,label\n1.jpg,cat\0\n2.jpg,dog\n3.png,cat")) == CLEAN
     for twin in ("cat.", "ｃａｔ"):
-        assert "differ only" in table(f"image,label\n1.jpg,cat\n2.jpg,{twin}").warnings[0]
+        assert labels(table(f"image,label\n1.jpg,cat\n2.jpg,dog\n3.png,{twin}")) == CLEAN

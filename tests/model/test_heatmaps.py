@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageChops, ImageDraw
 
 import firstsight
 from firstsight import FirstsightError
-from tests.helpers import blobs, picture
+from tests.helpers import blobs, picture, shared
 
 
 def marked(seed, place):
@@ -34,14 +34,21 @@ def test_the_hottest_patch_is_on_the_mark(backbone, classifier):
     assert against[row, column] < 0
 
 
-def test_a_backbones_map_sums_to_its_pools_share_of_the_score(backbone):
-    image, (direction, mean) = (
-        picture(size=(90, 60)),
-        np.random.default_rng(0).normal(size=(2, 3840)),
-    )
-    pool = slice(8 * 384, 9 * 384)
-    expected = (backbone(image) - mean)[pool] @ direction[pool]
-    assert backbone.evidence(image, direction, mean).sum() == pytest.approx(expected, abs=1e-2)
+def test_hiding_the_hottest_fifth_of_real_photos_hurts_more_than_any_other(backbone):
+    paths = [
+        p for kind in ("metal", "glass") for p in sorted(shared(f"trashnet-mini/{kind}").iterdir())
+    ]
+    data = paths[6:], [path.parent.name for path in paths[6:]]
+    model = firstsight.train(data, size=112, classifier="softmax", test_size=0).model
+    cans, falls = [Image.open(path) for path in paths[:6]], []
+    for can, grid in zip(cans, model.heatmaps(cans, label="metal"), strict=True):
+        hot = Image.fromarray(np.uint8(255 * (grid >= np.quantile(grid, 0.8))))
+        masks = (mask.resize(can.size, 0) for mask in (hot, ImageChops.offset(hot, 4, 3)))
+        hidden = [Image.composite(Image.new("RGB", can.size, "grey"), can, m) for m in masks]
+        chances = model.predict_proba([can, *hidden])[:, 1]
+        falls.append(chances[0] - chances[1:])
+    hottest, elsewhere = np.mean(falls, axis=0)
+    assert hottest > max(0.05, 2 * elsewhere)
 
 
 @pytest.mark.parametrize("features", ["pixels", "hog", "edges", "hog+pixels"])

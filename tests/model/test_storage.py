@@ -1,5 +1,7 @@
 import json
+import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,13 +32,33 @@ def test_a_non_square_image_scores_the_same_after_save_and_load(photos, tmp_path
     assert list(loaded.target.weights) == [1, 1, 3 if "class_weight" in flags else 1]
 
 
-def test_the_file_names_no_place_on_the_disk(photos):
-    paths = sorted(photos.glob("*/*.png"))
-    data = paths, [path.parent.name for path in paths]
-    model = firstsight.train(data, features="hog", classifier="knn", test_size=0).model
-    assert model.training_index.names[0] == "photos/blue/blue0.png"
-    write_model(model, photos / "model")
-    assert str(photos.parent).encode() not in (photos / "model").read_bytes()
+@pytest.mark.parametrize("classifier", ["softmax", "knn"])
+def test_names_stay_in_the_runs_folder(command, photos, tmp_path, classifier):
+    flags = {"features": "pixels", "size": 6, "classifier": classifier, "test_size": 0}
+    run = firstsight.train(photos, output=tmp_path / "run", **flags)
+    command("export", tmp_path / "run", "-o", tmp_path / "model.onnx")
+    alone = shutil.copy(tmp_path / "run/model.safetensors", tmp_path)
+    for path in (Path(alone), tmp_path / "model.onnx"):
+        assert b"blue0" not in path.read_bytes()
+    (answer,) = firstsight.load(tmp_path / "run").predict_details(
+        photos / "blue/blue0.png", explain=True
+    )
+    assert answer["nearest"][0]["path"] == "blue/blue0.png"
+    assert "whole folder" in command("predict", alone, photos, "--explain")[2]
+    assert ("holds-pictures" in [f.code for f in run.findings]) == (classifier == "knn")
+
+
+def test_no_training_picture_can_be_worked_out_of_a_linear_model(saved_run, tmp_path):
+    model = firstsight.load(shutil.copy(saved_run / "model.safetensors", tmp_path))
+    sketch, private = (
+        model.training_index.sketch,
+        firstsight.load(saved_run).training_index.examples,
+    )
+    assert len(sketch.rows) <= len(private.names) / 10
+    rows = private.sketch.rows.astype("f")
+    to_a_centre = sketch.index.search(rows, 1).distances[:, 0]
+    assert to_a_centre.min() > 0.3 * np.median(private.sketch.index.search(rows, 2).distances[:, 1])
+    assert model.training_index.fingerprints.shape[1] == 16
 
 
 @pytest.fixture
@@ -104,7 +126,7 @@ def parts(tmp_path_factory):
 def test_every_shape_is_checked_even_under_a_right_checksum(parts, packed, load_bytes):
     for header, arrays in parts:
         for name, array in arrays.items():
-            for wrong in (array[:-1], array[None]):
+            for wrong in (array[:, :-1] if name == "sketch_rows" else array[:-1], array[None]):
                 with pytest.raises(FirstsightError, match="is damaged"):
                     load_bytes(packed(header, {**arrays, name: wrong}))
 

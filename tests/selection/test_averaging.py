@@ -35,14 +35,16 @@ def test_held_out_rows_weigh_the_views_and_the_average_is_one_linear_model(loud_
     assert sum(member["weight"] for member in best["members"] if member["pools"] == "last") > 0.7
     assert best["accuracy"] > max(t["accuracy"] for t in run.record["trials"][:-1]) + 0.1
     X, rows, expected = fit.task.X, Fold(fit.train_rows, np.arange(150)), 0
-    for spec, weight, inverse_temperature in fit.spec.members:
+    for spec, weight, calibration in fit.spec.members:
         fold = TransformedFold.fit(fit.task, rows, *spec.space)
-        expected += weight * inverse_temperature * spec.fit(fold)[0].scores(fold.held_out)
+        expected += weight * calibration.logits(spec.fit(fold)[0].scores(fold.held_out))
     np.testing.assert_allclose(run.model.scores(X), expected, atol=1e-3)
     assert run.model.head.coef.shape == (3, 1000)
 
 
-@pytest.mark.parametrize("flags", [{"scale": "whiten"}, {"reg": 1}, {"classifier": "svm"}])
+@pytest.mark.parametrize(
+    "flags", [{"scale": "whiten"}, {"reg": 1}, {"classifier": "svm"}, {"classifier": "softmax"}]
+)
 def test_a_fixed_setting_keeps_its_meaning(loud_early_layers, flags):
     trials = firstsight.train(loud_early_layers, **flags).record["trials"]
     assert {(t["pools"], t["scale"], "members" in t) for t in trials} == {("all", "whiten", False)}
@@ -56,7 +58,7 @@ def test_features_are_compared_on_the_same_folds(photos, tmp_path):
     assert edges["fold_accuracies"] == alone["fold_accuracies"]
     assert pixels["accuracy"] > edges["accuracy"]
     assert firstsight.load(tmp_path / "run").extractor.kind == "pixels"
-    assert "Backbones" in dict(run_summary(run.record))
+    assert "Features" in dict(run_summary(run.record))
     assert firstsight.train(from_run=tmp_path / "run").record["compared"] == run.record["compared"]
 
 
@@ -79,12 +81,13 @@ def test_combined_features_lean_on_the_better_and_survive_saving(tmp_path, comma
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
+        ({}, "dinov2-small@154+siglip2-base@144"),
         ({"effort": "quick"}, "dinov2-small@154"),
         ({"effort": "quick", "size": 56}, "dinov2-small@56"),
         ({"effort": "quick", "features": "hog"}, "hog@64"),
         ({"effort": "best", "features": "siglip-base"}, "siglip-base"),
-        ({"effort": "best"}, "dinov2-small+siglip-base+dinov2-base"),
-        ({"effort": "best", "size": 112}, "dinov2-small@112+siglip-base+dinov2-base@112"),
+        ({"effort": "best"}, "dinov2-small+siglip2-base+dinov2-base"),
+        ({"effort": "best", "size": 112}, "dinov2-small@112+siglip2-base@112+dinov2-base@112"),
     ],
 )
 def test_explicit_flags_win_over_the_effort(photos, flags, expected):
@@ -98,7 +101,7 @@ def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_
     options = choose_extractor("edges+pixels@4", None, [])
     monkeypatch.setattr(effort, "candidates", lambda *_: [options])
     monkeypatch.setattr(effort, "_SAMPLE_IMAGES", 90)
-    monkeypatch.setattr(effort, "_LEAST_SHARE", 0.45)
+    monkeypatch.setattr(effort, "_LEAST_SHARE", {"best": 0.45})
     run = firstsight.train(photos, effort="best")
     assert [one["rows"] for one in run.record["sampled"]] == [90, 90]
     assert run.model.extractor.kind == "pixels"
@@ -112,7 +115,7 @@ def test_it_says_what_it_will_download_before_it_does(photos, command, monkeypat
     monkeypatch.setattr(weights, "is_downloaded", lambda *_: False)
     monkeypatch.setattr("firstsight.features.transformer.backbone.Backbone.prepare", offline)
     errors = command("train", photos, "--effort", "best", "-o", photos / "run")[2]
-    assert "siglip-base (813 MB)" in errors
+    assert "siglip2-base (372 MB)" in errors
     assert errors.index("should take about") < errors.index("error: offline")
 
 
@@ -122,3 +125,25 @@ def test_the_default_on_real_photos_tries_the_average(backbone):
     assert len(record["trials"][-1]["members"]) > 1
     assert record["test"]["accuracy"] > 0.7
     assert record["features"]["repository"] == "facebook/dinov2-small"
+
+
+def test_a_model_has_one_name_everywhere(loud_early_layers, tmp_path):
+    run = firstsight.train(loud_early_layers, output=tmp_path / "run")
+    assert run.record["best"]["classifier"] == "average"
+    assert "average on" in repr(firstsight.load(tmp_path / "run"))
+    assert "average of linear classifiers" in dict(run_summary(run.record))["Model"]
+
+
+def test_a_run_goes_on_without_the_second_backbone_and_repeats_so(backbone, tmp_path, monkeypatch):
+    def refused(_):
+        raise weights.WeightsUnavailable("the hub answered 403")
+
+    monkeypatch.setattr("firstsight.features.transformer.siglip.Siglip.prepare", refused)
+    monkeypatch.setattr(effort, "_SMALL_SIZE", 28)
+    run = firstsight.train(
+        class_folders(tmp_path / "photos", 3), test_size=0, output=tmp_path / "run"
+    )
+    assert run.record["features"]["name"] == "dinov2-small"
+    assert "backbone-missing" in [finding.code for finding in run.findings]
+    again = firstsight.train(from_run=tmp_path / "run")
+    assert again.model.identifier == run.model.identifier

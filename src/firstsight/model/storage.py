@@ -12,7 +12,7 @@ import numpy as np
 from firstsight.data import limits
 from firstsight.data.files.names import relative_path
 from firstsight.errors import FirstsightError, check_choice, damage_in
-from firstsight.features.choose import extractor_from, on_device
+from firstsight.features.choose import extractor_from
 from firstsight.features.combined import Combined
 from firstsight.features.extractor import Extractor, Vectors
 from firstsight.features.transformer.backbone import Backbone
@@ -105,7 +105,19 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Model:
             model = _model(file, path.resolve().parent)
         except FirstsightError as error:  # so that the message names the file
             raise ValueError(str(error).rstrip(".")) from error
-    return replace(model, extractor=on_device(model.extractor, device))
+    check_choice("--device", device, ("cpu", "cuda"))
+    return model if device == "cpu" else replace(model, extractor=_on_gpu(model.extractor))
+
+
+def _on_gpu(extractor: Extractor) -> Extractor:
+    """A head that was fitted on 8-bit weights keeps them: float32's would shift its answers."""
+    if isinstance(extractor, PatchScores):
+        raise FirstsightError("A detector runs on the CPU's 8-bit kernels. Leave out --device.")
+    parts = [
+        replace(p, device="cuda") if isinstance(p, Backbone) else p.on_gpu()
+        for p in extractor.parts
+    ]
+    return Combined.of(parts)
 
 
 def _from_version_1(file: Contents) -> dict[str, Any]:

@@ -110,11 +110,11 @@ def _of_pillow(image: Image.Image) -> _Opened:
     return _Opened(content, _orientation(image), image.info.get("icc_profile"))
 
 
-def has_more_frames(path: Path) -> bool:
+def has_more_frames(path: Path, is_first_page: bool = True) -> bool:
     """Whether the file holds pages or frames beyond those that are read."""
     with suppress(UnreadableImage), _opened(path) as file, _naming_the_cause(b"?"):
         if file.read(4) in TIFF_STARTS:
-            return Tiff(file, is_first_page=False).has_unread_pages
+            return Tiff(file, is_first_page).has_unread_pages
         return getattr(_open(file), "is_animated", False)
     return False
 

@@ -47,7 +47,7 @@ class Tiff:
         values, bits = bands.values, int(np.max(page.bitspersample))
         if kind == _PALETTE:
             colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
-            return Image.fromarray(colours.astype(np.uint8)[values[..., 0]])
+            return Image.fromarray(colours.astype(np.uint8)[values[..., 0].astype(int)])
         if bits < 8:
             values = values * np.uint8(255 // (2**bits - 1))
         if kind in (_CMYK, _LAB) or (kind == _YCBCR and page.compression not in _JPEG):

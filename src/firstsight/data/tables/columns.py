@@ -23,6 +23,8 @@ LABEL_HEADINGS = (
 )
 SOURCE, HASH = OWN_HEADINGS = "labelled_by", "image_hash"  # the columns that `label` adds
 _SWALLOWED_ROW = re.compile(r"[\r\n].*\.(jpe?g|png|tiff?|webp|bmp|heic)\W*[,;]", re.IGNORECASE)
+# A quoted cell may hold tabs or line breaks. With both, it would be swallowing rows.
+_TAB_CELL = r'(?:"((?:[^"\t]|"")*|(?:[^"\r\n]|"")*)"|([^\t\r\n]*))(\t|\r\n?|\n|\Z)'
 _ROWS_TO_SEARCH, _TEXT_TO_SEARCH = 100, 100_000
 
 Rows = list[tuple[int, list[str]]]  # line numbers and cells
@@ -191,9 +193,7 @@ def _split_as_csv(path: Path, text: str, separator: str) -> Rows:
 def _split_at_tabs(text: str) -> Rows:
     """A quote is plain text there, unless it wraps a whole cell as spreadsheets and R write it."""
     rows: Rows = [(1, [])]
-    for quoted, bare, end in re.findall(
-        r'(?:"((?:[^"\t]|"")*)"|([^\t\r\n]*))(\t|\r\n?|\n|\Z)', text
-    ):
+    for quoted, bare, end in re.findall(_TAB_CELL, text):
         rows[-1][1].append(quoted.replace('""', '"') or bare)
         if end != "\t":
             rows.append((rows[-1][0] + quoted.count("\n") + 1, []))
