@@ -39,7 +39,7 @@ def class_shares(
     slope = ((centred * y).sum(axis=0) + _PRIOR_IMAGES) / ((centred**2).sum(axis=0) + _PRIOR_IMAGES)
     slope = slope.clip(0, None)
     estimate = y.mean(axis=0) + slope * (in_pile - f.mean(axis=0))
-    below, above = _margins(y - slope * f, total)
+    below, above = _margins(y - slope * f, y.sum(axis=0), total)
 
     # The labelled images are certain, and only the others can be of any class.
     least = y.sum(axis=0) / total
@@ -54,16 +54,17 @@ def class_shares(
     ]
 
 
-def _margins(residuals: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
+def _margins(residuals: np.ndarray, seen: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
     """How far the interval reaches below the estimate, and above it.
 
     A rare class has few mistakes in the sample, and none seen is no proof. So half a miss and half
     a false alarm are added (Agresti and Min), and the interval leans the way that the residuals
-    are skewed (Johnson, 1978).
+    are skewed (Johnson, 1978). For a class that is hardly `seen`, that is upwards.
     """
     count, deviations = len(residuals), residuals - residuals.mean(axis=0)
     freedom, unseen = max(1, count - 2), 1 - count / total
     t, squares = stdtrit(freedom, 0.975), (deviations**2).sum(axis=0) + 1
     half = t * np.sqrt(unseen * squares / freedom / count)
-    lean = unseen * (deviations**3).sum(axis=0) / squares * (2 * t**2 + 1) / (6 * count)
+    cubes = (deviations**3).sum(axis=0) + 1 / (1 + seen)
+    lean = unseen * cubes / squares * (2 * t**2 + 1) / (6 * count)
     return half - lean, half + lean
