@@ -1,7 +1,15 @@
+import threading
+from contextlib import contextmanager
+
 import pytest
+import uvicorn
 
 from firstsight.features.cache import Cache
+from firstsight.labelling.background import Background
+from firstsight.labelling.earlier_run import EarlierRun
 from firstsight.labelling.workbench import Workbench
+from firstsight.server.labelling import create_app
+from firstsight.server.web import listen
 from firstsight.settings import Settings
 from tests.helpers import COLOURS, picture, save
 
@@ -16,11 +24,46 @@ def pile(tmp_path):
 
 
 @pytest.fixture
+def few(tmp_path):
+    """Nine such photos."""
+    for colour in COLOURS:
+        for seed in range(3):
+            save(tmp_path / f"few/{colour}-{seed}.png", picture(colour, seed))
+    return tmp_path / "few"
+
+
+@pytest.fixture
 def open_bench():
-    def opened(folder, table=None, **flags):
-        settings = Settings.parse({"features": "pixels", "size": 4} | flags)
-        (bench := Workbench(folder, table, settings, cache)).load()
+    def opened(folder, table=None, model=None, **flags):
+        settings = Settings.parse(flags if model else {"features": "pixels", "size": 4} | flags)
+        (
+            bench := Workbench(folder, table, settings, cache, model and EarlierRun.read(model))
+        ).load()
         return bench
 
     with Cache() as cache:
         yield opened
+
+
+@pytest.fixture
+def served(open_bench):
+    """The page's address, on a thread, which starts much sooner than the command. Each use in a
+    test takes the same port, as a restart would."""
+    port = 0
+
+    @contextmanager
+    def serve(folder, **flags):
+        nonlocal port
+        background = Background(bench := open_bench(folder, **flags))
+        background.progress = None
+        config = uvicorn.Config(create_app(bench, background), log_config=None)
+        with listen("127.0.0.1", port) as listener:
+            port, server = listener.getsockname()[1], uvicorn.Server(config)
+            (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+            try:
+                yield f"http://127.0.0.1:{port}/"
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return serve

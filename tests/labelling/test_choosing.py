@@ -2,15 +2,24 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+import firstsight
 from firstsight.features.transformer.siglip import Siglip
 from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling import blind_sample
 from firstsight.labelling.choosing import choose
-from firstsight.labelling.ledger import BLIND, PERSON, Change
+from firstsight.labelling.entries import BLIND, PERSON, REVIEWED
+from firstsight.labelling.guesses import Guesses
+from firstsight.labelling.ledger import Change
+from firstsight.labelling.pile import Features
+from firstsight.labelling.review import doubts
+from firstsight.labelling.space import Space
+from firstsight.labelling.stopping import advise
 from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors
-from tests.helpers import picture, save, shared
+from tests.helpers import QUICK, blobs, class_folders, picture, save, shared
+from tests.labelling.helpers import colour_of, give
 
 
 def clusters(*sizes):
@@ -56,19 +65,75 @@ def test_a_whole_pile_and_its_blind_sample(pile, open_bench):
     assert blind == reserved
     assert 12 < len(blind) < 40
     assert set(bench.guesses().rows) == guessed
-    assert (bench.estimate()["accuracy"], bench.estimate()["count"]) == (1, len(blind))
+    estimate, shares = bench.figures()["estimate"], bench.figures()["shares"]["classes"]
+    assert (estimate["accuracy"], estimate["count"]) == (1, len(blind))
+    assert [one["interval"] for one in shares] == [pytest.approx([1 / 3, 1 / 3])] * 3
+
+
+def test_the_advice_is_to_go_on_while_labels_help_and_then_to_stop():
+    X, y = blobs(3000, 40, 6, spread=3)
+    space = Space([], [(slice(0, 40), "whiten")])
+    features, advice, accuracies = Features(space, np.float32(X), np.ones(3000, bool)), {}, {}
+    for count in (60, 120, 220, 900, 1000):
+        guesses = Guesses(features, list("abcdef"), np.arange(count), y[:count], None)
+        advice[count] = advise(guesses, None)
+        accuracies[count] = np.mean(
+            guesses.probabilities(np.arange(1000, 3000)).argmax(1) == y[1000:]
+        )
+    assert accuracies[220] - accuracies[120] > 0.01 > accuracies[1000] - accuracies[900]
+    assert (advice[60], advice[120].is_enough, advice[900].is_enough) == (None, False, True)
 
 
 def test_the_review_finds_a_wrong_label_and_conflicting_copies(photos, open_bench):
     save(photos / "red/wrong.png", picture("blue", 99))
     save(photos / "red/copy.png", picture("green", 1))
-    conflicts, suspects = (bench := open_bench(photos)).to_review()
-    assert [[bench.pile.names[row] for row in rows] for rows in conflicts] == [
+    found, names = doubts(bench := open_bench(photos)), bench.pile.names
+    assert [[names[row] for row in rows] for rows in found.conflicts] == [
         ["green/green1.png", "red/copy.png"]
     ]
-    assert [(bench.pile.names[row], guess) for row, guess, _ in suspects] == [
-        ("red/wrong.png", "blue")
-    ]
+    assert [(names[row], guess) for row, guess, _ in found.suspects] == [("red/wrong.png", "blue")]
+
+
+def test_with_a_model_the_review_is_its_runs_list_less_the_test_photos(tmp_path, open_bench):
+    photos, run = tmp_path / "photos", tmp_path / "run"
+    class_folders(photos / "train")
+    class_folders(photos / "test", 4, first=20)
+    for number, name in enumerate(["train/red/a.png", "train/red/b.png", "test/red/c.png"]):
+        save(photos / name, picture("blue", 90 + number))
+    firstsight.train(photos, output=run, **QUICK)
+    record = json.loads((run / "run.json").read_text())
+    wrong = {"label": "red", "predicted": "green", "confidence": 0.7}
+    names = ["train/red/red3.png", "test/red/c.png", "train/red/a.png", "train/red/red4.png"]
+    record["suspects"] = [{"path": name} | wrong for name in names]
+    (run / "run.json").write_text(json.dumps(record))
+    (photos / names[2]).rename(photos / "train/red/moved.png")
+
+    def listed():
+        bench = open_bench(photos, model=run)
+        return [bench.pile.names[suspect.row] for suspect in doubts(bench).suspects]
+
+    assert listed() == [names[0], "train/red/moved.png", names[3]]
+    give(bench := open_bench(photos), names[0], "red", was="red", source=REVIEWED)
+    give(bench, names[3], "green", was="red")
+    assert listed() == ["train/red/moved.png"]
+
+
+def test_a_models_guesses_follow_a_merge_and_give_way_to_a_new_class(few, open_bench, saved_run):
+    for seed in range(3):
+        save(few / f"grey-{seed}.png", picture("red", 50 + seed).convert("L"))
+    bench = open_bench(few, model=saved_run)
+
+    def guessed():
+        photos = bench.describe(np.flatnonzero(bench.standing().is_open))
+        return {(colour_of(photo["name"]), photo["guess"]) for photo in photos}
+
+    assert guessed() > {("red", "red"), ("green", "green"), ("blue", "blue")}
+    bench.ledger.rename("green", "blue")
+    for name, label in [("grey-0.png", "grey"), ("red-0.png", "red"), ("blue-0.png", "blue")]:
+        give(bench, name, label)
+    give(bench, "green-0.png", "blue")
+    assert guessed() == {("red", "red"), ("green", "blue"), ("blue", "blue"), ("grey", "grey")}
+    assert open_bench(few, model=saved_run).ledger.classes == ["blue", "red", "grey"]
 
 
 def test_suggest(pile, command):
@@ -99,7 +164,6 @@ def test_names_give_first_guesses_and_a_phrase_searches(backbone, open_bench, tm
         for number, photo in enumerate(sorted(shared(f"trashnet-mini/{kind}").iterdir())[:4]):
             (tmp_path / f"{kind}-{number}.jpg").symlink_to(photo)
     bench = open_bench(tmp_path, features="siglip-base", size=None)
-    for name in ("glass", "cardboard"):
-        bench.ledger.add_class(name)
+    bench.ledger.add_classes(["glass", "cardboard"])
     assert all(photo["name"].startswith(photo["guess"]) for photo in bench.describe(range(8)))
     assert bench.pile.names[bench.matching("a brown box", 1)[0]].startswith("cardboard")

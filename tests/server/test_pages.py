@@ -1,13 +1,58 @@
 """The upload page and the playground, in a browser."""
 
+import re
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
-import firstsight
-from tests.helpers import QUICK, class_folders, picture, save, server
+from tests.helpers import picture, save
 
 IS_DRAWN = "() => document.querySelector('#results img').naturalWidth > 0"
+TOPS = "(cards) => cards.map((card) => card.offsetTop)"
+HEALTH = {
+    "model": "one",
+    "kind": "classes",
+    "classes": ["a", "b"],
+    "suffixes": [],
+    "unsupported": [],
+}
+ANSWER = {
+    "label": "a",
+    "top": [{"label": "a", "confidence": 0.9}, {"label": "b", "confidence": 0.1}],
+}
+
+
+@pytest.fixture
+def mock(bare, page, photo):
+    """The upload page, on a server that a test can change. A route that is None never answers."""
+    routes = {"health": dict(HEALTH), "predict": ANSWER, "picture": photo, "held": [], "asked": []}
+
+    def answer(route):
+        routes["asked"].append(route.request.url)
+        name = re.search(r"\d/(\w+)", route.request.url)[1]
+        if (content := routes[name]) is None:
+            routes["held"].append(route)
+        elif name == "picture":
+            route.fulfill(path=content) if content else route.abort()
+        elif name == "predict":
+            route.fulfill(json={"model": routes["health"]["model"], "predictions": [content]})
+        else:
+            route.fulfill(json=content)
+
+    page.route(re.compile(r"\d/(health|predict|picture)(\?|$)"), answer)
+    page.clock.install()
+    page.goto(f"{bare.base_url}/static/predict.html")
+    expect(page.locator("#classes")).to_contain_text("a, b")
+    yield routes
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def drop(page, path):
+    browser = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": step, "x": 150, "y": 150, "data": data})
 
 
 def test_the_drop_page(client, page, photo, tmp_path):
@@ -18,6 +63,7 @@ def test_the_drop_page(client, page, photo, tmp_path):
     expect(page.locator(".problem")).to_have_text("empty file")
     expect(page.locator(".guess").first).to_contain_text("green")
     assert photo.name in page.inner_text("#results")
+    expect(page.locator("#count")).to_have_text("1 photo, 1 failed")
 
 
 def test_the_playground_page(bare, page):
@@ -68,30 +114,92 @@ def test_a_stranger_is_marked_and_a_tiff_gets_its_picture_and_heat_map(client, p
     assert page.get_attribute("#results img", "src") != before
 
 
-def test_a_dropped_folder_is_searched_and_counted(client, page, photos):
-    (photos / "notes.txt").touch()
+def test_a_dropped_folder_is_searched_and_counted(client, page, tmp_path):
+    for name in ("a/1.jpg", "a/b/2.JPE", "3.mpo"):
+        save(tmp_path / "photos" / name, format="JPEG")
+    for name in ("notes.txt", "raw.DNG"):
+        (tmp_path / "photos" / name).touch()
     page.goto(str(client.base_url))
-    browser, data = page.context.new_cdp_session(page), {"items": [], "files": [str(photos)]}
-    for step in ("dragEnter", "dragOver", "drop"):
-        event = {"type": step, "x": 150, "y": 150, "data": data | {"dragOperationsMask": 1}}
-        browser.send("Input.dispatchDragEvent", event)
-    expect(page.locator("#count")).to_have_text("24 photos")
-    expect(page.locator("#results")).to_contain_text("photos/red/red0.png")
-    expect(page.locator(".problem")).to_have_count(0)
+    drop(page, tmp_path / "photos")
+    expect(page.locator("#count")).to_have_text("3 photos")
+    expect(page.locator("#results")).to_contain_text("photos/a/b/2.JPE")
+    expect(page.locator("#left-out")).to_contain_text(": photos/raw.DNG.")
 
 
-def test_the_drop_page_outlives_its_server(saved_run, page, photo, tmp_path):
-    other = class_folders(tmp_path / "photos", colours=["red", "green"])
-    firstsight.train(other, output=tmp_path / "run", test_size=0, **QUICK)
-    with server("serve", saved_run) as client:
-        page.goto(str(client.base_url))
-        expect(page.locator("#classes")).to_contain_text("blue")
+def test_cards_keep_their_places_and_a_stalled_server_is_noticed(mock, page, photo):
+    mock["predict"] = mock["health"] = None
+    page.set_input_files("input", [photo] * 3)
+    places = page.eval_on_selector_all("article", TOPS)
+    for _ in range(3):
+        page.clock.run_for(8000)
+    expect(page.locator("#classes")).to_contain_text("not answering")
+    expect(page.locator("#count")).to_have_text("0 photos, 3 failed")
+
+    mock.update(health=HEALTH, predict=ANSWER)
+    next(route for route in mock["held"] if "health" in route.request.url).fulfill(json=HEALTH)
+    expect(page.locator("#classes")).to_contain_text("a, b")
+    page.get_by_role("button", name="Try again").first.click()
+    expect(page.locator("#count")).to_have_text("3 photos")
+    assert page.eval_on_selector_all("article", TOPS) == places
+
+
+def test_a_heat_map_can_be_tried_again_and_hidden_and_is_its_own_models(mock, page, photo):
+    page.set_input_files("input", [photo] * 2)
+    first, second = (page.locator("article").nth(place) for place in (0, 1))
+    expect(page.locator("#count")).to_have_text("2 photos")
+    photos = [card.locator("img").get_attribute("src") for card in (first, second)]
+    mock["picture"] = False
+    first.get_by_role("button", name="Show").click()
+    expect(first).to_contain_text("not answering")
+    mock["picture"] = photo
+    first.get_by_role("button", name="Show").click()
+    expect(first.locator("img")).not_to_have_attribute("src", photos[0])
+    first.get_by_role("button", name="Hide").click()
+    expect(first.locator("img")).to_have_attribute("src", photos[0])
+
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))  # so only the click finds it out
+    mock["health"]["model"] = "two"
+    second.get_by_role("button", name="Show").click()
+    expect(second).to_contain_text("no longer has")
+    expect(second.locator("img")).to_have_attribute("src", photos[1])
+    second.get_by_role("button", name="Ask the new model").click()
+    expect(page.get_by_role("button", name="Show")).to_have_count(2)
+
+    photo.unlink()
+    first.get_by_role("button", name="Show").click()
+    expect(first).to_contain_text("has been moved")
+
+
+def test_tags_and_defects(mock, page, photo):
+    mock["predict"] = {"labels": ["b", "c"], "probabilities": {"a": 0.6, "b": 0.4, "c": 0.9}}
     page.set_input_files("input", photo)
-    expect(page.locator(".problem")).to_contain_text("not answering")
-    with server("serve", tmp_path / "run", "--port", client.base_url.port):
-        expect(page.locator("#classes")).to_have_text("This model knows green, red.")
-        page.get_by_role("button", name="Try again").click()
-        expect(page.locator(".guess").first).to_contain_text("green")
+    expect(page.locator(".guess")).to_have_text(["✓ c90.0%", "✓ b40.0%", "a60.0%"])
+    page.get_by_label("Tag to show").select_option("b")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#results")).to_contain_text("evidence for b")
+    assert any(url.endswith("/picture?heatmap=true&label=b") for url in mock["asked"])
+
+    mock["predict"] = {"label": "defect", "score": 2.5, "threshold": 1.25}
+    page.set_input_files("input", photo)
+    expect(page.locator(".guess").first).to_have_text("defectscore 2.50, limit 1.25")
+
+
+def test_the_playground_by_keys_with_a_way_back(client, page):
+    page.goto(f"{client.base_url}/playground")
+    page.get_by_role("button", name="Clear").click()
+    page.locator("canvas").click(button="right")
+    page.locator("canvas").focus()
+    for key in ("Enter", "2", "ArrowRight", "ArrowRight", "Enter", "ArrowUp", "Enter", "Delete"):
+        page.keyboard.press(key)
+    expect(page.locator("#points")).to_contain_text("2 points")
+    with page.expect_request(
+        lambda request: [0, -0.05, 0] in request.post_data_json["points"]
+    ) as sent:
+        for key in ("n", "Shift+ArrowDown"):
+            page.keyboard.press(key)
+    assert sent.value.post_data_json["points"] == [[0, -0.05, 0], [0.1, 0, 1]]
+    page.get_by_role("link", name="Back").click()
+    expect(page.locator("#drop")).to_be_visible()
 
 
 def test_the_playgrounds_controls_and_picture_agree_after_back(bare, page):

@@ -11,10 +11,14 @@ import typer
 
 from firstsight.cli import flags
 from firstsight.cli.flags import flag, switch
+from firstsight.errors import FirstsightError
 
 _LOOPBACK = "127.0.0.1"
 _READING = {name: flags.READING[name] for name in ("exclude", "classes")} | {
     name: flags.TABLES[name] for name in ("image_column", "label_column")
+}
+_TARGET: flags.Group = {
+    "target": (str, "classes|tags", "One class for each photo, or any number of tags.")
 }
 _GROUPS = {
     "group_column": flags.TABLES["group_column"],
@@ -26,10 +30,14 @@ Folder = Annotated[
 Table = Annotated[Path | None, flag("TABLE", "The table of labels (default: FOLDER/labels.csv).")]
 
 
-@flags.taking(flags.FEATURES, _READING, _GROUPS)
+@flags.taking(flags.FEATURES, _TARGET, _READING, _GROUPS)
 def label(
     folder: Folder,
     labels: Table = None,
+    model: Annotated[
+        Path | None,
+        flag("RUN", "Start from this run's classes and guesses, and review its suspects."),
+    ] = None,
     port: flags.Port = 8001,
     no_browser: Annotated[bool, switch("--no-browser", "Only print the page's address.")] = False,
     threads: flags.Threads = None,
@@ -41,6 +49,7 @@ def label(
     Examples:
       firstsight label photos/
       firstsight label photos/ --features siglip-base
+      firstsight label inbox/ --model run/
     """
     flags.need_the_server("firstsight label")
     import webbrowser
@@ -48,6 +57,7 @@ def label(
     from firstsight.cli.terminal import own_the_process, say
     from firstsight.features.cache import Cache
     from firstsight.labelling.background import Background
+    from firstsight.labelling.earlier_run import EarlierRun
     from firstsight.labelling.real_run import train_arguments
     from firstsight.labelling.workbench import Workbench
     from firstsight.server.labelling import create_app
@@ -58,13 +68,13 @@ def label(
 
     own_the_process()
     with use_threads(threads), listen(_LOOPBACK, port) as listener, Cache() as cache:
-        bench = Workbench(folder, labels, Settings.parse(settings), cache)
-        check_writable((table := bench.ledger.table.path).parent)
+        earlier = EarlierRun.read(model) if model else None
+        bench = Workbench(folder, labels, Settings.parse(settings), cache, earlier)
+        check_writable((table := bench.ledger.table.path).resolve().parent)
         app = create_app(bench, background := Background(bench))
         address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
         say(f"Labelling at {address} and saving in {table}. Ctrl-C stops it.")
-        words = train_arguments(table, bench.pile.folder, bench.settings)
-        say(f"The Train button runs: firstsight {shlex.join(words)}")
+        say(f"The Train button runs: firstsight {shlex.join(train_arguments(bench))}")
         if sys.stderr.isatty() and not no_browser and _has_a_screen():
             webbrowser.open(address)
         with background.running():
@@ -94,6 +104,8 @@ def suggest(
 
     with working(threads, quiet), Cache() as cache:
         bench = Workbench(folder, labels, Settings.parse(settings), cache)
+        if bench.ledger.table.target == "tags":
+            raise FirstsightError("suggest is for classes. To add tags, use: firstsight label")
         bench.load()
         photos = bench.describe(bench.suggestions(count))
     for row, cause in [] if quiet else list(bench.pile.unreadable.items())[:5]:

@@ -4,10 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
+from pathlib import Path
 from typing import Any
 
 from firstsight.errors import FirstsightError
-from firstsight.labelling.real_run import RealRun
+from firstsight.labelling.real_run import RealRun, train_arguments
 from firstsight.labelling.workbench import Workbench
 from firstsight.utils.progress import watching
 
@@ -18,7 +19,7 @@ class Background:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
         self.run: RealRun | None = None
-        self._progress: dict[str, Any] | None = {"task": "Starting", "done": 0, "total": 1}
+        self.progress: dict[str, Any] | None = {"task": "Starting", "done": 0, "total": 1}
         self._failure: str | None = None
 
     @contextmanager
@@ -35,16 +36,25 @@ class Background:
 
     def train(self) -> None:
         if not self.run or self.run.state != "running":
-            bench = self._bench
-            self.run = RealRun(bench.ledger.table.path, bench.pile.folder, bench.settings)
+            self._bench.ledger.complete()
+            self.run = RealRun(train_arguments(self._bench))
+            self._bench.ledger.note(run=str(self.run.output))
+
+    def report(self) -> Path | None:
+        """The newest run's that has one, even from before a restart."""
+        runs = [step.run for step in self._bench.ledger.journal.steps if step.run]
+        reports = (Path(run, "report.html") for run in reversed(runs))
+        return next((report for report in reports if report.is_file()), None)
 
     def status(self) -> dict[str, Any]:
-        run = self.run and self.run.status()
-        return {"progress": self._progress, "failure": self._failure, "run": run}
+        run = self.run.status() if self.run else None
+        if not run and (report := self.report()):
+            run = {"state": "done", "output": str(report.parent), "said": ""}
+        return {"progress": self.progress, "failure": self._failure, "run": run}
 
     def _load(self) -> None:
         def watch(task: str, done: int, total: int) -> None:
-            self._progress = {"task": task, "done": done, "total": total}
+            self.progress = {"task": task, "done": done, "total": total}
 
         try:
             with watching(watch):
@@ -55,4 +65,4 @@ class Background:
             if not isinstance(error, FirstsightError) and not self._bench.pile.stopping.is_set():
                 raise
         finally:
-            self._progress = None
+            self.progress = None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from firstsight.labelling.guesses import Guesses
-from firstsight.utils.statistics import interval, trend
+from firstsight.utils.statistics import interval
 
 USUAL_SIZE, BATCH = 100, 20
 _RESERVE_SHARE, _RESERVE_SIZE = 0.2, 400
@@ -47,16 +47,12 @@ def is_due(tested: int, trained: int) -> bool:
 def estimate(
     guesses: Guesses, rows: np.ndarray, labels: np.ndarray, groups: np.ndarray
 ) -> dict[str, Any] | None:
-    """The accuracy on those test rows, and what the later half of the labels has added to it."""
-    if not len(rows) or not guesses.learner or not guesses.learner.half:
+    """The accuracy on those test rows."""
+    if not len(rows) or not guesses.exist:
         return None
     right = guesses.probabilities(rows).argmax(axis=1) == labels
-    was_right = guesses.learner.half.logits(guesses.features.Z[rows]).argmax(axis=1) == labels
-    gains = right.astype(float) - was_right
     return {
         "accuracy": float(right.mean()),
         "interval": interval(right, groups[rows]),
         "count": len(rows),
-        "accuracy_at_half": float(was_right.mean()),
-        "trend": trend(gains, groups[rows]),
     }

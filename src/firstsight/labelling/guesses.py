@@ -1,21 +1,42 @@
 """What the labels so far say of every photo."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from firstsight.data.labels import TEST
-from firstsight.features.transformer.siglip_text import Captions
-from firstsight.labelling.label_table import Entries
 from firstsight.labelling.learner import Learner
-from firstsight.labelling.pile import Features, Pile
+from firstsight.labelling.pile import Features
 from firstsight.selection.splits import cross_folds
 
 _CAPTION_SCALE = 100  # from a cosine to a logit, about as SigLIP learned it
-_CAPTION_WORTH = 3  # labels a class, at which a class's name counts half
-_SUSPECT_LEAD = 0.5
+_CAPTION_WORTH, _MODEL_WORTH = 3, 30
+_LEAST_CHANCE = 1e-6
+_SUSPECT_LEAD, _FOLDS = 0.5, 4
+
+
+class Suspect(NamedTuple):
+    row: int
+    guess: str
+    confidence: float
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What is known of every photo before any label."""
+
+    logits: np.ndarray  # NaN for a class that it knows nothing of
+    worth: float  # labels a class, at which it counts half
+
+    @classmethod
+    def of_names(cls, photos: np.ndarray, captions: np.ndarray) -> "Prior":
+        return cls(_CAPTION_SCALE * photos @ captions.T, _CAPTION_WORTH)
+
+    @classmethod
+    def of_model(cls, chances: np.ndarray) -> "Prior":
+        return cls(np.log(chances.clip(_LEAST_CHANCE)), _MODEL_WORTH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,26 +47,7 @@ class Guesses:
     classes: list[str]
     rows: np.ndarray  # that it learns from, in the table's order
     labels: np.ndarray  # theirs, as places in the classes
-    by_name: np.ndarray | None  # every photo's logits from the classes' names alone
-
-    @classmethod
-    def of(
-        cls, pile: Pile, entries: Entries, classes: list[str], captions: Captions | None
-    ) -> "Guesses | None":
-        if not (features := pile.features):
-            return None
-        place = {name: number for number, name in enumerate(classes)}
-        pairs = [
-            (pile.row_of[n], place[e.label])
-            for n, e in entries.items()
-            if e.label and e.split != TEST
-        ]
-        rows, labels = np.array(pairs, int).reshape(-1, 2).T
-        by_name, is_ready = None, features.is_ready[rows]
-        if captions and pile.caption_vectors is not None and len(classes) > 1:
-            texts = captions(f"a photo of {name}" for name in classes)
-            by_name = _CAPTION_SCALE * pile.caption_vectors @ texts.T
-        return cls(features, classes, rows[is_ready], labels[is_ready], by_name)
+    prior: Prior | None
 
     @cached_property
     def learner(self) -> Learner | None:
@@ -55,30 +57,46 @@ class Guesses:
 
     @property
     def exist(self) -> bool:
-        return bool(self.learner) or self.by_name is not None
+        return bool(self.learner or self.prior)
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
-        """The names count for less as labels come. Only a name speaks for a class with none."""
+        """The prior counts for less as labels come. It alone speaks for a class with none."""
         logits = np.zeros((len(rows), len(self.classes)), np.float32)
         if self.learner:
             logits = self.learner.logits(self.features.Z[rows])
-        if self.by_name is not None:
+        if self.prior:
             sizes = np.bincount(self.labels, minlength=len(self.classes))
-            trust = _CAPTION_WORTH / (_CAPTION_WORTH + np.median(sizes))
-            logits = (1 - trust) * np.where(sizes > 0, logits, 0) + trust * self.by_name[rows]
+            before = self.prior.logits[rows]
+            # A class that is new to the prior ties with its answer, so that the labels decide.
+            tie = np.nanmax(before, axis=1, keepdims=True)
+            before = np.where(
+                np.isnan(before), np.where(sizes > 0, tie, tie + np.log(_LEAST_CHANCE)), before
+            )
+            trust = self.prior.worth / (self.prior.worth + np.median(sizes)) if self.learner else 1
+            logits = (1 - trust) * np.where(sizes > 0, logits, 0) + trust * before
         return softmax(logits, axis=1)
 
-    def suspects(self, groups: np.ndarray) -> list[tuple[int, str, float]]:
-        """Labelled photos that a fit without them puts elsewhere, with its guess and confidence."""
+    def unseen_probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """As `probabilities`, but for a photo that was learned from, by a fit without it."""
+        chances = self.probabilities(rows)
+        for fold in (0, 1) if self.learner else ():
+            is_out = np.arange(len(self.rows)) % 2 == fold
+            fitted = replace(self, rows=self.rows[~is_out], labels=self.labels[~is_out])
+            if (is_asked := np.isin(rows, self.rows[is_out])).any():
+                chances[is_asked] = fitted.probabilities(rows[is_asked])
+        return chances
+
+    def suspects(self, groups: np.ndarray) -> list[Suspect]:
+        """Labelled photos that a fit without them puts elsewhere, the most surely first."""
+        if not self.learner:
+            return []
         places, found = np.arange(len(self.rows)), []
-        for fold in (
-            cross_folds(places, self.labels, groups[self.rows], 4, 0) if self.learner else []
-        ):
+        for fold in cross_folds(places, self.labels, groups[self.rows], _FOLDS, 0):
             known = self.rows[fold.train], self.labels[fold.train], len(self.classes)
             rows, labels = self.rows[fold.held_out], self.labels[fold.held_out]
             chances = softmax(Learner.fit(self.features, *known).logits(self.features.Z[rows]), 1)
             leads = chances.max(axis=1) - chances[np.arange(len(rows)), labels]
             for i in np.flatnonzero(leads > _SUSPECT_LEAD):
                 guess = self.classes[chances[i].argmax()]
-                found.append((leads[i], (int(rows[i]), guess, float(chances[i].max()))))
+                found.append((leads[i], Suspect(int(rows[i]), guess, float(chances[i].max()))))
         return [suspect for _, suspect in sorted(found, reverse=True)]

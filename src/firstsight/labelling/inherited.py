@@ -9,7 +9,7 @@ from firstsight.data.files.walk import Listing
 from firstsight.data.folders.classes import read_class_folders
 from firstsight.data.folders.places import find_places, is_container, is_waiting
 from firstsight.data.folders.tables import tables_inside, with_tables
-from firstsight.labelling.label_table import Entries, Entry
+from firstsight.labelling.entries import Entries, Entry
 
 # What cameras and phones name their folders: DCIM, 100CANON, or a date.
 _FROM_A_CAMERA = re.compile(r"DCIM|\d{3}[A-Z_]{5}|(19|20)\d\d[-_.]?[01]\d([-_.]?[0-3]\d)?(\D.*)?")

@@ -1,17 +1,15 @@
 """The table of labels. The file is the truth: it is read before each write, and replaced whole."""
 
-import csv
-import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from posixpath import normpath
 from typing import NamedTuple
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from firstsight.data.dataset import Layout
 from firstsight.data.files.names import FileFinder, relative_path
@@ -19,103 +17,133 @@ from firstsight.data.folders.tables import overruled
 from firstsight.data.labels import TABLE, split_in
 from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
 from firstsight.data.tables.reading import labels_and_splits, open_table
-from firstsight.data.tables.roles import SEVERAL
+from firstsight.data.tags import names_in
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.utils.files import cache_folder, replacing, write_new
-from firstsight.utils.spreadsheet import cell
+from firstsight.labelling.entries import CLASSES, TAGS, YES, Entries, Entry
+from firstsight.labelling.journal import Journal
+from firstsight.labelling.pile import Pile
+from firstsight.labelling.sheet import Row, Sheet, back_up, write_through
+from firstsight.labelling.tag_columns import answer_in, holds_tags, tag_columns
+from firstsight.utils.spreadsheet import uncell
 
-SUFFIXES = {".csv": ",", ".tsv": "\t"}
 _SPLIT_HEADINGS = ("split", "subset", "partition", "set")
 _SECONDS_TO_WAIT = 10
+_WAS = "; was "  # in `labelled_by`, before a label that lost a dispute between rows
 
 
-class Entry(NamedTuple):
-    label: str = ""
-    split: str = ""
-    source: str = ""  # who or what gave the label
+class Columns(NamedTuple):
+    image: int
+    label: int | None  # a table of tags has none
+    split: int
+    source: int
+    digest: int
+    tags: dict[str, int]
 
 
-Entries = dict[str, Entry]  # by the photo's path inside the folder
+@dataclass(frozen=True)
+class Version:
+    """The file's bytes, and what they mean."""
+
+    content: bytes
+    sheet: Sheet
+    columns: Columns
+    rows_of: dict[str, list[int]]
+    entries: Entries
+    is_foreign: bool = False  # firstsight has not written it yet
+
+    @property
+    def digest(self) -> str:
+        return sha256(self.content).hexdigest()[:16]
 
 
 class LabelTable:
-    """A table from elsewhere keeps its rows, columns and separator, and gains those it lacks.
+    """A table from elsewhere keeps its title, rows, columns and separator, and gains what it lacks.
 
     `inherited` are the labels that folders and other tables give. They are written with the first
     change, so that the table is complete by itself.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        folder: Path,
-        names: list[str],
-        layout: Layout,
-        hash_of: Callable[[str], str],
-        inherited: Entries,
-    ) -> None:
-        self.path, self._layout, self._hash_of, self._inherited = path, layout, hash_of, inherited
-        self.key = sha256(bytes(path.resolve())).hexdigest()[:16]
-        self._prefix = relative_path(folder.resolve(), path.parent.resolve())
-        self._name_of = {self._cell_for(name): name for name in names}
+    def __init__(self, path: Path, pile: Pile, layout: Layout, inherited: Entries) -> None:
+        self.path, self._pile, self.layout, self._inherited = path, pile, layout, inherited
+        self.journal = Journal(path, pile)
+        self._prefix = relative_path(pile.folder.resolve(), path.parent.resolve())
+        self._name_of = {self._cell_for(name): name for name in pile.names}
         self._files: FileFinder | None = None
-        self.entries: Entries = {}
-        self._content, self._is_foreign, self._separator = b"", False, ","
-        self._headings: list[str] = []
-        self._columns: tuple[int, ...] = ()  # of the image, label, split, source and hash
-        self._rows: list[list[str]] = []
-        self._rows_of: dict[str, list[int]] = {}
-        self._load(self._read_bytes())
+        self.version = self._parsed(self._read_bytes())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps out another firstsight that labels the same table."""
+        """Keeps out another firstsight, of any user, that labels the same table."""
+        table = self.path.resolve()
+        lock = FileLock(table.with_name(f".{table.name}.lock"), _SECONDS_TO_WAIT, mode=0o666)
         try:
-            with FileLock(cache_folder() / "locks" / self.key, _SECONDS_TO_WAIT):
-                yield
+            lock.acquire()
         except OSError as error:
-            raise FirstsightError(f"Cannot lock {self.path}: {error}.") from error
+            cause = "another firstsight holds it" if isinstance(error, Timeout) else error.strerror
+            raise FirstsightError(f"Cannot lock {self.path}: {cause}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
 
-    def refresh(self) -> Entries:
-        """Reads the file if it has changed, and gives the former entries of labels that did."""
-        if (content := self._read_bytes()) == self._content:
-            return {}
-        before = self.entries
-        self._load(content)
-        pairs = ((n, before.get(n, Entry()), self.entry(n)) for n in before | self.entries)
-        return {name: then for name, then, now in pairs if then.label != now.label}
+    @property
+    def entries(self) -> Entries:
+        return self.version.entries
 
     def entry(self, name: str) -> Entry:
         return self.entries.get(name, Entry())
 
     @property
-    def has_unwritten(self) -> bool:
-        return len(self.entries) > len(self._rows_of)
+    def target(self) -> str:
+        return TAGS if self.version.columns.label is None else CLASSES
 
-    def save(self, changes: Mapping[str, Entry], known_hash: Callable[[str], str]) -> None:
-        """If it fails, neither the file nor `entries` has changed."""
-        rows, rows_of = [list(row) for row in self._rows], dict(self._rows_of)
-        image, label, split, source, digest = self._columns
-        unwritten = {name: entry for name, entry in self.entries.items() if name not in rows_of}
+    @property
+    def has_changed(self) -> bool:
+        return self._read_bytes() != self.version.content
+
+    def reload(self) -> None:
+        self.version = self._parsed(self._read_bytes())
+
+    def is_free_heading(self, name: str) -> bool:
+        """Whether a tag's column could be headed so, and be read back as one."""
+        headings, tags = self.version.sheet.headings, self.version.columns.tags
+        taken = {plain(heading) for key, heading in headings.items() if key not in tags.values()}
+        return plain(name) not in (taken | {"label", "labels", "tags"}) - {""}
+
+    def changed(self, changes: Mapping[str, Entry], classes: Collection[str]) -> Version:
+        """The table with those entries, not yet written. For tags, each class has a column."""
+        now = self.version
+        sheet, rows_of, columns = now.sheet.copy(), dict(now.rows_of), now.columns
+        if columns.label is None:
+            tags = {tag: sheet.column(tag, columns.split) for tag in classes}
+            columns = columns._replace(tags=columns.tags | tags)
+        unwritten = {name: entry for name, entry in now.entries.items() if name not in rows_of}
         for name, entry in (unwritten | dict(changes)).items():
             if name not in rows_of:
-                rows_of[name] = [len(rows)]
-                rows.append([""] * len(self._headings))
-                rows[-1][image] = self._cell_for(name)
-            for row in map(rows.__getitem__, rows_of[name]):
-                row[label], row[source] = entry.label, entry.source
-                row[split] = row[split] if split_in(row[split]) == entry.split else entry.split
-                row[digest] = self._hash_of(name) if name in changes else row[digest]
-        for name, (first, *_) in rows_of.items():
-            rows[first][digest] = known_hash(name) or rows[first][digest]
+                rows_of[name] = [len(sheet.rows)]
+                sheet.rows.append({columns.image: self._cell_for(name)})
+            _fill(
+                [sheet.rows[number] for number in rows_of[name]], columns, entry, self.entry(name)
+            )
+        for name, numbers in rows_of.items():
+            row = self._pile.row_of[name]
+            digest = self._pile.hash_of(row) if name in changes else self._pile.hashes[row]
+            for number in numbers if digest else []:
+                sheet.rows[number][columns.digest] = digest
+        for tag, key in list(columns.tags.items()):
+            if tag not in classes and not any(row.get(key) for row in sheet.rows):
+                sheet.drop(columns.tags.pop(tag))
 
-        content = self._as_bytes(rows)
-        with replacing(self.path) as draft:
-            if self._is_foreign:
-                write_new(self.path.with_name(f"{self.path.name}.bak"), self._content)
-            draft.write_bytes(content)
-        self._content, self._rows, self._rows_of = content, rows, rows_of
-        self.entries, self._is_foreign = self.entries | dict(changes), False
+        ours = {columns.image, *columns.tags.values()}
+        content = sheet.as_bytes(ours if columns.label is None else ours | {columns.label})
+        return Version(content, sheet, columns, rows_of, now.entries | dict(changes))
+
+    def write(self, version: Version) -> None:
+        """If it fails, neither the file nor `entries` has changed."""
+        if self.version.is_foreign:
+            back_up(self.path, self.version.content)
+        write_through(self.path, version.content)
+        self.version = version
 
     def _cell_for(self, name: str) -> str:
         return name if self._prefix == "." else normpath(f"{self._prefix}/{name}")
@@ -124,73 +152,119 @@ class LabelTable:
         with damage_in(self.path, "a table"):
             return self.path.read_bytes() if self.path.exists() else b""
 
-    def _load(self, content: bytes) -> None:
+    def _parsed(self, content: bytes) -> Version:
         table = self._open() if content.strip() else self._empty()
-        layout, headed = self._layout, table.matching(LABEL_HEADINGS)
-        if headed and not layout.label_column and not any(any(table.cells(i)) for i in headed):
-            layout = replace(layout, label_column=table.headings[headed[0]])  # a blank form
-        (labels, label_columns), (splits, _) = labels_and_splits(table, layout)
-        headings = list(table.headings)
-        if not table.has_header:
-            headings[table.image_column], headings[min(label_columns)] = "image", "label"
-
-        def column(heading: str) -> int:
-            headings.extend([heading] * (heading not in headings))
-            return headings.index(heading)
-
-        label = min(label_columns) if len(label_columns) == 1 else column("label")
-        split, source, digest = map(column, (_split_heading(table), SOURCE, HASH))
-        rows = [cells + [""] * (len(headings) - len(cells)) for _, cells in table.rows]
-        rows_of, entries = defaultdict(list), Entries()
-        for number, row in enumerate(rows):
-            row[label], row[split] = labels[number].strip(SEVERAL), row[split] or splits[number]
-            row[source] = row[source] or TABLE * bool(row[label])
-            if name := self._find(row[table.image_column]):
+        sheet = Sheet.of(table, content)
+        columns = self._columns(table, sheet)
+        rows_of = defaultdict(list)
+        for number, row in enumerate(sheet.rows):
+            if name := self._find(row[columns.image]):
                 rows_of[name].append(number)
-                is_disputed = entries.get(name, Entry(row[label])).label != row[label]
-                entries[name] = Entry(
-                    "" if is_disputed else row[label], splits[number], row[source]
-                )
-        if rows and not entries and not table.is_own:
+        if sheet.rows and not rows_of and not table.is_own:
             raise FirstsightError(f"No row of {self.path} names one of these images.")
+        entries = {
+            name: _entry([sheet.rows[number] for number in numbers], columns)
+            for name, numbers in rows_of.items()
+        }
+        entries |= self._still_inherited(entries, as_tags=columns.label is None)
+        return Version(content, sheet, columns, dict(rows_of), entries, not table.is_own)
 
-        self._content, self._is_foreign = content, not table.is_own
-        self._headings, self._rows, self._rows_of = headings, rows, dict(rows_of)
-        self._columns = table.image_column, label, split, source, digest
-        self._separator = table.separator.strip(" ") or SUFFIXES[self.path.suffix.lower()]
-        self.entries = entries | self._still_inherited(entries)
+    def _columns(self, table: Table, sheet: Sheet) -> Columns:
+        """Adds those that the sheet lacks."""
+        layout, split_heading = self.layout, _split_heading(table)
+        ours = (split_heading, SOURCE, HASH)
+        taken = {table.image_column, *(i for i, h in enumerate(table.headings) if h in ours)}
+        if layout.group_column and layout.group_column.lower() != "none" and table.rows:
+            taken.add(table.named(layout.group_column, "--group-column"))
+        if not table.has_header:
+            sheet.headings[table.image_column] = "image"
+        is_tags = holds_tags(table, layout, taken, self.journal.target)
+        tags = tag_columns(table, sheet, layout, taken, self.journal.classes) if is_tags else {}
+        label, splits = (None, []) if is_tags else self._label_column(table, sheet, taken)
+        split, source, digest = map(sheet.column, ours)
+        for row, found in zip(sheet.rows, splits, strict=False):
+            row[split] = row.get(split) or found
+        return Columns(table.image_column, label, split, source, digest, tags)
 
-    def _still_inherited(self, entries: Entries) -> Entries:
+    def _label_column(self, table: Table, sheet: Sheet, taken: set[int]) -> tuple[int, list[str]]:
+        """Also gives each row's split, which may come from a column of another form."""
+        layout, headed = self.layout, table.matching(LABEL_HEADINGS)
+        others = set(range(len(table.headings))) - taken
+        if not layout.label_column and not any(any(table.cells(i)) for i in headed or others):
+            if not headed:
+                return sheet.column("label"), []
+            layout = replace(layout, label_column=table.headings[headed[0]])  # a blank form
+        (labels, found), (splits, _) = labels_and_splits(table, layout)
+        if broken := [label for label in labels if "\n" in label or "\r" in label]:
+            message = f"the label {broken[0][:40]!r} spans lines. Is a quote left open?"
+            raise FirstsightError(f"{self.path}: {message}")
+        column = min(found) if len(found) == 1 else sheet.column("label")
+        if not table.has_header:
+            sheet.headings[column] = "label"
+        for row, label in zip(sheet.rows, labels, strict=True):
+            typed = uncell(row.get(column, "")) if table.is_own else row.get(column, "")
+            row[column] = typed or (str(label) if len(names_in(label)) == 1 else "")
+        return column, splits
+
+    def _still_inherited(self, entries: Entries, as_tags: bool) -> Entries:
         """Folders whose names the table overrules are not classes."""
-        labels = (
-            {n: e.label for n, e in some.items() if e.label} for some in (self._inherited, entries)
-        )
-        lapsed = overruled(*labels)
-        return {
+        by_folder = {name: entry.label for name, entry in self._inherited.items() if entry.label}
+        by_table = {name: entry.names[0] for name, entry in entries.items() if entry.names}
+        lapsed = overruled(by_folder, by_table) - {n for e in entries.values() for n in e.names}
+        kept = {
             n: e for n, e in self._inherited.items() if n not in entries and e.label not in lapsed
         }
+        if as_tags:
+            kept |= {
+                n: e._replace(label="", tags=((e.label, YES),)) for n, e in kept.items() if e.label
+            }
+        return kept
 
     def _empty(self) -> Table:
         return Table(self.path, ["image", "label", "split", SOURCE, HASH], [], 0, " ")
 
     def _open(self) -> Table:
-        root = self.path.parent
-        self._files = self._files or FileFinder(root, list(self._name_of))
-        return open_table(
-            self.path, self._layout, self._files, lambda text: self._hash_of(self._name_of[text])
-        )
+        def hash_of(cell: str) -> str:
+            return self._pile.hash_of(self._pile.row_of[self._name_of[cell]])
+
+        self._files = self._files or FileFinder(self.path.parent, list(self._name_of))
+        return open_table(self.path, self.layout, self._files, hash_of)
 
     def _find(self, text: str) -> str | None:
         found = self._files.find(text) if self._files and text else []
         return self._name_of.get(found[0]) if len(found) == 1 else None
 
-    def _as_bytes(self, rows: list[list[str]]) -> bytes:
-        writer = csv.writer(text := io.StringIO(), delimiter=self._separator)
-        writer.writerow(self._headings)
-        ours = self._columns[:2]  # the user's other columns stay as they are
-        writer.writerows([cell(t) if i in ours else t for i, t in enumerate(row)] for row in rows)
-        # Excel needs a byte-order mark to read more than ASCII.
-        return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+
+def _entry(rows: list[Row], columns: Columns) -> Entry:
+    """Of a photo with several rows, a blank cell says nothing, and a tag in any of them counts."""
+    labels = [] if columns.label is None else [row.get(columns.label, "") for row in rows]
+    given = set(labels) - {""}
+    answers = {t: max(answer_in(row.get(k, "")) for row in rows) for t, k in columns.tags.items()}
+    tags = tuple(sorted((tag, answer) for tag, answer in answers.items() if answer))
+    split = split_in(max(row.get(columns.split, "") for row in rows))
+    source = max(row.get(columns.source, "") for row in rows).partition(_WAS)[0]
+    source = source or TABLE * bool(given or tags)
+    if len(given) > 1:
+        return Entry("", split, source, "\n".join(labels))
+    return Entry("".join(given), split, source, "", tags)
+
+
+def _fill(rows: list[Row], columns: Columns, entry: Entry, before: Entry) -> None:
+    """A row whose label loses a dispute keeps it, beside the name of who settled it."""
+    disputed, answers = entry.disputed.split("\n"), dict(entry.tags)
+    for place, row in enumerate(rows):
+        row[columns.source] = entry.source
+        if split_in(row.get(columns.split, "")) != entry.split:
+            row[columns.split] = entry.split
+        for tag, key in columns.tags.items():
+            if answer_in(row.get(key, "")) != answers.get(tag, ""):
+                row[key] = answers.get(tag, "")
+        if columns.label is not None:
+            old, row[columns.label] = row.get(columns.label), entry.label
+            if entry.disputed:
+                row[columns.label] = disputed[place % len(disputed)]
+            elif before.disputed and old and old != entry.label:
+                row[columns.source] = f"{entry.source or TABLE}{_WAS}{old}"
 
 
 def _split_heading(table: Table) -> str:

@@ -1,172 +1,328 @@
 """Changing labels: who gave them, what must not be overwritten, and how to take a change back."""
 
-import json
 from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass
-from secrets import token_hex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from firstsight.data.labels import TEST
 from firstsight.errors import FirstsightError
-from firstsight.labelling.label_table import Entries, Entry, LabelTable
+from firstsight.labelling.entries import (
+    BLIND,
+    CORRECTED,
+    NEAR_COPY,
+    NO,
+    PERSON,
+    REVIEWED,
+    TAGS,
+    YES,
+    Entries,
+    Entry,
+    is_answer,
+)
+from firstsight.labelling.journal import EDIT, MERGE, NOTE, OPENED, OUTSIDE, Step
+from firstsight.labelling.label_table import LabelTable
+from firstsight.labelling.merging import differences, wiped_cells
 from firstsight.labelling.pile import Pile
-from firstsight.utils.files import cache_folder
 from firstsight.utils.text import composed
 
-PERSON = "person"
-CONFIRMED, BLIND, REVIEWED, NEAR_COPY = (
-    f"{PERSON} ({how})" for how in ("confirmed a guess", "blind", "reviewed", "near copy")
-)
-_UNDO_STEPS, _LONGEST_NAME = 200, 200
+_LONGEST_NAME = 200
+
+
+class BadChange(FirstsightError):
+    """The change itself is at fault, and not the disk or the table, so it is no use to retry."""
 
 
 @dataclass(frozen=True)
 class Change:
     row: int
-    label: str
-    was: str  # the label that its author saw
+    label: str  # for a tag, YES, NO or nothing
+    was: str  # what its author saw
     source: str = PERSON
+    tag: str = ""
+    is_new: bool = True  # it may make a class. If not, its author saw that class in the list.
 
 
 @dataclass(frozen=True)
 class Outcome:
-    undo: str | None  # a token
+    undo: str | None  # the step in the journal
     saved: int
     conflicts: list[int]  # rows that someone else has changed, and that were left as they are
 
 
 class Ledger:
-    def __init__(self, table: LabelTable, pile: Pile) -> None:
-        self.table, self._pile = table, pile
+    """A table of tags has them as its `classes`. `offered` are classes to begin with."""
+
+    def __init__(self, table: LabelTable, pile: Pile, offered: Sequence[str] = ()) -> None:
+        self.table, self.journal, self._pile, self._offered = table, table.journal, pile, offered
         self.version = 0  # rises with every change
-        self.outside_edit: Outcome | None = None
-        self._steps: dict[str, tuple[Entries, Entries, list[str]]] = {}
-        self._order_file = cache_folder() / "classes" / table.key
-        self._named = dict.fromkeys([*self._last_order(), *self.sizes()])
+        self._is_reconciled = False
+        self._list_classes()
 
     def sizes(self) -> Counter[str]:
-        return Counter(entry.label for entry in self.table.entries.values() if entry.label)
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self._named)
+        return Counter(name for entry in self.table.entries.values() for name in entry.names)
 
     def entry(self, row: int | np.integer) -> Entry:
         return self.table.entry(self._pile.names[row])
 
-    def refresh(self) -> None:
-        """An edit from outside is taken in. It can be undone, as it may be a stale copy."""
-        before = self.table.entries
-        former = self.table.refresh()
-        if former:
-            self.outside_edit = Outcome(self._remember(former), len(former), [])
-        elif self.table.entries is not before:
-            self.version += 1
+    def current_name(self, name: str) -> str:
+        """The class that goes by that name or once did, or nothing if there is none."""
+        if name in self.classes:
+            return name
+        twins = {known.casefold(): known for known in self.classes}
+        return twins.get(name.casefold()) or twins.get(
+            self.journal.current_name(name).casefold(), ""
+        )
 
-    def add_class(self, name: str) -> None:
-        self._set_classes([*self._named, self._spelled(name)])
+    def reviewed(self, tag: str, since: float = 0) -> set[int]:
+        """Rows whose label, or whose answer for that tag, a person has looked at again."""
+        steps = [s for s in self.journal.standing_edits() if s.is_review and s.time > since]
+        names = {name for step in steps if step.tag == tag for name in step.changes}
+        if not tag and not since:
+            names |= {n for n, entry in self.table.entries.items() if entry.source == REVIEWED}
+        return set(map(self._pile.row_of.__getitem__, names))
+
+    @property
+    def can_choose_target(self) -> bool:
+        is_begun = any(entry.is_answered or entry.disputed for entry in self.table.entries.values())
+        return not is_begun and not self.table.layout.target
+
+    def refresh(self) -> None:
+        """Takes in what others have saved."""
+        if not self._is_reconciled or self.journal.is_behind or self.table.has_changed:
+            with self.table.locked():
+                self._reconcile()
+
+    def add_classes(self, names: Iterable[str]) -> Outcome:
+        with self._turn():
+            return self._save({}, [*self.classes, *map(self._spelled, names)])
 
     def apply(self, changes: list[Change], with_near_copies: bool = False) -> Outcome:
-        with self.table.locked():
-            self.refresh()
-            free = [c for c in changes if self.entry(c.row).label in (c.was, c.label)]
-            conflicts = sorted({change.row for change in changes} - {change.row for change in free})
-            entries = {change.row: self._entry_for(change) for change in free}
-            self._follow_relatives(entries, with_near_copies)
-            return self._save({self._pile.names[r]: e for r, e in entries.items()}, conflicts)
+        with self._turn():
+            entries, conflicts = dict[int, Entry](), []
+            for asked in changes:
+                change = self._as_of_now(asked)
+                entry = entries.get(asked.row, self.entry(asked.row))
+                if change and entry.answer(change.tag) in (change.was, change.label):
+                    entries[change.row] = _changed(entry, change)
+                    self._follow_relatives(entries, change, with_near_copies)
+                else:
+                    conflicts.append(asked.row)
+            named = {self._pile.names[row]: entry for row, entry in entries.items()}
+            if not named:
+                return Outcome(None, 0, sorted(conflicts))
+            details = {"tag": changes[0].tag, "is_review": changes[0].source == REVIEWED}
+            return replace(self._save(named, self.classes, **details), conflicts=sorted(conflicts))
 
     def rename(self, old: str, new: str) -> Outcome:
         """To the name of another class it merges them, and to nothing it takes the labels off."""
-        new = new and self._spelled(new, besides=old)
-        with self.table.locked():
-            self.refresh()
-            own = {name: e for name, e in self.table.entries.items() if e.label == old}
-            classes = [new if name == old else name for name in self._named]
-            if new in self._named:
-                classes = [name for name in self._named if name != old or name == new]
-            outcome = self._save({name: e._replace(label=new) for name, e in own.items()}, [])
-        self._set_classes(classes)
-        return outcome
-
-    def write_inherited(self) -> None:
-        """Makes the table complete, even if nothing has been changed."""
-        with self.table.locked():
-            self.refresh()
-            if self.table.has_unwritten:
-                self.table.save({}, self._known_hash)
+        with self._turn():
+            if old not in self.classes:
+                raise BadChange(f"{old!r} has already been renamed or removed.")
+            new = new and self._spelled(new, besides=old)
+            if new == old:
+                return Outcome(None, 0, [])
+            classes = [new if name == old else name for name in self.classes]
+            if new in self.classes:
+                classes = [name for name in self.classes if name != old]
+            entries = {
+                name: _renamed(entry, old, new, new in self.classes)
+                for name, entry in self.table.entries.items()
+                if entry.label == old or entry.answer(old)
+            }
+            return self._save(entries, classes, renamed=(old, new))
 
     def undo(self, token: str) -> Outcome:
+        """A photo that has been changed again since then stays as it is."""
+        with self._turn():
+            step = next((step for step in self.journal.steps if step.id == token), None)
+            if not step or token in self.journal.undone:
+                raise BadChange("That change can no longer be undone.")
+            back, conflicts = Entries(), []
+            for name, change in self.journal.net_changes(step).items():
+                cells = self.table.entry(name).cells()
+                moved = {c for c, (_, after) in change.items() if cells.get(c, "") != after}
+                if any(map(is_answer, moved)):
+                    conflicts.append(self._pile.row_of[name])
+                else:
+                    earlier = {c: before for c, (before, _) in change.items() if c not in moved}
+                    back[name] = Entry.of(cells | earlier)
+            before, after = step.classes or (self.classes, self.classes)
+            classes = [name for name in before if name in self.classes or name not in after]
+            classes += [name for name in self.classes if name not in after]
+            renamed = step.renamed[::-1] if step.renamed and step.renamed[1] else None
+            outcome = self._save(back, classes, undoes=token, renamed=renamed)
+            return replace(outcome, conflicts=sorted(conflicts))
+
+    def choose_target(self, target: str) -> None:
+        with self._turn():
+            if not self.can_choose_target:
+                raise BadChange("That can be chosen only while no photo has a label.")
+            self._record(Step(NOTE, target=target))
+            self.table.reload()
+            self._list_classes()
+
+    def complete(self) -> None:
+        """Writes the table as `train` is to read it, even if nothing has been changed."""
+        with self._turn():
+            now = self.table.version
+            if len(now.entries) > len(now.rows_of) or self.table.target == TAGS:
+                self._write({}, self.classes, Step(OPENED))
+
+    def note(self, run: str = "", accepts: str = "") -> None:
+        with self._turn():
+            self._record(Step(NOTE, run=run, accepts=accepts))
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
         with self.table.locked():
-            self.refresh()
-            if token not in self._steps:
-                raise FirstsightError("That change can no longer be undone.")
-            before, after, classes = self._steps[token]
-            moved = {name for name in after if self.table.entry(name).label != after[name].label}
-            back = {name: entry for name, entry in before.items() if name not in moved}
-            outcome = self._save(back, sorted(map(self._pile.row_of.__getitem__, moved)))
-        brought = {entry.label for entry in after.values()}
-        self._set_classes([*classes, *(name for name in self._named if name not in brought)])
-        return outcome
+            self._reconcile()
+            yield
 
-    def _entry_for(self, change: Change) -> Entry:
-        split = TEST if change.source == BLIND else self.entry(change.row).split
-        if not change.label:
-            return Entry(split=split * (self.entry(change.row).source != BLIND))
-        return Entry(self._spelled(change.label), split, change.source)
-
-    def _follow_relatives(self, entries: dict[int, Entry], labels_them: bool) -> None:
-        """A test photo's relatives are test photos too, or they would give its label away."""
-        if not (relations := self._pile.relations):
+    def _reconcile(self) -> None:
+        """Makes the journal and the table agree. Hold the lock."""
+        table, journal, steps = self.table, self.journal, len(self.journal.steps)
+        journal.catch_up()
+        if self._is_reconciled and len(journal.steps) == steps and not table.has_changed:
             return
-        for row, entry in [pair for pair in entries.items() if pair[1].label]:
-            relatives = np.flatnonzero(relations.related == relations.related[row]).tolist()
-            unlabelled = [r for r in relatives if r not in entries and not self.entry(r).label]
-            if not self.entry(row).label and any(self.entry(r).split == TEST for r in relatives):
-                entries[row] = entry = entry._replace(split=TEST)
-            if labels_them:
-                entries |= dict.fromkeys(unlabelled, entry._replace(source=NEAR_COPY))
+        self._is_reconciled = False
+        table.reload()
+        saved = {name: entry.cells() for name, entry in table.entries.items()}
+        changes, digest = differences(journal.cells, saved), table.version.digest
+        if journal.digest in ("", digest):  # then at most the folders have changed
+            if changes or not journal.digest:
+                self._record(Step(OPENED, changes, digest=digest))
+        else:
+            # To delete the table is to start again, and no old copy.
+            wiped = wiped_cells(journal, saved) if table.version.content.strip() else {}
+            restored = {name: Entry.of(saved.get(name, {}) | c) for name, c in wiped.items()}
+            used = _names_in((table.entries | restored).values())
+            emptied = _names_in(map(Entry.of, journal.cells.values())).keys() - used
+            classes = [name for name in journal.classes if name not in emptied]
+            outside = Step(OUTSIDE, changes, classes=(journal.classes, classes), digest=digest)
+            if restored:
+                self._write(restored, [*classes, *used], Step(MERGE), after=outside)
+            else:
+                self._record(outside)
+        self._list_classes()
+        self._is_reconciled = True
 
-    def _save(self, entries: Entries, conflicts: list[int]) -> Outcome:
-        if not entries:
-            return Outcome(None, 0, conflicts)
-        before = {name: self.table.entry(name) for name in entries}
-        self.table.save(entries, self._known_hash)
-        return Outcome(self._remember(before), len(entries), conflicts)
+    def _save(self, entries: Entries, classes: list[str], **details: Any) -> Outcome:
+        classes = _with_those_in(self.table.entries | entries, classes)
+        if not entries and classes == self.classes and not details:
+            return Outcome(None, 0, [])
+        step = Step(EDIT, classes=(self.classes, classes), target=self.table.target, **details)
+        if classes == self.classes == self.journal.classes:
+            step = replace(step, classes=None)
+        if entries or (self.table.target == TAGS and self.table.version.content):
+            self._write(entries, classes, step)
+        else:
+            self._record(step)
+        self._list_classes()
+        return Outcome(step.id, len(entries), [])
 
-    def _known_hash(self, name: str) -> str:
-        return str(self._pile.hashes[self._pile.row_of[name]])
+    def _write(
+        self, entries: Entries, classes: list[str], step: Step, after: Step | None = None
+    ) -> None:
+        version, pile = self.table.changed(entries, classes), self._pile
+        old, new = (
+            {name: some.get(name, Entry()).cells() for name in entries}
+            for some in (self.table.entries, entries)
+        )
+        # A label that was looked at and kept is in the step too, with no cell changed.
+        changes = {name: {} for name in entries} | differences(old, new)
+        hashes = {name: pile.hash_of(pile.row_of[name]) for name in entries}
+        step = replace(step, changes=changes, hashes=hashes, digest=version.digest)
+        with self.journal.recording(*filter(None, [after, step])):
+            self.table.write(version)
 
-    def _remember(self, before: Entries) -> str:
-        after = {name: self.table.entry(name) for name in before}
-        self._steps[token := token_hex(8)] = before, after, self.classes
-        self._steps = dict(list(self._steps.items())[-_UNDO_STEPS:])
-        self._set_classes(self.classes)
-        return token
+    def _record(self, step: Step) -> None:
+        with self.journal.recording(step):
+            pass
 
-    def _set_classes(self, classes: list[str]) -> None:
-        """Their order gives the number keys, so it is kept for the next start."""
-        before, self.version = self.classes, self.version + 1
-        self._named = dict.fromkeys(filter(None, [*classes, *self.sizes()]))
-        if self.classes != before or not self._order_file.exists():
-            with suppress(OSError):
-                self._order_file.parent.mkdir(parents=True, exist_ok=True)
-                self._order_file.write_text(json.dumps(self.classes))
+    def _list_classes(self) -> None:
+        """Their order gives the number keys."""
+        tags = filter(self._is_wanted, self.table.version.columns.tags)
+        used = _with_those_in(self.table.entries, [*self.journal.classes, *tags])
+        spellings = {name.casefold(): name for name in used}
+        offered = [spellings.get(n.casefold(), n) for n in self._offered if self._is_wanted(n)]
+        self.classes = list(dict.fromkeys([*self.journal.classes, *offered, *used]))
+        self.version += 1
 
-    def _last_order(self) -> list[str]:
-        with suppress(OSError, ValueError):
-            return json.loads(self._order_file.read_text()) if self.table.path.exists() else []
-        return []
+    def _is_wanted(self, name: str) -> bool:
+        return self.journal.current_name(name) == name
+
+    def _as_of_now(self, change: Change) -> Change | None:
+        """Its author may not have seen a class renamed. None if the class has been removed."""
+        if bool(change.tag) != (self.table.target == TAGS):
+            raise BadChange(f"This table now holds {self.table.target}. Reload the page.")
+        name = change.tag or change.label
+        current = name and (self._spelled(name) if change.is_new else self.current_name(name))
+        if name and not current:
+            return None
+        if change.tag:
+            if change.label not in (YES, NO, ""):
+                raise BadChange(f"A tag is {YES}, {NO} or blank, and not {change.label!r}.")
+            return replace(change, tag=current)
+        return replace(change, label=current, was=change.was and self.current_name(change.was))
+
+    def _follow_relatives(
+        self, entries: dict[int, Entry], change: Change, labels_them: bool
+    ) -> None:
+        """A test photo's relatives are test photos too, or they would give its label away."""
+        if not (relations := self._pile.relations) or not change.label:
+            return
+        row = change.row
+        relatives = np.flatnonzero(relations.related == relations.related[row]).tolist()
+        if not self.entry(row).is_answered and any(self.entry(r).split == TEST for r in relatives):
+            entries[row] = entries[row]._replace(split=TEST)
+        for relative in relatives if labels_them else []:
+            entry = entries.get(relative, self.entry(relative))
+            if not entry.answer(change.tag) and not entry.disputed:
+                entry = entry.with_answer(change.tag, change.label)
+                entries[relative] = entry._replace(split=entries[row].split, source=NEAR_COPY)
 
     def _spelled(self, name: str, besides: str = "") -> str:
         """As the class of that name has it, in whatever letter case it was typed."""
-        if name in self._named:
+        if name in self.classes:
             return name
         name = " ".join(composed(name).split())
         if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
-            raise FirstsightError(
-                f"A class needs a name of 1 to {_LONGEST_NAME} visible characters."
-            )
-        twins = (known for known in self._named if known.casefold() == name.casefold())
+            raise BadChange(f"A class needs a name of 1 to {_LONGEST_NAME} visible characters.")
+        if self.table.target == TAGS and not self.table.is_free_heading(name):
+            raise BadChange(f"A tag cannot be named {name!r}: that heading means something else.")
+        twins = (known for known in self.classes if known.casefold() == name.casefold())
         return next((known for known in twins if known != besides), name)
+
+
+def _changed(entry: Entry, change: Change) -> Entry:
+    changed = entry.with_answer(change.tag, change.label)
+    if not changed.is_answered:
+        return Entry(split=entry.split * (entry.source != BLIND))
+    source = change.source
+    # The mark tells an old copy of the table from one where a person has typed the old label again.
+    if source == entry.source == PERSON and entry.answer(change.tag) not in ("", change.label):
+        source = CORRECTED
+    return changed._replace(split=TEST if source == BLIND else entry.split, source=source)
+
+
+def _renamed(entry: Entry, old: str, new: str, is_merge: bool) -> Entry:
+    if entry.label:
+        return entry._replace(label=new)
+    # A photo has a merged tag if it had either, and lacks it only if it lacked both.
+    answers = {entry.answer(tag) for tag in ([old, new] if is_merge else [old])}
+    answer = YES if YES in answers else NO if answers == {NO} else ""
+    entry = entry.with_answer(old, "")
+    return entry.with_answer(new, answer) if new else entry
+
+
+def _names_in(entries: Iterable[Entry]) -> dict[str, None]:
+    """The classes or tags that they speak of, in order."""
+    return {name: None for entry in entries for name in (entry.label, *dict(entry.tags)) if name}
+
+
+def _with_those_in(entries: Entries, classes: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, [*classes, *_names_in(entries.values())])))

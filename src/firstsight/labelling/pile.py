@@ -1,7 +1,7 @@
 """The photos in a folder. Their features and relatives arrive while the labelling goes on."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,7 +29,7 @@ _SLOW_FILE_BYTES = 700_000
 _RELATIVES_AFTER, _RELATIVES_LAST_ABOVE = 256, 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Features:
     """The arrays have a row for every photo, which means something only where `is_ready`."""
 
@@ -41,7 +41,15 @@ class Features:
 class Pile:
     """One thread calls `load`, and others may read `features` and `relations` meanwhile."""
 
-    def __init__(self, folder: Path, names: list[str], extractor: Extractor, cache: Cache) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        names: list[str],
+        extractor: Extractor,
+        cache: Cache,
+        model: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
+        """`model` gives probabilities from the extractor's features."""
         self.folder, self.names, self.extractor, self._cache = folder, names, extractor, cache
         self.row_of = {name: row for row, name in enumerate(names)}
         self.hashes = np.full(len(names), "", object)
@@ -51,6 +59,9 @@ class Pile:
         self.relations: Relations | None = None
         self.siglip = next((part for part in extractor.parts if isinstance(part, Siglip)), None)
         self.caption_vectors: np.ndarray | None = None  # in the space of SigLIP's text
+        self._model = model
+        self.model_chances: np.ndarray | None = None
+        self.has_all_features = False
         self.stopping = threading.Event()
 
     def path(self, row: int) -> Path:
@@ -80,6 +91,7 @@ class Pile:
         for done in self._load_features(order):
             if is_small and done >= _RELATIVES_AFTER and not self.relations:
                 self._find_relatives()
+        self.has_all_features = not self.stopping.is_set()
         if not self.relations and not self.stopping.is_set():
             self._find_relatives()
 
@@ -117,6 +129,7 @@ class Pile:
             self.unreadable |= {row: str(r) for row, r in some if isinstance(r, UnreadableImage)}
             new = {row: result.vector for row, result in some if row not in self.unreadable}
             self._keep_caption_vectors(new)
+            self._keep_model_chances(new)
             if fitted_on < _PHOTOS_FOR_SPACE:
                 sample |= new
             if len(sample) >= max(2, fitted_on + 1 if done == len(order) else 2 * fitted_on):
@@ -144,6 +157,13 @@ class Pile:
                 self.caption_vectors = np.zeros((len(self.names), width), np.float32)
             vectors = np.stack([vector[stop - width : stop] for vector in new.values()])
             self.caption_vectors[list(new)] = unit_rows(vectors)
+
+    def _keep_model_chances(self, new: dict[int, np.ndarray]) -> None:
+        if self._model and new:
+            chances = self._model(np.stack(list(new.values())))
+            if self.model_chances is None:
+                self.model_chances = np.zeros((len(self.names), chances.shape[1]), np.float32)
+            self.model_chances[list(new)] = chances
 
     def _find_relatives(self) -> None:
         everyone = np.arange(len(self.names))

@@ -7,15 +7,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from firstsight.settings import Settings
+from firstsight.labelling.entries import TAGS
+from firstsight.labelling.workbench import Workbench
 
 _PASSED_ON = ("features", "size", "image_column", "label_column", "group_column", "group_pattern")
 
 
-def train_arguments(table: Path, folder: Path, settings: Settings) -> list[str]:
+def train_arguments(bench: Workbench) -> list[str]:
+    table, folder, settings = bench.ledger.table.path, bench.pile.folder, bench.settings
     flags = [(name, settings.flat()[name]) for name in _PASSED_ON]
     flags += [("exclude", pattern) for pattern in settings.layout.exclude]
     flags += [("images", folder)] * (folder != table.parent)
+    if bench.ledger.table.target == TAGS:  # a young table of tags can look like one of classes
+        flags = [flag for flag in flags if flag[0] != "label_column"] + [("target", TAGS)]
     words = (f"--{name.replace('_', '-')}={value}" for name, value in flags if value)
     return ["train", str(table), *words]
 
@@ -23,10 +27,9 @@ def train_arguments(table: Path, folder: Path, settings: Settings) -> list[str]:
 class RealRun:
     """It is saved in the working folder as run, or run-2 and so on. Nothing is replaced."""
 
-    def __init__(self, table: Path, folder: Path, settings: Settings) -> None:
+    def __init__(self, words: list[str]) -> None:
         names = (Path("run" if number == 1 else f"run-{number}") for number in count(1))
         self.output = next(name for name in names if not name.exists()).absolute()
-        words = train_arguments(table, folder, settings)
         command = [sys.executable, "-P", "-m", "firstsight", *words, f"--output={self.output}"]
         self._process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"

@@ -1,7 +1,7 @@
 """A folder that is being labelled, and which of its photos to show."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,17 @@ from firstsight.features.choose import choose_extractor
 from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling import blind_sample
 from firstsight.labelling.choosing import choose, margin_doubt
-from firstsight.labelling.guesses import Guesses
+from firstsight.labelling.counting import pile_shares
+from firstsight.labelling.earlier_run import EarlierRun
+from firstsight.labelling.entries import CONFIRMED, NO, TAGS, YES
+from firstsight.labelling.guesses import Guesses, Prior
 from firstsight.labelling.inherited import inherited_labels
-from firstsight.labelling.label_table import SUFFIXES, LabelTable
-from firstsight.labelling.ledger import CONFIRMED, PERSON, REVIEWED, Ledger
+from firstsight.labelling.label_table import LabelTable
+from firstsight.labelling.ledger import Ledger
 from firstsight.labelling.pile import Pile
+from firstsight.labelling.sheet import SUFFIXES
+from firstsight.labelling.standing import Standing
+from firstsight.labelling.stopping import Advice, advise
 from firstsight.settings import Settings
 from firstsight.utils.arrays import fixed_sample, unit_rows
 
@@ -28,23 +34,20 @@ _SMALLEST_BATCH = 24
 _MOST_CONSIDERED = 20_000
 
 
-@dataclass(frozen=True)
-class Standing:
-    """Each array has an entry for each photo."""
-
-    is_labelled: np.ndarray
-    is_test: np.ndarray
-    groups: np.ndarray
-    lots: np.ndarray
-    is_reserved: np.ndarray  # for the blind sample, and not yet labelled
-    is_open: np.ndarray  # unlabelled, readable and not skipped
-    by_person: int  # training labels
-
-
 class Workbench:
-    """Call `load` once, on this thread or another. All other calls must take turns."""
+    """Call `load` once, on this thread or another. All other calls must take turns.
 
-    def __init__(self, folder: Path, table: Path | None, settings: Settings, cache: Cache) -> None:
+    Among tags, it asks about one at a time, `tag`, as if the classes were NO and YES.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        table: Path | None,
+        settings: Settings,
+        cache: Cache,
+        earlier: EarlierRun | None = None,
+    ) -> None:
         if folder.suffix.lower() in SUFFIXES and folder.is_file() and not table:
             folder, table = folder.parent, folder
         table = table or folder / DEFAULT_TABLE
@@ -54,23 +57,25 @@ class Workbench:
             raise FirstsightError(f"--labels must be a .csv or a .tsv file, not {table}.")
         if not (listing := list_images(folder, settings.layout.exclude)).images:
             raise FirstsightError(f"There are no images in {folder}.")
-        some: list = [folder / listing.images[i] for i in fixed_sample(len(listing.images), 32)]
-        extractor = choose_extractor(settings.features, settings.size, some)
+        if earlier:
+            settings, extractor = _as_in(earlier, settings), earlier.model.extractor
+        else:
+            some: list = [folder / listing.images[i] for i in fixed_sample(len(listing.images), 32)]
+            extractor = choose_extractor(settings.features, settings.size, some)
 
-        self.settings = settings
-        self.pile = pile = Pile(folder, listing.images, extractor, cache)
-        inherited = inherited_labels(folder, listing, settings.layout, table)
-        self.ledger = Ledger(
-            LabelTable(
-                table, folder, pile.names, settings.layout,
-                lambda name: pile.hash_of(pile.row_of[name]), inherited,
-            ),
-            pile,
-        )  # fmt: skip
-        self.skipped: set[int] = set()
+        self.settings, self.earlier, layout = settings, earlier, settings.layout
+        model = earlier.model.probabilities if earlier else None
+        self.pile = pile = Pile(folder, listing.images, extractor, cache, model)
+        inherited = inherited_labels(folder, listing, layout, table)
+        offered = earlier.classes if earlier else []
+        self.ledger = Ledger(LabelTable(table, pile, layout, inherited), pile, offered)
+        self.tag = ""
         self.captions: Captions | None = None
+        self._skipped: dict[str, set[int]] = defaultdict(set)
         self._order = pile.loading_order([pile.row_of[n] for n in self.ledger.table.entries])
-        self._guesses: tuple[object, Guesses | None] = None, None
+        self._guesses: dict[str, tuple[object, Guesses | None]] = {}
+        self._figures: dict[str, tuple[object, dict[str, Any]]] = {}
+        self._advice: dict[str, Advice | None] = {}
         for row in self._order[: 4 * _SMALLEST_BATCH]:  # enough for a first screen
             pile.hash_of(row)
 
@@ -79,30 +84,27 @@ class Workbench:
             self.captions = Captions(self.pile.siglip)
         self.pile.load(self._order)
 
-    def guesses(self) -> Guesses | None:
-        """Refitted when the labels have changed, or more features have come."""
-        state = self.ledger.version, id(self.pile.features), self.captions
-        if state != self._guesses[0]:
-            entries, classes = self.ledger.table.entries, self.ledger.classes
-            self._guesses = state, Guesses.of(self.pile, entries, classes, self.captions)
-        return self._guesses[1]
+    def ask_about(self, tag: str) -> None:
+        """The first tag stands in for one that is not there."""
+        tags = self.ledger.classes if self.ledger.table.target == TAGS else []
+        self.tag = (tag and self.ledger.current_name(tag)) or tags[0] if tags else ""
+
+    def answer(self, row: int | np.integer) -> str:
+        return self.ledger.entry(row).answer(self.tag)
+
+    @property
+    def skipped(self) -> set[int]:
+        return self._skipped[self.tag]
 
     def standing(self) -> Standing:
-        pile, count, inherited, by_person = self.pile, len(self.pile.names), 0, 0
-        is_labelled, is_test = np.zeros((2, count), bool)
-        for name, (label, split, source) in self.ledger.table.entries.items():
-            if label:
-                is_labelled[row := pile.row_of[name]], is_test[row] = True, split == TEST
-                inherited += not source.startswith(PERSON)
-                by_person += source.startswith(PERSON) and split != TEST
-        groups = pile.relations.related if pile.relations else np.arange(count)
-        lots = blind_sample.lots(pile.hashes, groups)
-        is_drawn = lots < blind_sample.reserve_share(count - inherited, inherited)
-        is_drawn |= np.isin(groups, groups[is_test])
-        is_reserved = is_drawn & ~is_labelled & ~np.isin(groups, groups[is_labelled & ~is_test])
-        is_open = ~is_labelled
-        is_open[[*self.skipped, *list(pile.unreadable)]] = False
-        return Standing(is_labelled, is_test, groups, lots, is_reserved, is_open, by_person)
+        return Standing.of(self.pile, self.ledger.table.entries, self.tag, self.skipped)
+
+    def guesses(self) -> Guesses | None:
+        """Refitted when the labels have changed, or more features have come."""
+        state = self.ledger.version, self.pile.features, self.captions
+        if self.tag not in self._guesses or state != self._guesses[self.tag][0]:
+            self._guesses[self.tag] = state, self._fit()
+        return self._guesses[self.tag][1]
 
     def next_batch(self, most: int) -> tuple[np.ndarray, bool]:
         """The rows, and whether they are to be labelled blind.
@@ -114,8 +116,12 @@ class Workbench:
         is_due = blind_sample.is_due(tested, now.by_person)
         if is_due or (is_last and tested < blind_sample.USUAL_SIZE):
             wanted = min(most, blind_sample.BATCH)
-            if len(rows := self.blind_batch(wanted, now)):
+            if len(rows := now.blind_batch(wanted)):
                 return rows, True
+        if is_last and self.tag:  # no guess may sway a photo that tests another tag
+            rows = [r for r in np.flatnonzero(now.is_open) if self.ledger.entry(r).split == TEST]
+            if rows:
+                return np.array(rows[:most]), True
         count = min(most, max(_SMALLEST_BATCH, int(now.is_labelled.sum()) // 4))
         return self.most_useful(count, now.is_open & (is_last | ~now.is_reserved)), False
 
@@ -125,84 +131,129 @@ class Workbench:
         is_free = now.is_open & ~(now.is_reserved & now.is_test.any())
         return self.most_useful(count, is_free if is_free.sum() >= count else now.is_open)
 
-    def blind_batch(self, count: int, now: Standing) -> np.ndarray:
-        """The lowest lots, and one photo of each group."""
-        is_new = now.is_reserved & now.is_open & ~np.isin(now.groups, now.groups[now.is_test])
-        rows = np.flatnonzero(is_new)
-        return rows[np.unique(now.lots[rows], return_index=True)[1][:count]]
-
     def most_useful(self, count: int, is_free: np.ndarray) -> np.ndarray:
         guesses = self.guesses()
         if not guesses or not (is_free & guesses.features.is_ready).any():
             return self._order[is_free[self._order]][:count]
-        free = np.flatnonzero(is_free & guesses.features.is_ready)
+        Z, free = guesses.features.Z, np.flatnonzero(is_free & guesses.features.is_ready)
+        if self.earlier and guesses.exist and not self.tag:
+            return free[np.argsort(guesses.probabilities(free).max(axis=1), kind="stable")[:count]]
         free = np.random.default_rng(len(guesses.rows)).permutation(free)[:_MOST_CONSIDERED]
-        doubt = margin_doubt(guesses.probabilities(free)) if guesses.exist else np.ones(len(free))
-        return choose(guesses.features.Z, free, doubt, guesses.rows, count)
+        if not guesses.exist:
+            return choose(Z, free, np.ones(len(free)), guesses.rows, count)
+        chances = guesses.probabilities(free)
+        # Most photos lack any one tag, so half of a screenful is those likeliest to have it.
+        likeliest = np.argsort(-chances[:, -1], kind="stable")[: count // 2 * bool(self.tag)]
+        rest, doubt = np.delete(free, likeliest), np.delete(margin_doubt(chances), likeliest)
+        chosen = choose(Z, rest, doubt, guesses.rows, count - len(likeliest))
+        return np.concatenate([free[likeliest], chosen])
 
     def most_like(self, row: int, count: int) -> np.ndarray:
         if not (features := self.pile.features) or not features.is_ready[row]:
             raise FirstsightError("This photo's features have not been computed yet.")
-        lengths = np.sqrt(np.einsum("nd,nd->n", features.Z, features.Z)) + 1e-9
-        return self._best_open(features.Z @ unit_rows(features.Z[row]) / lengths, count)
+        lengths, now = np.sqrt(np.einsum("nd,nd->n", features.Z, features.Z)), self.standing()
+        likeness = features.Z @ unit_rows(features.Z[row]) / (lengths + 1e-9)
+        return _best(likeness, now.is_open & ~now.is_reserved & features.is_ready, count)
 
     def matching(self, phrase: str, count: int) -> np.ndarray:
-        """By what the photos show if the features are SigLIP's, and else by their names."""
-        if not self.pile.siglip:
-            has = [phrase.casefold() in name.casefold() for name in self.pile.names]
-            now = self.standing()
-            return np.flatnonzero(has & now.is_open & ~now.is_reserved)[:count]
+        """Labelled or not: by their names, and then by what they show if SigLIP can tell."""
+        named = np.flatnonzero([phrase.casefold() in name.casefold() for name in self.pile.names])
+        if not self.pile.siglip or len(named) >= count:
+            return named[:count]
         if not self.captions or self.pile.caption_vectors is None or not self.pile.features:
             raise FirstsightError("Searching can start once the first features are computed.")
-        return self._best_open(self.pile.caption_vectors @ self.captions([phrase])[0], count)
+        is_wanted = self.pile.features.is_ready & ~self.standing().is_reserved
+        is_wanted[named] = False
+        likeness = self.pile.caption_vectors @ self.captions([phrase])[0]
+        return np.concatenate([named, _best(likeness, is_wanted, count - len(named))])
 
-    def to_review(self) -> tuple[list[list[int]], list[tuple[int, str, float]]]:
-        """Copies with different labels, and suspect labels. Test photos are never suspects."""
-        now, guesses, copies = self.standing(), self.guesses(), defaultdict(list)
-        for row in np.flatnonzero(now.is_labelled).tolist() if self.pile.relations else []:
-            copies[self.pile.relations.copies[row]].append(row)  # type: ignore[union-attr]
-
-        def is_new(row: int) -> bool:
-            return self.ledger.entry(row).source != REVIEWED
-
-        conflicts = [
-            rows
-            for rows in copies.values()
-            if len({self.ledger.entry(row).label for row in rows}) > 1 and any(map(is_new, rows))
-        ]
-        shown = {row for rows in conflicts for row in rows}
-        suspects = guesses.suspects(now.groups) if guesses else []
-        return conflicts, [s for s in suspects if is_new(s[0]) and s[0] not in shown]
-
-    def estimate(self) -> dict[str, Any] | None:
-        if not (guesses := self.guesses()):
-            return None
-        now = self.standing()
-        rows = np.flatnonzero(now.is_test & guesses.features.is_ready)
-        rows = rows[[self.ledger.entry(row).source != CONFIRMED for row in rows]]
-        labels = np.array([guesses.classes.index(self.ledger.entry(row).label) for row in rows])
-        return blind_sample.estimate(guesses, rows, labels, now.groups)
+    def figures(self) -> dict[str, Any]:
+        """The accuracy, the advice on when to stop, and the shares. Each is None at first."""
+        guesses = self.guesses()
+        state = guesses, id(self.pile.relations), self.pile.has_all_features, len(self.skipped)
+        if self.tag not in self._figures or state != self._figures[self.tag][0]:
+            now = self.standing()
+            figures = self._measure(guesses, now) if guesses else {}
+            self._figures[self.tag] = (
+                state,
+                figures | {"can_measure": bool(len(now.blind_batch(1)))},
+            )
+        return dict.fromkeys(["estimate", "advice", "shares"]) | self._figures[self.tag][1]
 
     def describe(self, rows: Any, may_guess: Any = True) -> list[dict[str, Any]]:
         """`may_guess` is one truth value, or one for each row."""
         rows, guesses = np.asarray(rows, int), self.guesses()
         groups = self.pile.relations.related if self.pile.relations else np.arange(len(self._order))
-        sizes = np.bincount(groups)[groups[rows]].tolist()
-        photos = [
-            {"id": row, "name": self.pile.names[row], "label": self.ledger.entry(row).label}
-            | {"guess": None, "confidence": None, "near_copies": size - 1}
-            for row, size in zip(rows.tolist(), sizes, strict=True)
-        ]
+        sizes, photos = np.bincount(groups)[groups[rows]].tolist(), list[dict[str, Any]]()
+        for row, size in zip(rows.tolist(), sizes, strict=True):
+            entry = self.ledger.entry(row)
+            photos.append(
+                {"id": row, "name": self.pile.names[row], "label": entry.answer(self.tag)}
+                | {
+                    "tags": dict(entry.tags),
+                    "disputed": sorted({*entry.disputed.split("\n")} - {""}),
+                }
+                | {"guess": None, "confidence": None, "near_copies": size - 1}
+            )
         if guesses and guesses.exist:
             places = np.flatnonzero(may_guess & guesses.features.is_ready[rows])
             for place, chances in zip(places, guesses.probabilities(rows[places]), strict=True):
-                if not photos[place]["label"]:
+                if not photos[place]["label"] and not photos[place]["disputed"]:
                     guess = guesses.classes[chances.argmax()]
                     photos[place] |= {"guess": guess, "confidence": float(chances.max())}
         return photos
 
-    def _best_open(self, scores: np.ndarray, count: int) -> np.ndarray:
-        assert self.pile.features
-        now = self.standing()
-        rows = np.flatnonzero(now.is_open & ~now.is_reserved & self.pile.features.is_ready)
-        return rows[np.argsort(-scores[rows], kind="stable")[:count]]
+    def _fit(self) -> Guesses | None:
+        if not (features := self.pile.features):
+            return None
+        classes = [NO, YES] if self.tag else self.ledger.classes
+        place = {name: number for number, name in enumerate(classes)}
+        pairs = [
+            (self.pile.row_of[name], place[answer])
+            for name, entry in self.ledger.table.entries.items()
+            if (answer := entry.answer(self.tag)) and entry.split != TEST
+        ]
+        rows, labels = np.array(pairs, int).reshape(-1, 2).T
+        is_ready = features.is_ready[rows]
+        return Guesses(features, classes, rows[is_ready], labels[is_ready], self._prior())
+
+    def _prior(self) -> Prior | None:
+        pile, names = self.pile, [self.tag] if self.tag else self.ledger.classes
+        if self.earlier and pile.model_chances is not None:
+            chances = self.earlier.class_chances(
+                pile.model_chances, names, self.ledger.current_name
+            )
+            if (self.tag or len(names) > 1) and not np.isnan(chances[0]).all():
+                return Prior.of_model(np.hstack([1 - chances, chances]) if self.tag else chances)
+        if self.captions and pile.caption_vectors is not None and (self.tag or len(names) > 1):
+            phrases = ["a photo"] * bool(self.tag) + [f"a photo of {name}" for name in names]
+            return Prior.of_names(pile.caption_vectors, self.captions(phrases))
+        return None
+
+    def _measure(self, guesses: Guesses, now: Standing) -> dict[str, Any]:
+        place = {name: number for number, name in enumerate(guesses.classes)}
+        labels, known = np.full(len(now.groups), -1), np.flatnonzero(now.is_labelled)
+        labels[known] = [place[self.answer(row)] for row in known]
+        tested = np.flatnonzero(now.is_test & guesses.features.is_ready)
+        tested = tested[[self.ledger.entry(row).source != CONFIRMED for row in tested]]
+        figures = {"estimate": blind_sample.estimate(guesses, tested, labels[tested], now.groups)}
+        if self.pile.has_all_features:
+            self._advice[self.tag] = advice = advise(guesses, self._advice.get(self.tag))
+            figures["advice"] = asdict(advice) if advice and now.is_open.any() else None
+            figures["shares"] = pile_shares(guesses, now, labels)
+        return figures
+
+
+def _as_in(run: EarlierRun, settings: Settings) -> Settings:
+    """With the model's features and target, which the Train button then uses too."""
+    if settings.features or settings.size:
+        raise FirstsightError("--model brings its own features. Leave out --features and --size.")
+    if settings.layout.target not in (None, run.target):
+        raise FirstsightError(f"--model names a model of {run.target}. Leave out --target.")
+    layout = replace(settings.layout, target=run.target)
+    return replace(settings, layout=layout, **run.model.extractor.settings())
+
+
+def _best(scores: np.ndarray, is_wanted: np.ndarray, count: int) -> np.ndarray:
+    rows = np.flatnonzero(is_wanted)
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]

@@ -12,6 +12,15 @@ export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
 
+// The pause between looks at the server. It ends early when a person comes back to the window.
+export function pauseUntilFocus(seconds) {
+  return new Promise((resume) => {
+    const end = () => (clearTimeout(timer), removeEventListener("focus", end), resume());
+    const timer = setTimeout(end, 1000 * seconds);
+    addEventListener("focus", end);
+  });
+}
+
 export class ServerGone extends Error {
   message = "The server is not answering. Is firstsight still running?";
 }
@@ -21,7 +30,7 @@ export async function request(path, options = {}) {
   const response = await fetch(path, options).catch(() => Promise.reject(new ServerGone()));
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
-  throw new Error(refusal.predictions?.[0].error ?? refusal.detail);
+  throw Object.assign(new Error(refusal.predictions?.[0].error ?? refusal.detail), { status: response.status });
 }
 
 export async function postJson(path, body = {}, options = {}) {

@@ -1,13 +1,15 @@
-import { counted, element, find, pause, percent, postJson, ServerGone } from "./common.js";
+import { counted, element, find, pause, percent, postJson, request, ServerGone } from "./common.js";
 import { presets } from "./presets.js";
 
 const COLOURS = [[37, 99, 168], [224, 122, 31], [47, 143, 91], [190, 58, 94], [124, 92, 196]];
 const MOST_POINTS = 500, PATIENCE_MILLISECONDS = 400, TIMEOUT_MILLISECONDS = 5000;
 const USUAL_SETTINGS = { k: 1, metric: "l2", penalty: "l2", reg: -2, delta: 0 };
+const KEY_STEP = 0.05, REACH = 0.04, TOUCH_REACH = 0.08;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const canvas = find("canvas");
 const form = find("form");
 const backdrop = document.createElement("canvas");
-let points = [], dragged = null, asking = false, stale = false;
+let points = [], dragged = null, cross = [0, 0], nextPoint = 0, asking = false, stale = false;
 
 function settings() {
   const { classifier, k, metric, penalty, reg, delta } = Object.fromEntries(new FormData(form));
@@ -30,6 +32,13 @@ function draw() {
     pen.fill();
     pen.stroke();
   }
+  if (canvas.matches(":focus-visible")) drawCross(pen, ((cross[0] + 1) * side) / 2, ((1 - cross[1]) * side) / 2);
+}
+
+function drawCross(pen, x, y) {
+  pen.fillStyle = getComputedStyle(canvas).color;
+  pen.fillRect(x - 26, y - 2, 52, 4);
+  pen.fillRect(x - 2, y - 26, 4, 52);
 }
 
 function paint({ side, labels, strengths }) {
@@ -87,19 +96,48 @@ async function refresh() {
   canvas.ariaBusy = asking = false;
 }
 
+const inside = (value) => Math.max(-1, Math.min(1, value));
+const pointNear = ([x, y], reach = REACH) => points.findLast(([a, b]) => Math.hypot(a - x, b - y) < reach);
+const pointAt = (event) => pointNear(place(event), event.pointerType === "touch" ? TOUCH_REACH : REACH);
+
 function place(event) {
-  const box = canvas.getBoundingClientRect(), inside = (value) => Math.max(-1, Math.min(1, value));
+  const box = canvas.getBoundingClientRect();
   return [inside((2 * (event.clientX - box.left)) / box.width - 1), inside(1 - (2 * (event.clientY - box.top)) / box.height)];
 }
 
-function pointAt(event) {
-  const [x, y] = place(event), reach = event.pointerType === "touch" ? 0.08 : 0.04;
-  return points.findLast(([a, b]) => Math.hypot(a - x, b - y) < reach);
+function addPoint(at) {
+  if (points.length === MOST_POINTS) return null;
+  points.push([...at, Number(form.elements.label.value)]);
+  return points.at(-1);
 }
 
+function removePoint(doomed) {
+  points = points.filter((point) => point !== doomed);
+}
+
+// Whether the key was one of ours.
+function useKey({ key, shiftKey }) {
+  const point = pointNear(cross);
+  if (ARROWS[key]) {
+    cross = cross.map((value, axis) => inside(value + KEY_STEP * ARROWS[key][axis]));
+    if (shiftKey) point?.splice(0, 2, ...cross);
+  } else if (key === "Enter" || key === " ") addPoint(cross);
+  else if (key === "Backspace" || key === "Delete") removePoint(point);
+  else if (key.toLowerCase() === "n" && points.length) cross = points[(nextPoint++) % points.length].slice(0, 2);
+  else if (COLOURS[key - 1]) form.elements.label.value = key - 1;
+  else return false;
+  return true;
+}
+
+canvas.onkeydown = (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || !useKey(event)) return;
+  event.preventDefault();
+  refresh();
+};
+canvas.onfocus = canvas.onblur = draw;
 canvas.onpointerdown = (event) => {
-  dragged = pointAt(event);
-  if (!dragged && points.length < MOST_POINTS) points.push((dragged = [...place(event), Number(form.elements.label.value)]));
+  if (event.button !== 0 || event.ctrlKey) return;  // Ctrl with a click is a Mac's right-click
+  dragged = pointAt(event) ?? addPoint(place(event));
   canvas.setPointerCapture(event.pointerId);
   refresh();
 };
@@ -110,8 +148,7 @@ canvas.onpointermove = (event) => {
 };
 canvas.onpointerup = canvas.onpointercancel = () => (dragged = null);
 canvas.ondblclick = (event) => {
-  const doomed = pointAt(event);
-  points = points.filter((point) => point !== doomed);
+  removePoint(pointAt(event));
   refresh();
 };
 form.oninput = refresh;
@@ -137,3 +174,6 @@ for (const [name, preset] of Object.entries(presets)) {
   find("#presets").append(element("button", button));
 }
 usePreset(presets.Clusters);
+
+// With no model, the front page is this one.
+find("#back").hidden = !await request("/health").then(async (answer) => (await answer.json()).classes, () => null);

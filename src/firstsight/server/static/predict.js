@@ -1,102 +1,55 @@
-import { counted, element, find, pause, percent, request, ServerGone } from "./common.js";
+// The upload page: which files to ask about, in what order, and how far that has come.
+import { counted, find } from "./common.js";
+import { Card } from "./predict/card.js";
+import { filesIn } from "./predict/dropped.js";
+import { health, watchServer } from "./predict/server.js";
 
-const IMAGE_NAME = /\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf]|p[pgb]m|jp2)$/i;
-const drop = find("#drop"), input = find("#drop input");
-let queue = Promise.resolve(), asked = 0, answered = 0;
+const NAMES_SHOWN = 8;
+const drop = find("#drop"), input = find("#drop input"), cards = [], leftOut = [];
+let queue = Promise.resolve();
 
-function upload(path, file) {
-  const body = new FormData();
-  body.append("file", file);
-  return request(path, { method: "POST", body });
+function someOf(names) {
+  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
+  return names.slice(0, NAMES_SHOWN).join(", ") + more;
 }
 
-function show(picture, blob) {
-  URL.revokeObjectURL(picture.src);
-  picture.src = URL.createObjectURL(blob);
+function showCount() {
+  const count = (state) => cards.filter((card) => card.state === state).length;
+  const [waiting, failed] = [count("waiting"), count("failed")];
+  Object.assign(find("#progress"), { max: cards.length, value: cards.length - waiting, className: waiting ? "" : "idle" });
+  const parts = [counted(count("answered"), "photo"), failed && `${failed} failed`, waiting && `${waiting} waiting`];
+  find("#count").textContent = parts.filter(Boolean).join(", ");
 }
 
-function guessRow({ label, confidence }) {
-  return element("div", { className: "guess" },
-    element("span", {}, String(label)),
-    element("span", {}, percent(confidence, 1)),
-    element("progress", { value: confidence }));
-}
-
-const problem = (error) => element("p", { className: "problem" }, error.message);
-
-function heatMapButton(file, picture) {
-  const button = element("button", {}, "Show where the evidence lies");
-  button.onclick = async () => {
-    button.disabled = true;
-    try {
-      show(picture, await (await upload("/picture?heatmap=true", file)).blob());
-      button.replaceWith(element("p", { className: "note" }, "Yellow marks the strongest evidence for the top guess."));
-    } catch (error) {
-      button.replaceWith(problem(error));
-    }
-  };
-  return button;
-}
-
-async function classify(file, name, card) {
-  const picture = element("img", { alt: "" });
-  card.replaceChildren(picture, element("p", { className: "note" }, name));
-  show(picture, file);
-  try {
-    const [answer] = (await (await upload("/predict?top=5", file)).json()).predictions;
-    if (answer.unfamiliar) card.append(element("p", { className: "unfamiliar" }, "Unlike anything it was trained on"));
-    card.append(...answer.top.map(guessRow), heatMapButton(file, picture));
-    // Most browsers cannot draw HEIC or TIFF.
-    await picture.decode().catch(async () => show(picture, await (await upload("/picture", file)).blob()));
-  } catch (error) {
-    picture.decode().catch(() => picture.remove());
-    card.append(problem(error));
-    if (error instanceof ServerGone) card.append(element("button", { className: "retry", onclick: retry }, "Try again"));
+function enqueue(some) {
+  for (const card of some) {
+    card.wait();
+    queue = queue.then(() => card.classify()).then(showCount);
   }
+  showCount();
 }
 
-function enqueue(job) {
-  asked++;
-  showProgress();
-  queue = queue.then(job).then(() => {
-    answered++;
-    showProgress();
-  });
+// Each card has its place from the start, so that none moves as the answers come.
+function add(files) {
+  const askAgain = (isWanted) => enqueue(cards.filter(isWanted));
+  const added = files.map(({ file, name }) => new Card(file, name, askAgain)), batch = new DocumentFragment();
+  for (const card of added) cards.push(card), batch.append(card.node);
+  find("#results").prepend(batch);
+  enqueue(added);
 }
 
-function showProgress() {
-  const isBusy = answered < asked;
-  Object.assign(find("#progress"), { hidden: !isBusy, max: asked, value: answered });
-  find("#count").textContent = isBusy ? `${answered} of ${counted(asked, "photo")}` : counted(find("#results").children.length, "photo");
-  if (!isBusy) asked = answered = 0;
-}
-
-function add(file, name = file.name) {
-  const card = element("article", { className: "panel" });
-  card.again = () => classify(file, name, card);
-  enqueue(() => (find("#results").prepend(card), card.again()));
-}
-
-function retry() {
-  for (const button of document.querySelectorAll(".retry")) {
-    enqueue(button.parentElement.again);
-    button.remove();
-  }
-}
-
-async function addEntry(entry, isInFolder) {
-  if (entry.isDirectory) {
-    const reader = entry.createReader(), read = () => new Promise((...ends) => reader.readEntries(...ends));
-    for (let some = await read(); some.length; some = await read()) {
-      for (const inner of some.filter(({ name }) => !name.startsWith("."))) await addEntry(inner, true);
-    }
-  } else if (!isInFolder || IMAGE_NAME.test(entry.name)) {
-    add(await new Promise((...ends) => entry.file(...ends)), entry.fullPath.slice(1));
-  }
+function showModel(error) {
+  const classes = health?.classes ?? [];
+  const text = health?.kind === "defects" ? "This model finds defects." : `This model knows ${health?.kind === "tags" ? "the tags " : ""}${someOf(classes)}.`;
+  Object.assign(find("#classes"), { textContent: error?.message ?? (health.kind || classes.length ? text : "No model is loaded."), className: error ? "note problem" : "note" });
+  if (error) return;
+  input.accept = ["image/*", ...health.suffixes].join();
+  find("#results").style.setProperty("--rows", health.kind === "defects" ? 2 : Math.min(5, classes.length));
+  for (const card of cards) card.checkModel();
 }
 
 input.onchange = () => {
-  for (const file of input.files) add(file);
+  add([...input.files].map((file) => ({ file, name: file.name })));
   input.value = "";
 };
 document.ondragover = (event) => {
@@ -104,24 +57,13 @@ document.ondragover = (event) => {
   drop.classList.add("over");
 };
 document.ondragleave = () => drop.classList.remove("over");
-document.ondrop = (event) => {
+document.ondrop = async (event) => {
   event.preventDefault();
   drop.classList.remove("over");
-  for (const item of [...event.dataTransfer.items].filter(({ kind }) => kind === "file")) {
-    const entry = item.webkitGetAsEntry();
-    if (entry?.isDirectory) addEntry(entry, false);
-    else add(item.getAsFile());
-  }
+  const { photos, skipped } = await filesIn(event.dataTransfer);
+  leftOut.push(...skipped);
+  find("#left-out").textContent = leftOut.length ? `Left out, as firstsight cannot read them: ${someOf(leftOut)}.` : "";
+  add(photos);
 };
 
-// The server may be stopped, and started again with another model.
-for (;;) {
-  try {
-    const classes = (await (await request("/health")).json()).classes ?? [];
-    const more = classes.length > 8 ? ` and ${classes.length - 8} more` : "";
-    find("#classes").textContent = classes.length ? `This model knows ${classes.slice(0, 8).join(", ")}${more}.` : "No model is loaded.";
-  } catch (error) {
-    find("#classes").textContent = error.message;
-  }
-  await pause(2);
-}
+watchServer(showModel);

@@ -1,6 +1,6 @@
 // The type-ahead, the class editor and the large view.
-import { element, find } from "../common.js";
-import { classNames, photoUrl } from "./server.js";
+import { counted, element, find } from "../common.js";
+import { classNames, hasTags, photoUrl, status } from "./server.js";
 import { inWords } from "./tiles.js";
 
 const MOST_MATCHES = 8;
@@ -10,7 +10,7 @@ function matches(text) {
   const typed = text.trim().toLowerCase(), rank = (name) => (name.toLowerCase() === typed ? -1 : name.toLowerCase().indexOf(typed));
   const known = classNames().filter((name) => name.toLowerCase().includes(typed)).sort((a, b) => rank(a) - rank(b)).slice(0, MOST_MATCHES);
   const isNew = typed && !known.some((name) => name.toLowerCase() === typed);
-  return [...known.map((name) => [name, name]), ...isNew ? [[text.trim(), `New class “${text.trim()}”`]] : []];
+  return [...known.map((name) => [name, name]), ...isNew ? [[text.trim(), `New ${hasTags() ? "tag" : "class"} “${text.trim()}”`]] : []];
 }
 
 export function chooseClass(firstLetters, use) {
@@ -42,7 +42,17 @@ export function editClass(name, use) {
   dialog.querySelector("h2").textContent = `Rename or merge “${name}”`;
   dialog.querySelector("datalist").replaceChildren(...classNames().filter((other) => other !== name).map((other) => new Option(other)));
   input.value = dialog.returnValue = "";
-  dialog.onclose = () => dialog.returnValue && use(dialog.returnValue === "rename" ? input.value : "");
+  dialog.onclose = () => ({ rename: () => use(input.value), remove: () => askToRemove(name, use) })[dialog.returnValue]?.();
+  dialog.showModal();
+}
+
+function askToRemove(name, use) {
+  const dialog = find("#removal"), count = status.classes.find((known) => known.name === name)?.count;
+  if (!count && !hasTags()) return use("");
+  dialog.querySelector("h2").textContent = `Remove “${name}”?`;
+  dialog.querySelector("p").textContent = `It comes off ${counted(count, "photo")}${hasTags() ? ", and every answer of no goes too" : ""}. The photos stay.`;
+  dialog.returnValue = "";
+  dialog.onclose = () => dialog.returnValue && use("");
   dialog.showModal();
 }
 

@@ -13,6 +13,7 @@ export class Grid {
   selected = new Set();
   cursor = 0;
   anchor = 0;
+  isTouched = false;
 
   get current() {
     return this.photos.get(this.ids[this.cursor]);
@@ -24,6 +25,7 @@ export class Grid {
   }
 
   moveTo(place, selectsRange = false) {
+    this.isTouched = true;
     this.cursor = Math.max(0, Math.min(this.ids.length - 1, place));
     if (selectsRange) {
       const [first, last] = [this.anchor, this.cursor].sort((a, b) => a - b);
@@ -37,6 +39,7 @@ export class Grid {
   }
 
   toggle(ids) {
+    this.isTouched = true;
     const areSelected = ids.every((id) => this.selected.has(id));
     for (const id of ids) this.selected[areSelected ? "delete" : "add"](id);
     this.selectedAtAnchor = [...this.selected];

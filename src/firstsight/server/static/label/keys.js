@@ -1,9 +1,10 @@
 // Letters begin a class's name, so commands are on the other keys.
 import { find } from "../common.js";
-import { commands, view } from "./commands.js";
+import { commands } from "./commands.js";
 import { chooseClass, viewer } from "./dialogs.js";
 import { area } from "./grid.js";
 import { classNames } from "./server.js";
+import { view } from "./viewing.js";
 
 function actionFor({ key, shiftKey, ctrlKey, metaKey, altKey, repeat }) {
   const { grid } = view, move = (place) => () => grid.ids.length && grid.moveTo(place(), shiftKey);
@@ -38,7 +39,7 @@ export function onKey(event) {
   if (!view || find("dialog[open]:not(#viewer)")) return;
   const isOnControl = target.matches("input, select, button, a");
   if (isOnControl && key === "Escape") return area.focus();
-  if (target.matches("input:not([type=checkbox]), select") || (isOnControl && [" ", "Enter"].includes(key))) return;
+  if (target.matches("input:not([type=checkbox], [type=radio]), select") || (isOnControl && [" ", "Enter"].includes(key))) return;
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();

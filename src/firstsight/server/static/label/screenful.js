@@ -12,6 +12,7 @@ export function screenfulSize() {
 
 export class Screenful extends Grid {
   #seen = new Set();
+  #preselected = new Set();
   #watcher = new IntersectionObserver((entries) => {
     for (const { target } of entries.filter(({ intersectionRatio }) => intersectionRatio > 0.5)) this.#seen.add(target);
   }, { root: area, threshold: 0.6 });
@@ -21,6 +22,14 @@ export class Screenful extends Grid {
     super();
     this.boxes = groups.filter(({ photos }) => photos.length).map((group) => this.#box(group));
     if (!this.boxes.length) this.boxes = [element("p", { className: "empty" }, whenEmpty)];
+  }
+
+  preselect(ids) {
+    [this.#preselected, this.selected, this.selectedAtAnchor] = [new Set(ids), new Set(ids), ids];
+  }
+
+  get hasNewPicks() {
+    return this.ids.some((id) => this.selected.has(id) !== this.#preselected.has(id) && !this.photos.get(id).isDone);
   }
 
   show() {

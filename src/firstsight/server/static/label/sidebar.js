@@ -1,18 +1,13 @@
 // Progress, accuracy, the classes and the real run.
 import { counted, element, find, percent } from "../common.js";
-import { classNames, status } from "./server.js";
+import { classNames, hasTags, status, YES } from "./server.js";
 import { swatch } from "./tiles.js";
 
-const TRENDS = {
-  rising: "More labels still help",
-  level: "More labels no longer help much",
-  unclear: "It is not yet clear if more labels help",
-};
 const figure = (value, rest) => [element("b", {}, value), ` ${rest}`];
 let drawnClasses = "";
 
-function showProgress({ classes, photos, progress, skipped, unreadable, unreadable_examples }, unskip) {
-  const labelled = classes.reduce((sum, { count }) => sum + count, 0);
+function showProgress({ labelled, tag, photos, progress, skipped, unreadable, unreadable_examples }, unskip) {
+  find("#labelled-heading").textContent = tag ? `Answered for ${tag}` : "Labelled";
   find("#labelled").replaceChildren(...figure(labelled.toLocaleString("en"), `of ${photos.toLocaleString("en")}`));
   Object.assign(find("#labelled-bar"), { value: labelled, max: photos });
   find("#loading").textContent = progress ? `${progress.task}: ${percent(progress.done / Math.max(1, progress.total))}. You can label meanwhile.` : "";
@@ -21,20 +16,46 @@ function showProgress({ classes, photos, progress, skipped, unreadable, unreadab
   if (note.firstChild?.textContent !== text) note.replaceChildren(text, skipped ? element("button", { onclick: unskip }, "Bring back") : "");
 }
 
-function showAccuracy(estimate) {
+function showAccuracy({ estimate, can_measure, labelled }) {
   find("#accuracy").replaceChildren(...estimate ? figure(percent(estimate.accuracy), `likely ${estimate.interval.map((end) => percent(end)).join(" to ")}`) : []);
-  find("#trend").textContent = estimate
-    ? `On ${counted(estimate.count, "test photo")}. With half the labels it scored ${percent(estimate.accuracy_at_half)}. ${TRENDS[estimate.trend]}.`
-    : "It is measured on random photos that you label with no guess shown. They come up as you go.";
+  find("[data-view=blind]").hidden = !can_measure;
+  find("#measured").textContent = estimate ? `On ${counted(estimate.count, "test photo")}.`
+    : can_measure ? "It is measured on random photos that you label with no guess shown. They come up as you go."
+    : `${labelled ? "Too few photos lack a label" : "There are too few photos"} to hold some back here. Train measures it.`;
 }
 
-function showClasses(classes, { assign, edit }) {
-  if (drawnClasses === (drawnClasses = JSON.stringify(classes))) return;
+function showAdvice({ advice, tag }) {
+  if (!advice) return find("#advice").replaceChildren();
+  const { gain, is_enough, rare } = advice, points = (100 * gain).toFixed(1);
+  const wanting = tag ? (rare.includes(YES) ? [tag] : []) : rare;
+  const caveat = is_enough && wanting.length ? ` But ${wanting.slice(0, 3).join(", ")}${wanting.length > 3 ? " and others" : ""} had under 5 photos to learn from.` : "";
+  find("#advice").replaceChildren(element("b", {}, is_enough ? "You can stop." : "Keep going."), ` 100 more labels should add about ${points} points.${caveat}`);
+}
+
+function shareOf(name) {
+  const found = status.shares?.classes.find((one) => (hasTags() ? one.name === YES && name === status.tag : one.name === name));
+  if (!found) return null;
+  const digits = found.share < 0.1 ? 1 : 0, [low, high] = found.interval.map((end) => percent(end, digits));
+  return element("small", { className: "share" }, `${percent(found.share, digits)} of the pile${low === high ? "" : `, likely ${low} to ${high}`}`);
+}
+
+function showClasses({ classes, tag, shares }, { assign, edit }) {
+  if (drawnClasses === (drawnClasses = JSON.stringify([classes, tag, shares]))) return;
   find("#class-list").replaceChildren(...classes.map(({ name, count }) => element("li", {},
-    element("button", { className: "assign", onclick: () => assign(name) }, swatch(name), element("span", {}, name), element("small", {}, count.toLocaleString("en"))),
+    element("button", { className: "assign", onclick: () => assign(name), ariaCurrent: name === tag },
+      swatch(name), element("span", {}, name, shareOf(name)), element("small", {}, count.toLocaleString("en"))),
     element("button", { className: "edit", onclick: () => edit(name), ariaLabel: `Rename or merge ${name}`, title: "Rename or merge" }, "⋯"))));
+  const once = shares?.has_near_copies ? " Near copies count once." : "";
+  find("#shares").textContent = shares ? `Shares are from ${counted(shares.sample, "random photo")} and the guesses.${once}` : "";
   const filter = find("#filter"), chosen = filter.value;
-  filter.replaceChildren(new Option("Every class", ""), ...classNames().map((name) => new Option(name, name, false, name === chosen)));
+  filter.replaceChildren(new Option("Every photo", ""), ...classNames().map((name) => new Option(name, name, false, name === chosen)));
+}
+
+function showTarget({ target, can_choose_target }) {
+  Object.assign(find("#target"), { hidden: !can_choose_target }).elements.target.value = target;
+  document.body.dataset.target = target;
+  const placeholder = hasTags() ? "Add tags: beach, sunset" : "Add classes: cat, dog";
+  Object.assign(find("#add-class input"), { placeholder, ariaLabel: `Add ${target}, with commas between` });
 }
 
 function showRun(run) {
@@ -46,9 +67,11 @@ function showRun(run) {
 
 export function showSidebar(commands) {
   find("#folder").textContent = status.folder;
-  find("#search input").placeholder = status.reads_phrases ? "Describe a photo" : "Search file names";
+  find("#search input").placeholder = status.reads_phrases ? "Describe a photo, or name it" : "Search file names";
   showProgress(status, commands.unskip);
-  showAccuracy(status.estimate);
-  showClasses(status.classes, commands);
+  showAccuracy(status);
+  showAdvice(status);
+  showTarget(status);
+  showClasses(status, commands);
   showRun(status.run);
 }

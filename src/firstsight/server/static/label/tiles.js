@@ -1,6 +1,6 @@
 // How a photo and a class look.
 import { counted, element, percent } from "../common.js";
-import { classNames, photoUrl } from "./server.js";
+import { classNames, hasTags, photoUrl, status, YES } from "./server.js";
 
 // Steps of the golden angle keep neighbouring classes' colours far apart.
 export function coloured(node, name) {
@@ -13,8 +13,13 @@ export function swatch(name) {
   return coloured(element("kbd", { className: "swatch" }, place >= 0 && place < 10 ? String((place + 1) % 10) : ""), name);
 }
 
-export function inWords({ name, label, guess, confidence }) {
-  return [name, label && `labelled ${label}`, guess && `looks like ${guess} (${percent(confidence)})`].filter(Boolean).join(", ");
+const tagsOf = ({ tags }) => Object.keys(tags).filter((tag) => tags[tag] === YES).join(", ");
+
+export function inWords(photo) {
+  const { name, label, guess, confidence, disputed } = photo;
+  const given = hasTags() ? tagsOf(photo) : label, guessed = hasTags() ? `${guess === YES ? "" : "not "}${status.tag}` : guess;
+  const parts = [given && `labelled ${given}`, disputed.length && `the table says ${disputed.join(" and ")}`, guess && `looks like ${guessed} (${percent(confidence)})`];
+  return [name, ...parts].filter(Boolean).join(", ");
 }
 
 export function newTile(photo) {
@@ -29,14 +34,21 @@ export function newTile(photo) {
   return tile;
 }
 
-// `heading` is the class that the tile's group already names.
+// The caption's text, and the class whose colour it takes. `heading` is the one that its group names.
+function captionOf(photo, heading) {
+  const { label, guess, pending, disputed } = photo;
+  if (pending) return [`${pending}…`];
+  if (photo.isSkipped) return ["skipped"];
+  if (hasTags()) return [tagsOf(photo)];
+  if (label && (photo.isDone || label !== heading)) return [`✓ ${label}`, label];
+  if (disputed.length) return [`${disputed.join(" or ")}?`];
+  return [photo.isRejected ? "not saved" : guess && guess !== heading ? `${guess}?` : ""];
+}
+
 export function paintTile(tile, photo, heading) {
-  const caption = tile.querySelector(".caption");
-  const showsLabel = photo.label && (photo.isDone || photo.label !== heading);
-  const showsGuess = photo.guess && photo.guess !== heading;
-  caption.textContent = showsLabel ? `✓ ${photo.label}` : photo.isSkipped ? "skipped" : showsGuess ? `${photo.guess}?` : "";
-  caption.hidden = !caption.textContent;
-  coloured(caption, photo.label).classList.toggle("given", Boolean(showsLabel));
+  const caption = tile.querySelector(".caption"), [text, given] = captionOf(photo, heading);
+  Object.assign(caption, { textContent: text, hidden: !text });
+  coloured(caption, given).classList.toggle("given", Boolean(given));
   tile.classList.toggle("saving", Boolean(photo.isSaving));
   tile.title = tile.ariaLabel = inWords(photo);
 }

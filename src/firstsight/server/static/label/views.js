@@ -2,59 +2,96 @@
 import { counted } from "../common.js";
 import { ContactSheet } from "./contact_sheet.js";
 import { Screenful, screenfulSize } from "./screenful.js";
-import { ask, classNames, status } from "./server.js";
+import { ask, classNames, hasTags, NO, status, YES } from "./server.js";
 
 const BLIND_COUNT = 20;
 const HOW_TO_ASSIGN = "Press a class's number or type its name. To label several at once, select them first.";
 const HOW_TO_CONFIRM = "Pick out the wrong ones and give them their class. Then Enter confirms the rest.";
+const HOW_TO_ANSWER = "Tick those that do. Enter saves yes for them, and no for the others here.";
+const HOW_TO_TAG = "A tag's number or name gives it to the selection, or takes it off.";
+const NEVER_LEARNED = "Your labels for these measure the accuracy, and are never learned from.";
 
 function byClass(photos, key) {
-  const bySureness = photos.toSorted((a, b) => b.confidence - a.confidence);
-  return classNames().map((name) => ({ name, photos: bySureness.filter((photo) => photo[key] === name) }));
+  // With a model to start from, its doubts are what one came to see.
+  const order = status.has_model && key === "guess" ? -1 : 1;
+  const sorted = photos.toSorted((a, b) => order * (b.confidence - a.confidence));
+  // Another tab may just have made a class that this one has not heard of.
+  const names = new Set([...(order < 0 ? sorted.map((photo) => photo[key]) : []), ...classNames(), ...sorted.map((photo) => photo[key])]);
+  return [...names].filter(Boolean).map((name) => ({ name, photos: sorted.filter((photo) => photo[key] === name) }));
+}
+
+function question(name, how, title, photos, whenEmpty) {
+  const { tag } = status;
+  if (!tag) return { name, how, hint: [], grid: new Screenful([], "Type the name of your first tag."), isQuestion: true };
+  const chance = ({ guess, confidence }) => (guess === YES ? confidence : 1 - confidence);
+  const sorted = photos.toSorted((a, b) => chance(b) - chance(a)), open = sorted.filter(({ label }) => !label);
+  const grid = new Screenful([
+    { title: `Tagged ${tag}`, photos: sorted.filter(({ label }) => label === YES) },
+    { title: `Probably ${tag}`, photos: open.filter(({ guess }) => guess === YES) },
+    { title: "Probably not", photos: open.filter(({ guess }) => guess === NO) },
+    { title: how === "blind" ? "A random sample" : "No guess yet", photos: open.filter(({ guess }) => !guess) },
+    { title: `Tagged not ${tag}`, photos: sorted.filter(({ label }) => label === NO) },
+  ], whenEmpty);
+  grid.preselect(photos.filter(({ label, guess }) => (label || guess) === YES).map(({ id }) => id));
+  return { name, how, grid, isQuestion: true, hint: photos.length ? [`${title} Which show “${tag}”?`, HOW_TO_ANSWER] : [] };
 }
 
 function guessed(name, title, photos, pickedOut, whenEmpty) {
+  if (hasTags()) return question(name, "chosen", name === "next" ? "" : title, photos, whenEmpty);
+  const open = photos.filter(({ label }) => !label);
   const groups = [
     { title: "Picked out", photos: pickedOut.map((photo) => ({ ...photo, guess: null })) },
-    { title: "No guess yet", photos: photos.filter(({ guess }) => !guess) },
-    ...byClass(photos, "guess"),
+    { title: "No guess yet", photos: open.filter(({ guess }) => !guess) },
+    ...byClass(open, "guess"),
+    { title: "Already labelled", photos: photos.filter(({ label }) => label) },
   ];
   const hint = photos.some(({ guess }) => guess) ? [title, HOW_TO_CONFIRM] : [title, HOW_TO_ASSIGN];
   return { name, grid: new Screenful(groups, whenEmpty), hint: photos.length + pickedOut.length ? hint : [], how: "chosen" };
 }
 
 function blind(photos) {
-  const grid = new Screenful([{ title: "A random sample", photos }], "No more photos are held in reserve for measuring.");
-  return { name: "next", grid, how: "blind", hint: ["No guesses here.", "Your labels for these measure the accuracy, and are never learned from."] };
+  const whenEmpty = "No more photos are held in reserve for measuring.";
+  if (hasTags()) return question("next", "blind", "No guesses here.", photos, whenEmpty);
+  return { name: "next", grid: new Screenful([{ title: "A random sample", photos }], whenEmpty), how: "blind", hint: ["No guesses here.", NEVER_LEARNED] };
 }
 
 const screen = (view, details) => ask("screen", { view, count: screenfulSize(), ...details });
 
 export const views = {
-  async next(pickedOut = []) {
-    const whenEmpty = "Every photo has a label or was skipped. Review the doubtful ones, or train.";
-    if (pickedOut.length) return guessed("next", "These were wrong.", [], pickedOut, whenEmpty);
+  async next(pickedOut) {
+    const whenEmpty = hasTags() ? `Every photo has an answer for “${status.tag}”, or was skipped. Choose another tag, or train.`
+      : "Every photo has a label or was skipped. Review the doubtful ones, or train.";
+    if (Array.isArray(pickedOut) && pickedOut.length) return guessed("next", "These were wrong.", [], pickedOut, whenEmpty);
     const { photos, is_blind } = await screen("next");
-    return is_blind ? blind(photos) : guessed("next", "The most useful photos to label now.", photos, [], whenEmpty);
+    const title = status.has_model && photos.some(({ guess }) => guess) ? "The least sure photos." : "The most useful photos to label now.";
+    return is_blind ? blind(photos) : guessed("next", title, photos, [], whenEmpty);
   },
   async blind() {
     return blind((await screen("blind", { count: BLIND_COUNT })).photos);
   },
-  async like(photo) {
-    return guessed("like", `Like ${photo.name}.`, (await screen("like", { photo: photo.id })).photos, [], "No unlabelled photo is left.");
+  async like(id) {
+    const [{ name }] = await ask("describe", { ids: [Number(id)] }), { photos } = await screen("like", { photo: Number(id) });
+    return guessed("like", `Like ${name}.`, photos, [], "No unlabelled photo is left.");
   },
   async search(phrase) {
-    return guessed("search", `“${phrase}”.`, (await screen("search", { phrase })).photos, [], "No unlabelled photo matches.");
+    return guessed("search", `“${phrase}”.`, (await screen("search", { phrase })).photos, [], "No photo matches.");
   },
   async review() {
-    const { photos, conflicts, total } = await screen("review");
-    const groups = [...conflicts.map((copies) => ({ title: "Copies with different labels", photos: copies })), ...byClass(photos, "label")];
-    const grid = new Screenful(groups, status.progress ? "Nothing yet. Features are still being computed." : "No label looks doubtful.");
-    const hint = [`${grid.ids.length} of ${counted(total, "doubtful label")}.`, "Change the wrong ones. Then Enter keeps the rest as they are."];
-    return { name: "review", grid, hint: total ? hint : [], how: "reviewed" };
+    const { photos, conflicts, disputed, total, are_the_runs } = await screen("review");
+    const whenEmpty = status.progress ? "Nothing yet. Features are still being computed." : "No label looks doubtful.";
+    const shown = [...disputed, ...conflicts.flat(), ...photos];
+    const title = `${shown.length} of ${counted(total, "doubtful label")}${are_the_runs ? " that the run found" : ""}.`;
+    if (hasTags()) return question("review", "reviewed", title, shown, whenEmpty);
+    const grid = new Screenful([
+      { title: "Rows of the table disagree", photos: disputed },
+      ...conflicts.map((copies) => ({ title: "Copies with different labels", photos: copies })),
+      { title: "Unlabelled now", photos: photos.filter(({ label }) => !label) },
+      ...byClass(photos, "label"),
+    ], whenEmpty);
+    return { name: "review", grid, hint: total ? [title, "Change the wrong ones. Then Enter keeps the rest as they are."] : [], how: "reviewed" };
   },
   async all(className = "") {
     const ids = await ask("browse", { name: className });
-    return { name: "all", grid: new ContactSheet(ids), hint: [`${counted(ids.length, "photo")}.`, HOW_TO_ASSIGN], how: "chosen" };
+    return { name: "all", grid: new ContactSheet(ids), hint: [`${counted(ids.length, "photo")}.`, hasTags() ? HOW_TO_TAG : HOW_TO_ASSIGN], how: "chosen" };
   },
 };

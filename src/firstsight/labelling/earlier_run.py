@@ -1,0 +1,72 @@
+"""What `label --model RUN` starts from: the model, and the labels that its run found doubtful."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.labels import TEST
+from firstsight.errors import FirstsightError, damage_in
+from firstsight.features.extractor import Vectors
+from firstsight.labelling.entries import CLASSES, TAGS
+from firstsight.labelling.pile import Pile
+from firstsight.model.model import Model
+from firstsight.model.storage import load
+from firstsight.runs.stored import RUN_FILE
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    model: Model
+    hashes: dict[str, str]  # of the run's images, by their paths
+    suspects: list[dict[str, Any]]  # as in run.json, less those of the test set
+    time: float  # when it was saved
+
+    @classmethod
+    def read(cls, path: Path) -> "EarlierRun":
+        """A model file with no run.json beside it has no suspects."""
+        model = load(path)
+        if not isinstance(model, Model) or isinstance(model.extractor, Vectors):
+            raise FirstsightError(f"--model needs a classifier of images, and {path} is not one.")
+        if not (file := (path if path.is_dir() else path.parent) / RUN_FILE).exists():
+            return cls(model, {}, [], 0)
+        with damage_in(file, "a firstsight run.json"):
+            record = json.loads(file.read_text("utf-8-sig"))
+            tested = {image["path"] for image in record["images"] if image["split"] == TEST}
+            return cls(
+                model,
+                {image["path"]: image["hash"] for image in record["images"]},
+                [suspect for suspect in record["suspects"] if suspect["path"] not in tested],
+                file.stat().st_mtime,
+            )
+
+    @property
+    def target(self) -> str:
+        return TAGS if self.model.target.kind == TAGS else CLASSES
+
+    @property
+    def classes(self) -> list[str]:
+        return list(map(str, self.model.classes))
+
+    def class_chances(
+        self, chances: np.ndarray, classes: list[str], current_name: Callable[[str], str]
+    ) -> np.ndarray:
+        """The model's probabilities under the page's classes. NaN for a class that it lacks."""
+        names = np.array(list(map(current_name, self.classes)), object)
+        is_part = names[:, None] == np.array(classes, object)
+        return np.where(is_part.any(axis=0), chances @ is_part.astype(np.float32), np.nan)
+
+    def suspects_in(self, pile: Pile) -> list[tuple[int, dict[str, Any]]] | None:
+        """Each with its row. None if the pile holds none of the run's images."""
+        by_hash = {digest: row for row, digest in enumerate(pile.hashes) if digest}
+        found = []
+        for suspect in self.suspects:
+            digest, row = self.hashes.get(suspect["path"]), pile.row_of.get(suspect["path"])
+            if row is None or pile.hash_of(row) != digest:
+                row = by_hash.get(digest)
+            if row is not None:
+                found.append((row, suspect))
+        return found if found or by_hash.keys() & self.hashes.values() else None

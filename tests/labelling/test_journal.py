@@ -1,0 +1,124 @@
+"""Saves by other programs, and undoing."""
+
+import csv
+
+import pytest
+
+from firstsight.labelling.entries import BLIND
+from tests.labelling.helpers import give, rows, saved
+
+
+class Spreadsheet:
+    """It reads the table once, and saves all that it holds."""
+
+    def __init__(self, folder):
+        self.path, self.rows = folder / "labels.csv", rows(folder)
+
+    def save(self, **labels):
+        for name, label in labels.items():
+            name = f"{name.replace('_', '-')}.png"
+            self.rows.setdefault(name, {"image": name})["label"] = label
+        with self.path.open("w", newline="") as file:
+            writer = csv.DictWriter(file, ["image", "label", "split", "labelled_by", "image_hash"])
+            writer.writeheader()
+            writer.writerows(sorted(self.rows.values(), key=lambda row: row["image"]))
+
+
+@pytest.fixture
+def bench(few, open_bench):
+    bench = open_bench(few)
+    for name in ("red-0.png", "red-1.png", "red-2.png"):
+        give(bench, name, "red")
+    return bench
+
+
+def short(folder):
+    return " ".join(f"{name[0]}{name[-5]}={label}" for name, label in sorted(saved(folder).items()))
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_an_old_copy_is_merged_each_time_that_it_is_saved(few, bench, open_bench, is_stopped):
+    def refresh():
+        (open_bench(few) if is_stopped else bench).ledger.refresh()
+
+    sheet = Spreadsheet(few)
+    give(bench, "blue-0.png", "blue", source=BLIND)
+    give(bench, "red-1.png", "rose", was="red")
+    sheet.save(red_0="pink", green_0="green")
+    refresh()
+    assert short(few) == "b0=blue g0=green r0=pink r1=rose r2=red"
+    assert rows(few)["blue-0.png"]["split"] == "test"
+
+    give(bench, "red-0.png", "ruby", was="pink")
+    sheet.save(red_2="")
+    refresh()
+    assert short(few) == "b0=blue g0=green r0=ruby r1=rose"
+
+
+def test_a_fresh_copy_may_take_back_anything(few, bench):
+    give(bench, "red-1.png", "rose", was="red")
+    sheet = Spreadsheet(few)
+    for labels, expected in [
+        ({"red_1": "red"}, "r0=red r1=red r2=red"),
+        ({"red_0": "pink"}, "r0=pink r1=red r2=red"),
+        ({"red_0": "red"}, "r0=red r1=red r2=red"),
+        ({"red_1": "", "red_2": ""}, "r0=red"),
+    ]:
+        sheet.save(**labels)
+        bench.ledger.refresh()
+        assert short(few) == expected
+
+
+def test_either_side_of_a_merge_can_be_undone(few, bench, open_bench):
+    sheet = Spreadsheet(few)
+    give(bench, "blue-0.png", "blue")
+    give(bench, "red-0.png", "rose", was="red")
+    sheet.save(red_0="pink")
+    bench.ledger.refresh()
+    assert short(few) == "b0=blue r0=pink r1=red r2=red"
+    edit = (ledger := open_bench(few).ledger).journal.outside_edit()
+    assert (edit["changed"], edit["restored"]) == (1, 1)
+    ledger.undo(edit["undo"])
+    assert short(few) == "b0=blue r0=rose r1=red r2=red"
+    ledger.undo(edit["undo_merge"])
+    assert short(few) == "r0=rose r1=red r2=red"
+
+
+def test_a_deleted_table_stays_deleted_until_that_is_undone(few, bench):
+    (few / "labels.csv").unlink()
+    bench.ledger.refresh()
+    assert (bench.ledger.classes, (few / "labels.csv").exists()) == ([], False)
+    bench.ledger.undo(bench.ledger.journal.outside_edit()["undo"])
+    assert short(few) == "r0=red r1=red r2=red"
+
+
+def test_the_journal_follows_a_renamed_photo_and_survives_a_cut_line(few, bench, open_bench):
+    sheet = Spreadsheet(few)
+    give(bench, "blue-0.png", "blue")
+    (few / "blue-0.png").rename(few / "blue-9.png")
+    (few / "green-0.png").rename(few / "blue-0.png")
+    with (few / ".labels.csv.journal").open("a") as file:
+        file.write('{"kind":"ed')
+    sheet.save()
+    open_bench(few).ledger.refresh()
+    assert short(few) == "b9=blue r0=red r1=red r2=red"
+    assert open_bench(few).ledger.journal.outside_edit()["restored"] == 1
+
+
+def test_empty_classes_last_and_their_renaming_is_undone_first(few, bench, open_bench):
+    bench.ledger.add_classes(["teal", "blue"])
+    bench.ledger.rename("teal", "cyan")
+    ledger = open_bench(few).ledger
+    assert ledger.classes == ["red", "cyan", "blue"]
+    ledger.undo(ledger.journal.standing_edits()[-1].id)
+    assert (ledger.classes, ledger.sizes()) == (["red", "teal", "blue"], {"red": 3})
+
+
+def test_a_class_that_was_renamed_or_removed_elsewhere_stays_so(few, bench, open_bench):
+    bench.ledger.add_classes(["blue"])
+    other = open_bench(few).ledger
+    other.rename("red", "rose")
+    other.rename("blue", "")
+    assert not give(bench, "green-0.png", "red", is_new=False).conflicts
+    assert give(bench, "green-1.png", "blue", is_new=False).conflicts
+    assert (bench.ledger.classes, bench.ledger.sizes()) == (["rose"], {"rose": 4})
