@@ -10,19 +10,24 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from common import DATA, FIRSTSIGHT, dataset, features, outer_folds, run, say, train_on
+from common import DATA, FIRSTSIGHT, dataset, features, groups, outer_folds, run, say, train_on
 from PIL import Image
+from sklearn.isotonic import isotonic_regression
 
 from firstsight.data.files.hashes import content_hash
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import cache_prefix
-from firstsight.labelling import ledger
+from firstsight.labelling.entries import BLIND, PERSON
 from firstsight.labelling.learner import Learner
+from firstsight.labelling.ledger import Change
 from firstsight.labelling.workbench import Workbench
 from firstsight.settings import Settings
+from firstsight.utils.shares import class_shares
+from firstsight.utils.statistics import interval
 
 SETS = ("trashnet", "clothing", "grocery")
+UNEVEN_SETS = ("trashnet", "clothing", "tiles")
 SCREENFUL = 36  # as on a laptop
 DRAWN = """() => {
     const pictures = [...document.querySelectorAll(".tile img")];
@@ -49,8 +54,8 @@ def pile_of(name, rows):
         yield bench
 
 
-def answer(bench, rows, truth, source=ledger.PERSON):
-    bench.ledger.apply([ledger.Change(row, truth[row], "", source) for row in rows])
+def answer(bench, rows, truth, source=PERSON):
+    bench.ledger.apply([Change(row, truth[row], "", source) for row in rows])
 
 
 def accuracy(bench, rows, truth, X, y):
@@ -73,7 +78,7 @@ def labels_needed(trials=5):
                 truth, curve = y[pool], []
                 while len(bench.guesses().rows) < 400:
                     rows, is_blind = bench.next_batch(25)
-                    answer(bench, rows, truth, ledger.BLIND if is_blind else ledger.PERSON)
+                    answer(bench, rows, truth, BLIND if is_blind else PERSON)
                     chosen = bench.guesses().rows
                     curve += [(len(chosen), accuracy(bench, chosen, truth, *outside))]
                 curves.append(np.interp(np.arange(25, 401), *np.transpose(curve)))
@@ -114,7 +119,7 @@ def keys_for_all_of_trashnet(overlooked):
                 is_fixed = (guesses != truth[rows]) & (random.random(len(rows)) > overlooked)
                 count += keys_for(rows[is_fixed], truth, classes) + 1
                 given[rows[~is_fixed]] = guesses[~is_fixed]
-            answer(bench, rows, given, ledger.BLIND if is_blind else ledger.PERSON)
+            answer(bench, rows, given, BLIND if is_blind else PERSON)
         right = np.mean([bench.ledger.entry(row).label == name for row, name in enumerate(truth)])
     say(
         overlooked,
@@ -137,8 +142,8 @@ def coverage(trials=12):
             with pile_of(name, pool) as bench:
                 while bench.standing().by_person < 200:
                     rows, is_blind = bench.next_batch(SCREENFUL)
-                    answer(bench, rows, y[pool], ledger.BLIND if is_blind else ledger.PERSON)
-                    if shown := not is_blind and bench.estimate():
+                    answer(bench, rows, y[pool], BLIND if is_blind else PERSON)
+                    if shown := not is_blind and bench.figures()["estimate"]:
                         guesses, others = bench.guesses(), np.setdiff1d(range(len(y)), pool)
                         logits = guesses.learner.logits(
                             guesses.features.space(features(name)[others])
@@ -148,6 +153,92 @@ def coverage(trials=12):
                         )
                         held.append(shown["interval"][0] <= true <= shown["interval"][1])
         say(name, "intervals shown", len(held), "held", np.mean(held))
+
+
+def parted(name, share, random):
+    """That share of the groups, and the others."""
+    codes = np.unique(groups(name), return_inverse=True)[1]
+    is_in = (random.random(codes.max() + 1) < share)[codes]
+    return np.flatnonzero(is_in), np.flatnonzero(~is_in)
+
+
+def labelling_session(name, trial, most):
+    """After each screenful: the labels, the accuracy outside the pile, and the page's figures."""
+    y = dataset(name).labels.values
+    pool, outside = parted(name, 0.7, np.random.default_rng(100 + trial))
+    with pile_of(name, pool) as bench:
+        Z, steps = bench.pile.features.space(features(name)[outside]), []
+        # The page counts near copies once.
+        related = bench.pile.relations.related
+        weights = 1 / np.bincount(related)[related]
+        while len(bench.guesses().rows) < most and len((batch := bench.next_batch(SCREENFUL))[0]):
+            answer(bench, batch[0], y[pool], BLIND if batch[1] else PERSON)
+            guesses, figures = bench.guesses(), bench.figures()
+            right = (
+                np.array(guesses.classes)[guesses.learner.logits(Z).argmax(axis=1)] == y[outside]
+            )
+            held = [
+                one["interval"][0] - 1e-9
+                <= np.average(y[pool] == one["name"], weights=weights)
+                <= one["interval"][1] + 1e-9
+                for one in (figures["shares"] or {"classes": []})["classes"]
+            ]
+            is_enough = bool(figures["advice"] and figures["advice"]["is_enough"])
+            steps.append((len(guesses.rows), right.mean(), is_enough, held))
+    return steps
+
+
+def stopping(trials=5, most=700):
+    """The truth is the mean curve of the trials, made to rise. What is left is what `most` give."""
+    sizes = np.arange(50, most + 1)
+    for name in UNEVEN_SETS:
+        sessions = [
+            list(zip(*labelling_session(name, t, most), strict=True)) for t in range(trials)
+        ]
+        curve = isotonic_regression(np.mean([np.interp(sizes, *s[:2]) for s in sessions], axis=0))
+        say(name, "under a point is left from", sizes[np.argmax(curve[-1] - curve < 0.01)])
+        say(
+            "",
+            "100 more add under a point from",
+            sizes[np.argmax(curve[100:] - curve[:-100] < 0.01)],
+        )
+        stops = [counts[said.index(True)] if any(said) else None for counts, _, said, _ in sessions]
+        say("", "said stop at", stops)
+        say("", "changes of mind, the first stop too", [int(np.diff(s[2]).sum()) for s in sessions])
+        held = [one for session in sessions for step in session[3] for one in step]
+        say("", "the page's shares held the truth", np.mean(held))
+
+
+def shares(draws=200, labels=100):
+    """A model from half of a set. Each pile is the other half, with each class thinned by chance."""
+    for name in UNEVEN_SETS:
+        random, y = np.random.default_rng(0), dataset(name).labels.values
+        known, others = parted(name, 0.5, random)
+        model = train_on(name, known).model
+        chances = model.probabilities(features(name)[others])
+        codes, classes = np.array([model.classes.index(v) for v in y[others]]), len(model.classes)
+        held, widths, own_widths = [], [], []
+        for _ in range(draws):
+            pile = np.flatnonzero(
+                random.random(len(codes)) < random.uniform(0.2, 1, classes)[codes]
+            )
+            sample, truth = random.choice(len(pile), labels, replace=False), codes[pile]
+            found = class_shares(chances[pile], sample, truth[sample], is_random=True)
+            low, high = np.transpose([one["interval"] for one in found])
+            true = np.bincount(truth, minlength=classes) / len(pile)
+            held.append((low <= true) & (true <= high))
+            widths.append(np.mean(high - low))
+            # Wilson's, with the same correction for a finite pile.
+            own = [interval(truth[sample] == k, np.arange(labels)) for k in range(classes)]
+            own_widths.append(np.diff(own).mean() * np.sqrt(1 - labels / len(pile)))
+        say(name, "accuracy", np.mean(chances.argmax(axis=1) == codes), "held", np.mean(held))
+        say(
+            "",
+            "worst class",
+            np.mean(held, axis=0).min(),
+            "narrower by",
+            1 - np.mean(widths) / np.mean(own_widths),
+        )
 
 
 def made_up_pile(root, count, labelled):
@@ -231,4 +322,4 @@ def large_pile():
 
 
 if __name__ == "__main__":
-    run(labels_needed, keys, coverage, next_batch, large_pile)
+    run(labels_needed, keys, coverage, stopping, shares, next_batch, large_pile)

@@ -3,11 +3,11 @@ import pytest
 from firstsight import FirstsightError
 from firstsight.labelling.entries import NO, YES
 from firstsight.labelling.real_run import train_arguments
-from tests.labelling.helpers import colour_of, give, rows
+from tests.labelling.helpers import as_train_reads, colour_of, give, rows
 
 TABLES = {
-    "lists": "image,labels\nred-0.png,a;b\nred-1.png,a\nred-2.png,b;a\nblue-0.png,a;b\nblue-1.png,",
-    "ticks": "image,a,b\nred-0.png,1,1\nred-1.png,1,0\nred-2.png,1,1\nblue-0.png,1,1\nblue-1.png,0,0",
+    "lists": "image,labels red-0.png,a;b red-1.png,a red-2.png,b;a blue-0.png,a;b blue-1.png,",
+    "ticks": "image,a,b red-0.png,1,1 red-1.png,1,0 red-2.png,1,1 blue-0.png,1,1 blue-1.png,0,0",
 }
 
 
@@ -17,7 +17,7 @@ def answers(folder, *tags):
 
 @pytest.mark.parametrize("form", TABLES)
 def test_a_table_of_tags_is_known_and_a_new_tag_is_unknown_for_the_rest(few, open_bench, form):
-    (few / "labels.csv").write_text(TABLES[form])
+    (few / "labels.csv").write_text(TABLES[form].replace(" ", "\n"))
     give(open_bench(few), "green-0.png", YES, tag="=c")
     assert list(rows(few)["red-0.png"]) == [
         "image", "a", "b", "'=c", "split", "labelled_by", "image_hash"
@@ -27,6 +27,8 @@ def test_a_table_of_tags_is_known_and_a_new_tag_is_unknown_for_the_rest(few, ope
         "green-0": "??1",
     }  # fmt: skip
     assert open_bench(few).ledger.sizes() == {"a": 4, "b": 3, "=c": 1}
+    for_train = as_train_reads(few)
+    assert (for_train["red-0.png"].present, for_train["green-0.png"].unknown) == ({*"ab"}, {*"ab"})
 
 
 def test_one_tick_a_row_is_classes_unless_the_page_wrote_them_as_tags(few, open_bench):

@@ -17,6 +17,7 @@ from firstsight.data.folders.tables import overruled
 from firstsight.data.labels import TABLE, split_in
 from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
 from firstsight.data.tables.reading import labels_and_splits, open_table
+from firstsight.data.tables.roles import find_splits
 from firstsight.data.tags import names_in
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.labelling.entries import CLASSES, TAGS, YES, Entries, Entry
@@ -178,9 +179,12 @@ class LabelTable:
             taken.add(table.named(layout.group_column, "--group-column"))
         if not table.has_header:
             sheet.headings[table.image_column] = "image"
-        is_tags = holds_tags(table, layout, taken, self.journal.target)
-        tags = tag_columns(table, sheet, layout, taken, self.journal.classes) if is_tags else {}
-        label, splits = (None, []) if is_tags else self._label_column(table, sheet, taken)
+        label, tags = None, dict[str, int]()
+        if holds_tags(table, layout, taken, self.journal.target):
+            splits, _ = find_splits(table, layout.split_column, {table.image_column})
+            tags = tag_columns(table, sheet, layout, taken, self.journal.classes)
+        else:
+            label, splits = self._label_column(table, sheet, taken)
         split, source, digest = map(sheet.column, ours)
         for row, found in zip(sheet.rows, splits, strict=False):
             row[split] = row.get(split) or found

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from firstsight.data.dataset import Layout
+from firstsight.data.labels import split_in, words_in
 from firstsight.data.tables.columns import LABEL_HEADINGS, Table
 from firstsight.data.tags import separator_of, split_cell
 from firstsight.labelling.entries import NO, TAGS, YES
@@ -68,6 +69,7 @@ def _tick_columns(table: Table, taken: Collection[int]) -> list[int]:
         column
         for column, heading in enumerate(table.headings)
         if heading and table.has_header and column not in taken
+        if not (words_in(heading)[:1] == ["is"] and split_in(heading))  # such as is_valid
         if all(cell.lower() in _ANSWERS for cell in set(table.cells(column)))
     ]
 
