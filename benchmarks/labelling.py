@@ -210,7 +210,7 @@ def stopping(trials=5, most=700):
 
 
 def shares(draws=200, labels=100):
-    """A model from half of a set. Each pile is the other half, with each class thinned by chance."""
+    """A model from half of a set. Each pile is the other half, its classes thinned by chance."""
     for name in UNEVEN_SETS:
         random, y = np.random.default_rng(0), dataset(name).labels.values
         known, others = parted(name, 0.5, random)

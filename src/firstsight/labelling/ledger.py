@@ -23,7 +23,7 @@ from firstsight.labelling.entries import (
     Entry,
     is_answer,
 )
-from firstsight.labelling.journal import EDIT, MERGE, NOTE, OPENED, OUTSIDE, Step
+from firstsight.labelling.journal import EDIT, MERGE, NOTE, OPENED, OUTSIDE, Changes, Step
 from firstsight.labelling.label_table import LabelTable
 from firstsight.labelling.merging import differences, wiped_cells
 from firstsight.labelling.pile import Pile
@@ -233,7 +233,7 @@ class Ledger:
             for some in (self.table.entries, entries)
         )
         # A label that was looked at and kept is in the step too, with no cell changed.
-        changes = {name: {} for name in entries} | differences(old, new)
+        changes: Changes = {name: {} for name in entries} | differences(old, new)
         hashes = {name: pile.hash_of(pile.row_of[name]) for name in entries}
         step = replace(step, changes=changes, hashes=hashes, digest=version.digest)
         with self.journal.recording(*filter(None, [after, step])):

@@ -119,9 +119,9 @@ class Workbench:
             if len(rows := now.blind_batch(wanted)):
                 return rows, True
         if is_last and self.tag:  # no guess may sway a photo that tests another tag
-            rows = [r for r in np.flatnonzero(now.is_open) if self.ledger.entry(r).split == TEST]
-            if rows:
-                return np.array(rows[:most]), True
+            tests = [r for r in np.flatnonzero(now.is_open) if self.ledger.entry(r).split == TEST]
+            if tests:
+                return np.array(tests[:most]), True
         count = min(most, max(_SMALLEST_BATCH, int(now.is_labelled.sum()) // 4))
         return self.most_useful(count, now.is_open & (is_last | ~now.is_reserved)), False
 

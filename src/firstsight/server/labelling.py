@@ -98,17 +98,10 @@ def create_app(bench: Workbench, background: Background) -> FastAPI:
     app.get("/report")(routes.report)
     showing, changing = (APIRouter(prefix=prefix) for prefix in prefixes.values())
     showing.get("/photo/{row}")(routes.photo)
-    for route in (routes.screen, routes.browse, routes.describe, routes.skip, routes.train):
-        showing.post(f"/{route.__name__}")(route)
-    for route in (
-        routes.labels,
-        routes.undo,
-        routes.accept,
-        routes.add,
-        routes.rename,
-        routes.target,
-    ):
-        changing.post(f"/{route.__name__}")(route)
+    for name in ("screen", "browse", "describe", "skip", "train"):
+        showing.post(f"/{name}")(getattr(routes, name))
+    for name in ("labels", "undo", "accept", "add", "rename", "target"):
+        changing.post(f"/{name}")(getattr(routes, name))
     app.include_router(showing)
     app.include_router(changing)
     return app
