@@ -84,6 +84,16 @@ def test_either_side_of_a_merge_can_be_undone(few, bench, open_bench):
     assert short(few) == "r0=rose r1=red r2=red"
 
 
+def test_a_save_that_is_caught_half_done_loses_nothing(few, bench):
+    sheet = Spreadsheet(few)
+    give(bench, "blue-0.png", "blue")
+    sheet.path.write_text("")
+    bench.ledger.refresh()
+    sheet.save(red_0="pink")
+    bench.ledger.refresh()
+    assert short(few) == "b0=blue r0=pink r1=red r2=red"
+
+
 def test_a_deleted_table_stays_deleted_until_that_is_undone(few, bench):
     (few / "labels.csv").unlink()
     bench.ledger.refresh()

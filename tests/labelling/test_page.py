@@ -1,6 +1,7 @@
 """The labelling page, in a browser."""
 
 import json
+import re
 
 import httpx
 import numpy as np
@@ -127,7 +128,7 @@ def test_a_model_starts_it_off_with_its_least_sure_photos_and_counts(pile, page,
         press(page, *(str(1 + model.classes.index(colour_of(name))) for name in blind))
         expect(page.locator(".share")).to_have_count(3)
         for text in page.locator(".share").all_inner_texts():
-            _, low, high = (float(word[:-1]) for word in text.split() if word.endswith("%"))
+            _, low, high = map(float, re.findall(r"([\d.]+)%", text))
             assert 20 < low < 33.3 < high < 46
 
 

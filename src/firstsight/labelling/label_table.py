@@ -1,5 +1,6 @@
 """The table of labels. The file is the truth: it is read before each write, and replaced whole."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ from firstsight.labelling.tag_columns import answer_in, holds_tags, tag_columns
 from firstsight.utils.spreadsheet import uncell
 
 _SPLIT_HEADINGS = ("split", "subset", "partition", "set")
-_SECONDS_TO_WAIT = 10
+_SECONDS_TO_WAIT, _SECONDS_STILL, _LOOKS = 10, 0.05, 40
 _WAS = "; was "  # in `labelled_by`, before a label that lost a dispute between rows
 
 
@@ -54,7 +55,7 @@ class Version:
 
     @property
     def digest(self) -> str:
-        return sha256(self.content).hexdigest()[:16]
+        return _digest(self.content)
 
 
 class LabelTable:
@@ -103,7 +104,13 @@ class LabelTable:
         return self._read_bytes() != self.version.content
 
     def reload(self) -> None:
-        self.version = self._parsed(self._read_bytes())
+        """Another program may still be writing, so a strange file must first lie still."""
+        content, known = self._read_bytes(), (self.version.digest, self.journal.digest)
+        for _ in range(_LOOKS) if _digest(content) not in known else ():
+            time.sleep(_SECONDS_STILL)
+            if content == (content := self._read_bytes()):
+                break
+        self.version = self._parsed(content)
 
     def is_free_heading(self, name: str) -> bool:
         """Whether a tag's column could be headed so, and be read back as one."""
@@ -141,6 +148,8 @@ class LabelTable:
 
     def write(self, version: Version) -> None:
         """If it fails, neither the file nor `entries` has changed."""
+        if self.has_changed:
+            raise FirstsightError(f"Another program has just saved {self.path}.")
         if self.version.is_foreign:
             back_up(self.path, self.version.content)
         write_through(self.path, version.content)
@@ -237,6 +246,10 @@ class LabelTable:
     def _find(self, text: str) -> str | None:
         found = self._files.find(text) if self._files and text else []
         return self._name_of.get(found[0]) if len(found) == 1 else None
+
+
+def _digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
 
 
 def _entry(rows: list[Row], columns: Columns) -> Entry:

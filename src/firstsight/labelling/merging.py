@@ -32,9 +32,10 @@ def wiped_cells(journal: Journal, saved: Mapping[str, Cells]) -> dict[str, Cells
         for name, change in step.changes.items():
             for column, (before, after) in change.items():
                 at_base.setdefault((name, column), before)
-                latest[name, column] = after
-                if step.kind not in (EDIT, MERGE):  # a spreadsheet may take back its own change
-                    del latest[name, column]
+                # A spreadsheet may take back a change of its own. But its blanks do not count
+                # against the page's cells: the file may have been caught half saved.
+                if step.kind in (EDIT, MERGE) or (after and (name, column) in latest):
+                    latest[name, column] = after
     wiped: dict[str, Cells] = {}
     for (name, column), ours in latest.items():
         if saved.get(name, {}).get(column, "") == at_base[name, column] != ours:

@@ -36,7 +36,7 @@ function shareOf(name) {
   const found = status.shares?.classes.find((one) => (hasTags() ? one.name === YES && name === status.tag : one.name === name));
   if (!found) return null;
   const digits = found.share < 0.1 ? 1 : 0, [low, high] = found.interval.map((end) => percent(end, digits));
-  return element("small", { className: "share" }, `${percent(found.share, digits)} of the pile${low === high ? "" : `, likely ${low} to ${high}`}`);
+  return element("small", { className: "share" }, `${percent(found.share, digits)}${low === high ? "" : `, likely ${low} to ${high}`}`);
 }
 
 function showClasses({ classes, tag, shares }, { assign, edit }) {
@@ -46,7 +46,7 @@ function showClasses({ classes, tag, shares }, { assign, edit }) {
       swatch(name), element("span", {}, name, shareOf(name)), element("small", {}, count.toLocaleString("en"))),
     element("button", { className: "edit", onclick: () => edit(name), ariaLabel: `Rename or merge ${name}`, title: "Rename or merge" }, "⋯"))));
   const once = shares?.has_near_copies ? " Near copies count once." : "";
-  find("#shares").textContent = shares ? `Shares are from ${counted(shares.sample, "random photo")} and the guesses.${once}` : "";
+  find("#shares").textContent = shares ? `Shares of the whole pile, from ${counted(shares.sample, "random photo")} and the guesses.${once}` : "";
   const filter = find("#filter"), chosen = filter.value;
   filter.replaceChildren(new Option("Every photo", ""), ...classNames().map((name) => new Option(name, name, false, name === chosen)));
 }
