@@ -1,8 +1,18 @@
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from firstsight import FirstsightError
+from firstsight.data.files.hashes import hash_of_file
+from firstsight.features.cache import Cache
+from firstsight.features.choose import choose_extractor
+from firstsight.labelling.earlier_run import EarlierRun
 from firstsight.labelling.entries import NO, YES
 from firstsight.labelling.real_run import train_arguments
+from firstsight.labelling.review import doubts
+from firstsight.labelling.workbench import Workbench
+from firstsight.settings import Settings
 from tests.labelling.helpers import as_train_reads, colour_of, give, rows
 
 TABLES = {
@@ -69,3 +79,21 @@ def test_the_likeliest_come_first(pile, open_bench):
     colours = [colour_of(bench.pile.names[row]) for row in bench.next_batch(24)[0]]
     assert colours[:12] == ["red"] * 12
     assert {"blue", "green"} <= set(colours[12:])
+
+
+def test_a_model_of_tags_guesses_each_and_its_suspects_go_under_their_tags(few):
+    (few / "labels.csv").write_text("image,warm,cold\nred-0.png,1,1\n")
+    model = SimpleNamespace(
+        classes=["warm", "cold"],
+        target=SimpleNamespace(kind="tags"),
+        extractor=choose_extractor("pixels", 4, [few / "red-0.png"]),
+        probabilities=lambda X: np.where(X[:, [0, 2]] > X[:, [1]] + 60, 0.9, 0.1),
+    )
+    suspect = {"path": "red-0.png", "label": "cold;warm", "predicted": "warm", "confidence": 0.9}
+    run = EarlierRun(model, {"red-0.png": hash_of_file(few / "red-0.png")}, [suspect], 0)
+    (bench := Workbench(few, None, Settings(), Cache(enabled=False), run)).load()
+    for tag, colour, others, guesses in [("warm", "red", ["cold"], []), ("cold", "blue", [], [NO])]:
+        bench.ask_about(tag)
+        photos, found = bench.describe(bench.next_batch(24)[0]), doubts(bench)
+        assert {colour_of(photo["name"]) for photo in photos if photo["guess"] == YES} == {colour}
+        assert (found.other_tags, [one.guess for one in found.suspects]) == (others, guesses)

@@ -17,6 +17,8 @@ from firstsight.model.model import Model
 from firstsight.model.storage import load
 from firstsight.runs.stored import RUN_FILE
 
+Listed = list[tuple[int, dict[str, Any]]]  # suspects, each with its row in the pile
+
 
 @dataclass(frozen=True)
 class EarlierRun:
@@ -29,7 +31,7 @@ class EarlierRun:
     def read(cls, path: Path) -> "EarlierRun":
         """A model file with no run.json beside it has no suspects."""
         model = load(path)
-        if not isinstance(model, Model) or isinstance(model.extractor, Vectors):
+        if model.target.kind not in (CLASSES, TAGS) or isinstance(model.extractor, Vectors):
             raise FirstsightError(f"--model needs a classifier of images, and {path} is not one.")
         if not (file := (path if path.is_dir() else path.parent) / RUN_FILE).exists():
             return cls(model, {}, [], 0)
@@ -45,7 +47,7 @@ class EarlierRun:
 
     @property
     def target(self) -> str:
-        return TAGS if self.model.target.kind == TAGS else CLASSES
+        return self.model.target.kind
 
     @property
     def classes(self) -> list[str]:
@@ -59,8 +61,8 @@ class EarlierRun:
         is_part = names[:, None] == np.array(classes, object)
         return np.where(is_part.any(axis=0), chances @ is_part.astype(np.float32), np.nan)
 
-    def suspects_in(self, pile: Pile) -> list[tuple[int, dict[str, Any]]] | None:
-        """Each with its row. None if the pile holds none of the run's images."""
+    def suspects_in(self, pile: Pile) -> Listed | None:
+        """None if the pile holds none of the run's images."""
         by_hash = {digest: row for row, digest in enumerate(pile.hashes) if digest}
         found = []
         for suspect in self.suspects:

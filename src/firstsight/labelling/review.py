@@ -1,13 +1,17 @@
 """Which labels deserve a second look."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from firstsight.data.labels import TEST
+from firstsight.data.tags import split_cell
+from firstsight.labelling.earlier_run import EarlierRun, Listed
 from firstsight.labelling.entries import NO, YES
 from firstsight.labelling.guesses import Suspect
+from firstsight.labelling.ledger import Ledger
 from firstsight.labelling.workbench import Workbench
 
 
@@ -19,12 +23,15 @@ class Doubts:
     conflicts: list[list[int]]  # copies with different labels
     disputed: list[int]  # photos whose rows give different labels
     are_the_runs: bool = False
+    other_tags: Sequence[str] = ()  # of which the run has suspects too
 
 
 def doubts(bench: Workbench) -> Doubts:
     """If --model names a run on these photos, its list and no other."""
-    if (listed := _runs_suspects(bench)) is not None:
-        return Doubts(listed, [], [], are_the_runs=True)
+    if (run := bench.earlier) and (listed := run.suspects_in(bench.pile)) is not None:
+        others = [tag for tag in bench.ledger.classes if bench.tag and tag != bench.tag]
+        others = [tag for tag in others if _runs_suspects(bench, run, listed, tag)]
+        return Doubts(_runs_suspects(bench, run, listed, bench.tag), [], [], True, others)
     now, guesses, copies = bench.standing(), bench.guesses(), defaultdict(list)
     if relations := bench.pile.relations:
         for row in np.flatnonzero(now.is_labelled).tolist():
@@ -43,19 +50,21 @@ def doubts(bench: Workbench) -> Doubts:
     return Doubts([s for s in suspects if s.row not in settled], conflicts, disputed)
 
 
-def _runs_suspects(bench: Workbench) -> list[Suspect] | None:
+def _runs_suspects(bench: Workbench, run: EarlierRun, listed: Listed, tag: str) -> list[Suspect]:
     """Less those that a person has changed or kept since the run."""
-    if not (run := bench.earlier) or (listed := run.suspects_in(bench.pile)) is None:
-        return None
     ledger, suspects = bench.ledger, []
-    reviewed = ledger.reviewed(bench.tag, since=run.time)
+    reviewed = ledger.reviewed(tag, since=run.time)
     for row, record in listed:
-        label, guess = (ledger.current_name(str(record[key])) for key in ("label", "predicted"))
-        if bench.tag:  # a tag that is given and doubted, or one that is predicted and missing
-            if bench.tag not in (label, guess):
-                continue
-            label, guess = (YES, NO) if label == bench.tag else (NO, YES)
-        is_changed = bench.answer(row) not in (label, "")
-        if not (row in reviewed or is_changed or ledger.entry(row).split == TEST):
+        label, guess = (_answer(ledger, record[key], tag) for key in ("label", "predicted"))
+        is_changed = (entry := ledger.entry(row)).answer(tag) not in (label, "")
+        if label != guess and not (row in reviewed or is_changed or entry.split == TEST):
             suspects.append(Suspect(row, guess, record["confidence"]))
     return suspects
+
+
+def _answer(ledger: Ledger, label: object, tag: str) -> str:
+    """A label in run.json, under the names that the classes have now."""
+    if not tag:
+        return ledger.current_name(str(label))
+    names = label if isinstance(label, list) else split_cell(str(label), ";").present
+    return YES if tag in map(ledger.current_name, names) else NO

@@ -246,6 +246,7 @@ class _Routes:
             "disputed": disputed,
             "total": len(found.suspects) + len(found.disputed) + sum(map(len, found.conflicts)),
             "are_the_runs": found.are_the_runs,
+            "other_tags": found.other_tags,
         }
 
     def _outcome(self, outcome: Outcome, gone: int = 0) -> Json:

@@ -77,11 +77,12 @@ export const views = {
     return guessed("search", `“${phrase}”.`, (await screen("search", { phrase })).photos, [], "No photo matches.");
   },
   async review() {
-    const { photos, conflicts, disputed, total, are_the_runs } = await screen("review");
+    const { photos, conflicts, disputed, total, are_the_runs, other_tags } = await screen("review");
     const whenEmpty = status.progress ? "Nothing yet. Features are still being computed." : "No label looks doubtful.";
     const shown = [...disputed, ...conflicts.flat(), ...photos];
     const title = `${shown.length} of ${counted(total, "doubtful label")}${are_the_runs ? " that the run found" : ""}.`;
-    if (hasTags()) return question("review", "reviewed", title, shown, whenEmpty);
+    const others = other_tags.length ? ` It has doubts about other tags: ${other_tags.join(", ")}.` : "";
+    if (hasTags()) return question("review", "reviewed", title + others, shown, others ? `The run doubts no answer for “${status.tag}”.${others}` : whenEmpty);
     const grid = new Screenful([
       { title: "Rows of the table disagree", photos: disputed },
       ...conflicts.map((copies) => ({ title: "Copies with different labels", photos: copies })),
