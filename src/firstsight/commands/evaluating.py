@@ -108,7 +108,8 @@ def evaluate(
         tested, on_all = everyone.without(
             is_seen & (not layout.keeps("leaks")), opened, model.target
         )
-        shares = pile and pile_shares(model, pile, set(opened.images.names[is_seen]), random_sample)
+        seen = set(opened.images.names[is_seen])
+        shares = pile_shares(model, pile, seen, random_sample) if pile else None
     doubted = [everyone.answers] if everyone.scores.can_doubt_labels else []
     leaks = [np.flatnonzero(opened.groups == n).tolist() for n in np.unique(opened.groups[is_seen])]
     return Evaluation(
@@ -140,7 +141,7 @@ def _with_its_run(
 def _read(
     model: Model, sources: Sources, layout: Layout, merges: list[str]
 ) -> tuple[Dataset, Dataset | None]:
-    """The images to score, with classes merged as in training. And all, if only some have labels."""
+    """The images to score, merged as in training. And all of them, if only some have labels."""
     everything = read_sources(sources, layout, 0, model.classes, model.training_index.grouped_by)
     if not everything.labels.is_given.any():
         read_sources(sources, layout, 1, model.classes)  # which says where labels were looked for

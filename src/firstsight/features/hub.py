@@ -6,6 +6,7 @@ and retries for half a minute where there is no network.
 """
 
 import json
+import pickle
 import re
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import ceil
 from pathlib import Path
+from zipfile import is_zipfile
 
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
@@ -71,9 +73,26 @@ def hub_file(
             return sound_copy() or _download(repository, revision, name, sha256, half)
 
 
+def first_hub_file(repository: str, revision: str | None, names: list[str]) -> Path:
+    """The first of those files that is cached, or else the first that the repository has."""
+    from huggingface_hub.errors import EntryNotFoundError
+
+    *preferred, last = [name for name in names if in_hub_cache(repository, revision, name)] or names
+    for name in preferred:
+        try:
+            return hub_file(repository, revision, name)
+        except WeightsUnavailable as error:
+            if not isinstance(error.__cause__, EntryNotFoundError):
+                raise
+    return hub_file(repository, revision, last)
+
+
 def _is_sound(path: Path, sha256: str | None) -> bool:
     if sha256:
         return file_hash(path) == sha256
+    if path.suffix == ".bin":  # a zip file, unless an old PyTorch wrote it
+        with path.open("rb") as file:
+            return file.read(1) == pickle.PROTO or is_zipfile(path)
     try:
         if path.suffix == ".json":
             json.loads(path.read_bytes())
@@ -97,11 +116,11 @@ def _download(
         sha256 = found.etag
     read = partial(_read_range, hf_hub_url(repository, source, revision=commit))
     cut = find_half(read, half) if half else Cut(b"", 0, int(found.size or 0))
-    draft = folder / "blobs" / f"{commit}-{name}.incomplete"
+    draft = folder / "blobs" / f"incomplete-{commit}-{name}"
     _resume(draft, read, cut, f"Downloading {repository.partition('/')[2]} (MB)")
-    if sha256 and (actual := file_hash(draft)) != sha256:
+    if not _is_sound(draft, sha256):
         draft.unlink()
-        raise ValueError(f"{name} came with the SHA-256 {actual[:12]}, not {sha256[:12]}")
+        raise ValueError(f"what came is not the expected {name}")
     path = folder / "snapshots" / commit / name
     path.parent.mkdir(parents=True, exist_ok=True)
     draft.replace(path.resolve())  # through the link, if it is the hub library's copy that broke

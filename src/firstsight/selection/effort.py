@@ -12,7 +12,6 @@ from firstsight.data.dataset import Dataset, are_vectors
 from firstsight.data.decoding.decode import size_of
 from firstsight.data.decoding.reading import Reading
 from firstsight.data.labels import TRAIN, VAL
-from firstsight.errors import FirstsightError
 from firstsight.features.choose import (
     DEFAULT,
     backbone,
@@ -23,6 +22,7 @@ from firstsight.features.choose import (
 )
 from firstsight.features.combined import Combined
 from firstsight.features.extractor import USUAL_SIZE, Extractor
+from firstsight.features.weights import WeightsUnavailable
 from firstsight.findings import warn
 from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
@@ -128,7 +128,7 @@ def _obtainable(
             if images.uncached(fitted_to(part, readings[:1])):
                 part.prepare()
             kept.append(part)
-        except FirstsightError as error:
+        except WeightsUnavailable as error:
             message = f"The run goes on without {part.name}, which may cost accuracy. {error}"
             warn("backbone-missing", message)
     return kept

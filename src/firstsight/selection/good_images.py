@@ -9,9 +9,9 @@ from firstsight.features.transformer.backbone import Backbone
 from firstsight.findings import warn
 from firstsight.labelled import LabelledImages
 from firstsight.model.detection.coreset import learn, odd_above
-from firstsight.model.detection.detector import WIDTH, Detector
+from firstsight.model.detection.detector import Detector
 from firstsight.model.detection.patches import patches_of
-from firstsight.model.detection.scoring import PatchScores
+from firstsight.model.detection.scoring import WIDTH, PatchScores
 from firstsight.model.training_index import Sketch, unusual_beyond
 from firstsight.selection.to_model import training_index
 from firstsight.targets.defects import Defects

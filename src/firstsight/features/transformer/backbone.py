@@ -19,13 +19,13 @@ from firstsight.features import hub, weights
 from firstsight.features.extractor import USUAL_SIZE, Extractor, View
 from firstsight.features.halves import copy_half
 from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
-from firstsight.features.runners.onnx import OnnxNetwork
+from firstsight.features.runners.onnx import FusedNetwork, OnnxNetwork, Rounding
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.network import Network, Pool
 from firstsight.features.transformer.tuning import Tuning
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
-from firstsight.utils.onnx_graph import OnnxFeatures, Shape, open_session
+from firstsight.utils.onnx_graph import Graph, OnnxFeatures, Shape, open_session
 
 PRECISIONS = ("int8", "float32")
 ANY_SIZE: Shape = [1, "height", "width", 3]
@@ -147,6 +147,10 @@ class Backbone(Extractor):
         """The 8-bit kernels are a CPU's. Half precision gives nearly float32's features."""
         return replace(self, device="cuda", precision="float32", kernels="onnx")
 
+    def identity(self) -> dict[str, Any]:
+        """Nearly is not the same, so a GPU's features are cached apart."""
+        return super().identity() | ({} if self.device == "cpu" else {"precision": "float16"})
+
     def prepare(self) -> None:
         _ = self._runner
 
@@ -169,8 +173,19 @@ class Backbone(Extractor):
         return self.tuning.applied_to(published) if self.tuning else published
 
     def onnx(self) -> OnnxFeatures:
-        built = self._onnx_network()
+        """In standard operators, with the rounding of whatever runs it here."""
+        built = self._onnx_network(OnnxNetwork)
         return OnnxFeatures(built.graph, built.features, self._image_shape, self._resize_rule)
+
+    def onnx_tokens(self, twelfths: Sequence[int]) -> tuple[Graph, list[str]]:
+        """A graph, and the names in it of those layers' normed patches."""
+        pools = tuple(Pool(layer, "mean", 1.0) for layer in twelfths)
+        with self.reading_weights() as read:
+            built = OnnxNetwork(network := self.network(*read), pools, self._rounding(network))
+        first, layers = int(network.outer.class_token is not None), network.shape.layers(pools)
+        return built.graph, [
+            built.graph.op("Slice", built.normed[n], [first], [2**31], [1]) for n in layers
+        ]
 
     @contextmanager
     def reading_weights(self, file: Path | None = None) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -249,14 +264,21 @@ class Backbone(Extractor):
             return pack_network(network) if fits_the_kernels(network.shape) else b""
 
     def _graph(self) -> bytes:
-        built = self._onnx_network()
+        built = self._onnx_network(FusedNetwork)
         outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
         return built.graph.serialised({"image": ANY_SIZE}, outputs)  # as it is cached for all
 
-    def _onnx_network(self) -> OnnxNetwork:
+    def _onnx_network(self, kind: type[OnnxNetwork]) -> OnnxNetwork:
         with self.reading_weights() as read:
-            is_int8, is_native = self.precision == "int8", self.kernels == "native"
-            return OnnxNetwork(self.network(*read), self.pools, is_int8, is_native)
+            network = self.network(*read)
+            return kind(network, self.pools, self._rounding(network))
+
+    def _rounding(self, network: Network) -> Rounding:
+        if self.precision == "float32":
+            return "none"
+        if self.kernels == "onnx":
+            return "per image"
+        return "per token" if fits_the_kernels(network.shape) else "per image, bounded"
 
 
 @dataclass(frozen=True)
