@@ -1,18 +1,11 @@
-from types import SimpleNamespace
-
-import numpy as np
 import pytest
 
+import firstsight
 from firstsight import FirstsightError
-from firstsight.data.files.hashes import hash_of_file
-from firstsight.features.cache import Cache
-from firstsight.features.choose import choose_extractor
-from firstsight.labelling.earlier_run import EarlierRun
 from firstsight.labelling.entries import NO, YES
 from firstsight.labelling.real_run import train_arguments
 from firstsight.labelling.review import doubts
-from firstsight.labelling.workbench import Workbench
-from firstsight.settings import Settings
+from tests.helpers import QUICK
 from tests.labelling.helpers import as_train_reads, colour_of, give, rows
 
 TABLES = {
@@ -81,19 +74,17 @@ def test_the_likeliest_come_first(pile, open_bench):
     assert {"blue", "green"} <= set(colours[12:])
 
 
-def test_a_model_of_tags_guesses_each_and_its_suspects_go_under_their_tags(few):
-    (few / "labels.csv").write_text("image,warm,cold\nred-0.png,1,1\n")
-    model = SimpleNamespace(
-        classes=["warm", "cold"],
-        target=SimpleNamespace(kind="tags"),
-        extractor=choose_extractor("pixels", 4, [few / "red-0.png"]),
-        probabilities=lambda X: np.where(X[:, [0, 2]] > X[:, [1]] + 60, 0.9, 0.1),
-    )
-    suspect = {"path": "red-0.png", "label": "cold;warm", "predicted": "warm", "confidence": 0.9}
-    run = EarlierRun(model, {"red-0.png": hash_of_file(few / "red-0.png")}, [suspect], 0)
-    (bench := Workbench(few, None, Settings(), Cache(enabled=False), run)).load()
-    for tag, colour, others, guesses in [("warm", "red", ["cold"], []), ("cold", "blue", [], [NO])]:
-        bench.ask_about(tag)
-        photos, found = bench.describe(bench.next_batch(24)[0]), doubts(bench)
+def test_a_run_on_tags_gives_guesses_and_suspects_for_each(pile, few, open_bench, tmp_path):
+    tags_of = {"red": "1,0", "green": "0,0", "blue": "0,1"}
+    lines = [f"{path.name},{tags_of[colour_of(path.name)]}" for path in sorted(pile.iterdir())]
+    (pile / "labels.csv").write_text("\n".join(["image,warm,cold", *lines]))
+    give(open_bench(pile), "red-0.png", YES, was=NO, tag="cold")
+    firstsight.train(pile, output=(run := tmp_path / "run"), test_size=0, **QUICK)
+
+    inbox, tagged = open_bench(few, model=run), open_bench(pile, model=run)
+    for tag, colour, others, suspects in [("warm", "red", ["cold"], 0), ("cold", "blue", [], 1)]:
+        inbox.ask_about(tag)
+        photos = inbox.describe(inbox.next_batch(24)[0])
         assert {colour_of(photo["name"]) for photo in photos if photo["guess"] == YES} == {colour}
-        assert (found.other_tags, [one.guess for one in found.suspects]) == (others, guesses)
+        tagged.ask_about(tag)
+        assert (doubts(tagged).other_tags, len(doubts(tagged).suspects)) == (others, suspects)

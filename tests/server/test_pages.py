@@ -60,7 +60,7 @@ def test_the_drop_page(client, page, photo, tmp_path):
     page.goto(str(client.base_url))
     expect(page.locator("#classes")).to_contain_text("blue, green, red")
     page.set_input_files("input", [photo, tmp_path / "empty.jpg"])
-    expect(page.locator(".problem")).to_have_text("empty file")
+    expect(page.locator("#results .problem")).to_have_text("empty file")
     expect(page.locator(".guess").first).to_contain_text("green")
     assert photo.name in page.inner_text("#results")
     expect(page.locator("#count")).to_have_text("1 photo, 1 failed")
