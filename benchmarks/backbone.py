@@ -157,7 +157,7 @@ def other_arithmetics(extractor, photos):
         return np.stack(list(parallel_map(work, photos)))
 
     def through_export(photo):
-        return session.run(None, {"image": np.asarray(extractor._fitted(photo))[None]})[0][0]
+        return session.run(None, {"image": np.asarray(extractor.fitted(photo))[None]})[0][0]
 
     graph, output, shape, _ = extractor.onnx()
     session = open_session(graph.serialised({"image": shape}, {"features": (output, None)}))
