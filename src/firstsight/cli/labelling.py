@@ -17,9 +17,7 @@ _LOOPBACK = "127.0.0.1"
 _READING = {name: flags.READING[name] for name in ("exclude", "classes")} | {
     name: flags.TABLES[name] for name in ("image_column", "label_column")
 }
-_TARGET: flags.Group = {
-    "target": (str, "classes|tags", "One class for each photo, or any number of tags.")
-}
+_TARGET = {"target": flags.KINDS["target"]}
 _GROUPS = {
     "group_column": flags.TABLES["group_column"],
     "group_pattern": flags.READING["group_pattern"],
