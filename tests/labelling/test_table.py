@@ -1,5 +1,7 @@
 import csv
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -202,3 +204,12 @@ def test_a_photo_in_the_test_folder_stays_a_test_photo(tmp_path, open_bench):
     for name in ("test/a/1.png", "test/loose.png"):
         give(bench, name, "b")
     assert list(read(tmp_path / "labels.csv", Layout()).labels.splits).count("test") == 2
+
+
+def test_a_table_from_the_last_release_opens(tmp_path, open_bench):
+    for number in range(3):
+        save(tmp_path / f"{number}.png")
+    shutil.copy(Path(__file__).parents[1] / "released/v2/labels.csv", tmp_path)
+    give(open_bench(tmp_path), "2.png", "Grün")
+    assert as_train_reads(tmp_path) == {"0.png": "=red", "1.png": "grün", "2.png": "grün"}
+    assert rows(tmp_path)["1.png"]["split"] == "test"
