@@ -78,26 +78,20 @@ def named_as_leaks():
 
 
 def plain_tiles():
-    claims = [firstsight.train(DATA / "tiles", seed=seed).test.accuracy for seed in range(5)]
+    claims = [
+        firstsight.train(DATA / "tiles", seed=seed, group_column="none").test.accuracy
+        for seed in range(5)
+    ]
     say("claimed without groups, for five seeds", *claims, "mean", np.mean(claims))
 
 
-def unfamiliar():
+def new_series():
+    """Grocery's test photos are from other visits to the shops. Clothing has no series."""
     for name in ("grocery", "clothing"):
         result = firstsight.train(DATA / name / "train")
-        figure, truth = (
-            result.record["unfamiliar"],
-            firstsight.evaluate(result, DATA / name / "test"),
-        )
-        say(
-            name,
-            "claimed",
-            result.test.accuracy,
-            "unfamiliar",
-            figure["accuracy"],
-            *figure["interval"],
-        )
-        say("", "on its test set", truth.accuracy)
+        truth = firstsight.evaluate(result, DATA / name / "test").accuracy
+        say(name, "claimed", result.test.accuracy, "on new series", result.record["unfamiliar"])
+        say("", "on its test set", truth)
 
 
 def unknown():
@@ -155,5 +149,5 @@ def growth():
 
 if __name__ == "__main__":
     run(
-        arbitrary_labels, planted, named_as_leaks, plain_tiles, unfamiliar, unknown, flipped, growth
+        arbitrary_labels, planted, named_as_leaks, plain_tiles, new_series, unknown, flipped, growth
     )

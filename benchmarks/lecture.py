@@ -50,7 +50,7 @@ def linear():
 
 def probe():
     """Takes half an hour on two cores, until the features are cached."""
-    test = firstsight.train(DATA / "cifar10", classifier="softmax").test
+    test = firstsight.train(DATA / "cifar10", classifier="softmax", keep="all").test
     say("firstsight train", "published", 0.977, "measured", test.accuracy, *test.interval)
     data = dataset("cifar10")
     X = features("cifar10")[:, CLASS_TOKEN].copy()

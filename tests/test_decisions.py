@@ -9,6 +9,7 @@ from sklearn.metrics import precision_recall_curve
 
 import firstsight
 from firstsight import FirstsightError
+from firstsight.selection.decisions import HeldOut
 from firstsight.selection.recall_targets import meet_targets
 from firstsight.targets.class_scores import CURVE_RECALLS
 from firstsight.targets.classes import Classes
@@ -43,7 +44,7 @@ def test_the_expected_recall_of_a_small_class_is_the_target():
     random, recalls, labels = np.random.default_rng(0), [], np.zeros(39, int)
     for _ in range(400):
         scores = np.column_stack([random.random(39) - 1, labels])
-        given = Classes.of(["a", "b"]), scores, labels, np.arange(39), {"a": 0.9}
+        given = Classes.of(["a", "b"]), HeldOut(labels, scores, labels, np.arange(39)), {"a": 0.9}
         recalls.append(meet_targets(*given)[1][0].offset)
     assert np.mean(recalls) == pytest.approx(0.9, abs=0.008)
 
@@ -122,7 +123,7 @@ def test_compare_answers_afresh_for_a_run_with_no_predictions(command, saved_run
 def test_merge(tmp_path):
     run = firstsight.train(class_folders(tmp_path), merge="blue,green=cool", test_size=0, **QUICK)
     assert run.model.classes == ["cool", "red"]
-    assert firstsight.evaluate(run.save(tmp_path / "run"), tmp_path).accuracy == 1
+    assert firstsight.evaluate(run.save(tmp_path / "run"), tmp_path, keep="leaks").accuracy == 1
     with pytest.raises(FirstsightError, match="--merge names Green"):
         firstsight.train(tmp_path, merge="blue,Green=cool")
     assert run.model.predict(picture("green", 99)) == ["cool"]

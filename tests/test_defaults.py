@@ -152,8 +152,10 @@ def test_one_huge_group_leaves_each_side_its_share_of_the_others():
 def test_after_test_labels_are_corrected_only_new_images_are_blind(tmp_path, command):
     photos = class_folders(tmp_path / "photos", 40)
     splits = splits_of(firstsight.train(photos, output=tmp_path / "run", **QUICK))
-    tested = next(name for name in splits if splits[name] == "test" and "red" in name)
-    (photos / tested).rename(photos / tested.replace("red/", "blue/"))
+    tested = [name for name in splits if splits[name] == "test" and "red" in name]
+    (photos / tested[0]).rename(photos / tested[0].replace("red/", "blue/"))
+    assert firstsight.train(from_run=tmp_path / "run").test.count == 23
+    (photos / tested[1]).rename(photos / tested[1].replace("red/", "blue/"))
     assert firstsight.train(from_run=tmp_path / "run", output=tmp_path / "second").test is None
     more = class_folders(tmp_path / "more", 40, first=100)
     arguments = "train", "--from", tmp_path / "second", "--add", more, "-o", tmp_path / "third"

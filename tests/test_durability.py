@@ -18,6 +18,7 @@ from firstsight.features.cache import Cache
 from tests.helpers import COMMAND, QUICK, QUICK_FLAGS, class_folders, picture
 
 FILES = "model.safetensors", "run.json", "report.html", "predictions.csv"
+FILES += "examples.safetensors", "held-out.safetensors"
 
 # The command, in a process that sends itself a signal at the n-th call of some function.
 INTERRUPTED = """
@@ -59,10 +60,10 @@ def assert_cache_is_sound():
 @pytest.mark.parametrize(
     ("function", "call", "number", "least_kept"),  # each of the 40 images is read twice
     [
-        ("firstsight.features.stream:decode", 1, signal.SIGKILL, 0),
-        ("firstsight.features.stream:decode", 65, signal.SIGINT, 0),
-        ("firstsight.features.stream:decode", 75, signal.SIGKILL, 32),  # one task is done
-        ("firstsight.features.stream:decode", 75, signal.SIGINT, 32),
+        ("firstsight.features.extractor:decode", 1, signal.SIGKILL, 0),
+        ("firstsight.features.extractor:decode", 65, signal.SIGINT, 0),
+        ("firstsight.features.extractor:decode", 75, signal.SIGKILL, 32),  # one task is done
+        ("firstsight.features.extractor:decode", 75, signal.SIGINT, 32),
         ("firstsight.features.cache:_bytes_in_use", 52, signal.SIGKILL, 11),  # in a transaction
         ("firstsight.linear.solver:Solver:solve", 3, signal.SIGINT, 40),
         ("firstsight.commands.training:assess", 1, signal.SIGTERM, 40),

@@ -14,7 +14,7 @@ import firstsight
 from firstsight import FirstsightError
 from firstsight.report.summary import run_summary
 from tests import scenes
-from tests.helpers import QUICK, class_folders, features_of, picture, save, shared
+from tests.helpers import QUICK, blobs, class_folders, features_of, picture, save, shared
 
 
 @pytest.fixture(scope="module")
@@ -69,23 +69,22 @@ def test_arbitrary_labels_on_bursts_score_as_chance(real, tmp_path):
     assert low < 0.5 < high
 
 
-def test_series_that_cannot_be_found_show_in_the_unfamiliar_figure(real, tmp_path):
+def test_series_that_cannot_be_found_show_in_a_figure_of_their_own(real, tmp_path):
     X, _, extractor = real
-    random, series = np.random.default_rng(0), np.arange(24).repeat(10)
-    shots = X[::10][series] + 0.3 * X[random.permutation(240)]  # labels belong to the series alone
-    run = firstsight.train(
-        embed_file(tmp_path / "x.npz", shots, series % 2, extractor), output=tmp_path / "run"
-    )
+    random, series = np.random.default_rng(0), np.arange(70).repeat(6)
+    shots = (
+        X[::3][series] + 0.3 * X[random.integers(240, size=420)]
+    )  # labels go by the series alone
+    data = embed_file(tmp_path / "x.npz", shots, series % 2, extractor)
+    run = firstsight.train(data, classifier="knn", k=1, output=tmp_path / "run")
     assert run.test.accuracy > 0.95
-    assert run.record["unfamiliar"]["accuracy"] < 0.6
-    assert "Unfamiliar" in dict(run_summary(run.record))
-    assert "on unfamiliar images</h1>" in (tmp_path / "run/report.html").read_text()
+    assert run.record["unfamiliar"]["accuracy"] < 0.65
+    assert "New series" in dict(run_summary(run.record))
+    assert 'id="series"' in (tmp_path / "run/report.html").read_text()
 
 
-def test_an_unfamiliar_figure_that_is_no_lower_stays_in_the_record(saved_run):
-    record = json.loads((saved_run / "run.json").read_text())
-    assert record["unfamiliar"]["accuracy"] == 1
-    assert "Unfamiliar" not in dict(run_summary(record))
+def test_without_series_there_is_no_such_figure():
+    assert firstsight.train(blobs(900, 20, 5, 3), classifier="knn").record["unfamiliar"] is None
 
 
 def test_copies_count_once_in_the_fit_the_votes_and_the_explanations(real, tmp_path):
@@ -219,17 +218,18 @@ def test_evaluate_audits_as_train_does(tmp_path):
     (table := tmp_path / "t.csv").write_text("\n".join([*lines, "twin.png,red,p11,test"]))
     run = firstsight.train(table, group_column="patient", **QUICK)
     result = firstsight.evaluate(run, table, group_column="patient")
-    assert run.record["leaks"] == []
-    assert {finding.code for finding in result.findings} == {"one-split", "conflict"}
+    assert len(run.record["leaks"]) == 4  # turned copies, whatever their patients
+    assert {finding.code for finding in result.findings} == {"one-split", "conflict", "leak"}
     assert result.record["conflicts"] == run.record["conflicts"] == [["11.png", "twin.png"]]
-    assert "relatives of 5 of these 5" in firstsight.evaluate(run, table).record["warnings"][0]
+    assert result.findings[0].images == ["10.png", "8.png", "9.png"]
+    run = firstsight.train(table, group_column="patient", related="copies", **QUICK)
     table.write_text(table.read_text().replace("p8", "p0"))
-    assert firstsight.evaluate(run, table, group_column="patient").findings[0].images == ["8.png"]
+    assert firstsight.evaluate(run, table).record["leaks"] == [["8.png"]]
 
 
 def test_a_model_alone_still_knows_copies_of_its_training_images(saved_run, tmp_path):
     shutil.copy(saved_run / "model.safetensors", tmp_path)
-    trained = firstsight.load(tmp_path).training_index.names[-1]
+    trained = firstsight.load(saved_run).training_index.examples.names[-1]
     fresh = class_folders(tmp_path / "fresh", 3, first=100)
     save(fresh / "red/again.jpg", picture("red", int(trained[7:-4])), quality=95)
     assert firstsight.evaluate(tmp_path, fresh).findings[0].images == ["red/again.jpg"]

@@ -150,7 +150,7 @@ def test_a_frame_is_a_label_table(photos, tmp_path, form):
     }[form]
     run = firstsight.train(data, test_size=0, **QUICK, **flags)
     assert run.model.classes == ["1", "2"]
-    assert [skip["reason"] for skip in run.record["skipped"]] == ["has an empty label"] * 8
+    assert [skip["reason"] for skip in run.record["skipped"]] == ["has no label in the table"] * 8
 
 
 @pytest.mark.parametrize("missing", [None, float("nan"), "", pd.NA])

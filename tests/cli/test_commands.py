@@ -127,13 +127,14 @@ def test_a_closed_pipe_is_no_traceback(saved_run):
         assert process.stderr.read() == b""
 
 
-def test_evaluate_warns_of_images_that_the_model_trained_on(command, saved_run, tmp_path):
+def test_evaluate_leaves_out_images_that_the_model_trained_on(command, saved_run, tmp_path):
     fresh = class_folders(tmp_path / "fresh", 5, first=100)
     _, output, errors = command("evaluate", saved_run, fresh, "--json")
     assert (json.loads(output)["accuracy"], errors) == (1, "")
-    trained = firstsight.load(saved_run).training_index.names[-1]
+    trained = firstsight.load(saved_run).training_index.examples.names[-1]
     save(fresh / "red/again.jpg", picture("red", int(trained[7:-4])), quality=95)
-    assert "1 of these 16 images (red/again.jpg)" in command("evaluate", saved_run, fresh)[2]
+    record = json.loads(command("evaluate", saved_run, fresh, "--json")[1])
+    assert (record["count"], record["leaks"]) == (15, [["red/again.jpg"]])
 
 
 def test_robustness_is_seeded_and_measures_seven_challenges(command, saved_run, photos):

@@ -7,7 +7,6 @@ from PIL import Image
 
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
-from firstsight.features import stream
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.classic import Edges, Hog, Pixels
@@ -24,7 +23,7 @@ def examples(folder, size=32, **options):
 def test_a_second_run_decodes_nothing_even_after_a_rename(photos, monkeypatch):
     first = examples(photos)
     photos = photos.rename(photos.with_name("moved"))
-    monkeypatch.setattr(stream, "decode", None)
+    monkeypatch.setattr("firstsight.features.extractor.decode", None)
     second = examples(photos)
     assert (first.computed, second.computed) == (24, 0)
     np.testing.assert_array_equal(first.X, second.X)

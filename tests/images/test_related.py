@@ -98,11 +98,23 @@ def test_the_forest_for_large_sets_finds_relatives(real, monkeypatch):
     assert len(set(groups[300:])) == 1
 
 
-def test_given_groups_replace_found_ones_but_not_copies():
+def test_given_groups_are_joined_with_found_ones():
     one, other, third = (picture(seed=seed, size=(96, 96)) for seed in range(3))
     images = image_set([one, one, one.rotate(90), other, third, third.rotate(90)])
     groups = images.groups(np.array(["a", "b", "c", "c", None, None]))
-    assert groups[0] == groups[1] != groups[2] == groups[3] != groups[4] == groups[5]
+    assert groups[0] == groups[1] == groups[2] == groups[3] != groups[4] == groups[5]
+
+
+def test_different_parts_under_one_camera_are_no_burst_but_their_own_copies_are_found(real):
+    random, jigs = np.random.default_rng(0), [photo.resize((128, 128)) for photo in real[10:200:70]]
+    parts = [
+        scenes.noisy(Image.blend(jigs[n % 3], picture("green", n, (128, 128)), 0.12), random)
+        for n in range(90)
+    ]
+    again = [scenes.re_encoded(scenes.mirrored(part, random)) for part in parts[:6]]
+    groups = relations_of(parts + again).related
+    assert np.bincount(groups).max() <= 4
+    assert (groups[:6] == groups[90:]).all()
 
 
 def test_relatives_never_straddle_a_split_that_we_make(tmp_path):
@@ -128,9 +140,4 @@ def test_leaks_and_copies_with_different_labels_are_reported(tmp_path):
     assert record["leaks"] == [["test/red/leak.jpg", "train/red/red0.png"]]
     assert record["conflicts"] == [["train/blue/twin.png", "train/green/green1.png"]]
     assert all(name in " ".join(record["warnings"]) for name in ("leak.jpg", "twin.png"))
-    leak = record["findings"][0]
-    assert (leak["code"], leak["severity"], leak["images"]) == (
-        "leak",
-        "critical",
-        record["leaks"][0],
-    )
+    assert (record["test"]["count"], record["test_on_all"]["count"]) == (6, 7)

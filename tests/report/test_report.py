@@ -21,7 +21,9 @@ def assert_fits_a_phone_and_draws(page):
 def test_a_messy_run_in_a_browser(page, tmp_path):
     photos = class_folders(tmp_path / "photos/train", 20).parent
     class_folders(photos / "test", 12, first=50)
-    save(photos / f"test/red/{NASTY}.png", picture("blue", 3))
+    save(photos / f"test/red/{NASTY}.png", picture("blue", 98))
+    save(photos / "test/red/leak.png", picture("red", 3))
+    save(photos / "train/red/twin.png", picture("blue", 3))
     save(photos / "train/red/mislabelled.png", picture("blue", 99))
     (photos / "train/red/empty.jpg").touch()
     for split in ("train", "test"):
@@ -34,8 +36,13 @@ def test_a_messy_run_in_a_browser(page, tmp_path):
     verdict = page.inner_text("#verdict")
     assert "97.3%" in verdict
     assert "95% interval" in verdict
-    assert "Keep related images out" in verdict
-    assert "new images may do worse" in verdict
+    assert "97.4% right, of 38" in page.inner_text("#on-all")
+    assert "leak" not in page.inner_text(".fix")
+    page.click("#contents a[href='#suspects']")
+    page.click("#suspects img")
+    assert page.locator("dialog img").bounding_box()["width"] > 300
+    page.keyboard.press("Escape")
+    page.evaluate("document.querySelector('dialog').remove()")
     assert page.locator("#classifiers .chart").count() == 3
     assert page.locator("#mistakes img:not(.heat)").count() == 4
     assert page.locator("#suspects img").count() == 1
@@ -51,9 +58,11 @@ def test_a_messy_run_in_a_browser(page, tmp_path):
 def test_an_evaluation_shows_its_simulations_and_the_training_images(
     page, command, saved_run, photos
 ):
+    photos = class_folders(photos.with_name("new"), first=100)
     save(photos / "red/wrong.png", picture("blue", 99))
     assert command("evaluate", saved_run, photos, "--robustness", "-o", photos / "r.html")[0] == 0
     page.goto((photos / "r.html").as_uri())
+    assert firstsight.load(saved_run).identifier in page.inner_text("#verdict")
     assert "simulations" in page.inner_text("#robustness")
     assert page.locator("#robustness img").count() == 21
     assert page.locator("#mistakes img:not(.heat)").count() == 4
@@ -94,11 +103,13 @@ def test_a_cell_opens_its_pair_and_every_path_is_whole(page, command, saved_run,
     class_folders(photos, 60, ["red"], first=200)
     command("evaluate", saved_run, photos, "-o", photos / "r.html")
     page.goto((photos / "r.html").as_uri())
-    assert "red and blue: 31 mistakes (30 taken for the second, 1 for" in page.inner_text("#pair-0")
     page.locator(".matrix a", has_text="1").click()
-    expect(page.locator("#pair-0 img").first).to_be_visible()
+    expect(page.locator("#pair-1 img")).to_have_attribute("alt", "blue/odd.png")
+    page.locator(".matrix a", has_text="30").click()
+    assert "red taken for blue: 30 images" in page.inner_text("#pair-0")
+    assert "Leaks" in page.inner_text("#data")
     for section in ("#pair-0", "#suspects"):
-        page.locator(section).get_by_text("24 of 31 are drawn").click()
+        page.locator(section).get_by_text("are drawn").click()
         assert set(page.locator(f"{section} .path:visible").all_inner_texts()) >= set(names)
     assert shlex.split(page.inner_text("#suspects code")) == ["firstsight", "label", str(photos)]
     assert f"photos · {date.today()}" in page.inner_text(".brand")
@@ -144,18 +155,21 @@ def test_a_model_at_chance_doubts_no_label(page, tmp_path):
     assert "never recognises" in page.inner_text(".fix")
 
 
-def test_a_misspelled_class_is_named_as_the_cause(page, command, saved_run, tmp_path):
-    photos = class_folders(tmp_path / "photos", first=100)
-    (photos / "red").rename(photos / "Red")
-    command("evaluate", saved_run, photos, "-o", tmp_path / "r.html")
+def test_one_photo_makes_no_bold_figure_and_no_verdict_on_its_class(
+    page, command, saved_run, tmp_path
+):
+    save(tmp_path / "new/red/one.png", picture("blue", 99))
+    command("evaluate", saved_run, tmp_path / "new", "-o", tmp_path / "r.html")
     page.goto((tmp_path / "r.html").as_uri())
-    assert "add --merge Red=red" in page.inner_text(".fix")
-    assert firstsight.evaluate(saved_run, photos, merge="Red=red").accuracy == 1
+    assert page.inner_text("h1") == "0 of 1 image right"
+    assert "never recognises" not in page.inner_text(".fix")
+    assert "1 images" not in page.inner_text("main")
 
 
 def test_robustness_has_one_baseline_and_the_worst_condition_first(command, saved_run, photos):
+    photos = class_folders(photos.with_name("new"), first=100)
     save(photos / "red/wrong.png", picture("blue", 99))
     result = json.loads(command("evaluate", saved_run, photos, "--robustness", "--json")[1])
     assert result["robustness"]["baseline"] == result["accuracy"]
-    means = [np.mean(accuracies) for accuracies in result["robustness"]["challenges"].values()][:-1]
-    assert means == sorted(means)
+    lowest = [min(accuracies) for accuracies in result["robustness"]["challenges"].values()][:-1]
+    assert lowest == sorted(lowest)

@@ -1,5 +1,7 @@
+import io
 import os
 import socket
+import sys
 from base64 import b64decode
 from contextlib import ExitStack
 
@@ -8,7 +10,7 @@ import pytest
 
 import firstsight
 from firstsight.server import request_limits
-from tests.helpers import QUICK, class_folders, server
+from tests.helpers import QUICK, class_folders, picture, server
 
 
 def test_predictions_equal_the_librarys(client, saved_run, photo):
@@ -54,7 +56,7 @@ def test_bad_uploads_get_a_4xx_with_the_cause(client, photo):
 def started_upload(client, length):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
     connection.sendall(
-        b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Type: multipart/form-data; boundary=b\r\n"
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=b\r\n"
         b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % length
     )
     return connection
@@ -140,3 +142,27 @@ def test_a_class_name_that_is_not_utf_8(tmp_path, photo):
         assert name in client.get("/health").json()["classes"]
         answer = client.post("/predict", files={"file": photo.read_bytes()}).json()
     assert answer["predictions"][0]["label"] == name
+
+
+def test_on_loopback_it_answers_only_to_this_machines_names(client):
+    assert client.get("/health", headers={"Host": "rebound.example"}).status_code == 403
+    health = client.get("/health", headers={"Host": "localhost:8000"}).json()
+    picture().save(content := io.BytesIO(), "png")
+    assert (
+        client.post("/predict", files={"file": content.getvalue()}).json()["model"]
+        == health["model"]
+    )
+
+
+def test_a_half_sent_header_is_not_waited_for_for_ever():
+    script = (
+        "from firstsight.server import web; web.HEADER_SECONDS = 0.3; import firstsight.__main__"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tests.helpers.COMMAND", [sys.executable, "-c", script])
+        with (
+            server("serve") as client,
+            socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection,
+        ):
+            connection.sendall(b"GET /health HTTP/1.1\r\nHost: loc")
+            assert connection.recv(99) == b""

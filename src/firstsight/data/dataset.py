@@ -1,6 +1,5 @@
 """What the readers give, and the options that they take."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -133,7 +132,6 @@ def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
         return "parts" if any(differing_key(*pair) for pair in pairs) else None
     harmless = "precision", "kernels", "path", "repository", "revision"
     keys = [key for key in one if key not in harmless]
-    one, other = json.loads(json.dumps([one, other]))
     # Older files lack some keys.
     return next(
         (key for key in keys if None not in (a := one[key], b := other.get(key)) and a != b), None

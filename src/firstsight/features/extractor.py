@@ -1,5 +1,6 @@
 """What every kind of features provides."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -124,7 +125,8 @@ class Extractor(ABC):
 
     def spec(self) -> dict[str, Any]:
         fields = {name: value for name, value in asdict(self).items() if name != "device"}
-        fields = {name: value for name, value in fields.items() if value or name != "reading"}
+        if reading := fields.pop("reading"):
+            fields["reading"] = json.loads(json.dumps(reading))  # as it comes back from a file
         return {"kind": self.kind, "version": self.version} | fields
 
     def identity(self) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 """A folder that is being labelled, and which of its photos to show."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from firstsight.data.decoding.survey import readings_for
 from firstsight.data.files.walk import list_images
+from firstsight.data.folders.masks import without_masks
 from firstsight.data.labels import TEST
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
-from firstsight.features.choose import choose_extractor
+from firstsight.features.choose import choose_extractor, fitted_to
 from firstsight.features.transformer.siglip_text import Captions
+from firstsight.features.weights import WeightsUnavailable
 from firstsight.labelling import blind_sample
 from firstsight.labelling.choosing import choose, margin_doubt
 from firstsight.labelling.counting import pile_shares
@@ -57,11 +61,13 @@ class Workbench:
             raise FirstsightError(f"--labels must be a .csv or a .tsv file, not {table}.")
         if not (listing := list_images(folder, settings.layout.exclude)).images:
             raise FirstsightError(f"There are no images in {folder}.")
+        listing = without_masks(folder, listing)
         if earlier:
             settings, extractor = _as_in(earlier, settings), earlier.model.extractor
         else:
             some: list = [folder / listing.images[i] for i in fixed_sample(len(listing.images), 32)]
             extractor = choose_extractor(settings.features, settings.size, some)
+            extractor = fitted_to(extractor, readings_for(some, np.arange(len(some)), None))
 
         self.settings, self.earlier, layout = settings, earlier, settings.layout
         model = earlier.model.probabilities if earlier else None
@@ -81,7 +87,9 @@ class Workbench:
 
     def load(self) -> None:
         if self.pile.siglip:
-            self.captions = Captions(self.pile.siglip)
+            with suppress(WeightsUnavailable):  # then the search goes by file names
+                (captions := Captions(self.pile.siglip)).prepare()
+                self.captions = captions
         self.pile.load(self._order)
 
     def ask_about(self, tag: str) -> None:

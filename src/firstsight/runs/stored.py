@@ -17,11 +17,12 @@ from firstsight.evaluation.leaks import are_enough
 from firstsight.findings import CRITICAL, WARNING, warn
 from firstsight.images.image_set import ImageSet
 from firstsight.settings import Settings
-from firstsight.utils.text import some_of
+from firstsight.utils.text import counted, some_of
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 _LEAST_KEPT = 0.5
+_FEW_EDITS = 0.01  # of a test set, which is also the most that leaving them out can add
 _NOT_BLIND = "test-not-blind"
 _FIGURES = "accuracy", "mean_average_precision", "auroc"
 
@@ -134,7 +135,8 @@ class StoredRun:
         """For each image, whether a model's answer for it may have swayed the labels.
 
         If only the labels that a model disputes are corrected, its score can only rise, and it
-        rises too if those images are just left out. So one edit spoils all that were seen with it.
+        rises too if those images are just left out. So more than a few edits spoil all that were seen
+        with them.
         """
         entries, classes = self._entries(images), set(map(str, labels.values))
         met = [(row, then) for row in scored if (then := entries[row])]
@@ -150,12 +152,15 @@ class StoredRun:
         if len(gone_wrong) > len(gone_right):  # more than chance would take
             edited += sorted(gone_wrong)
         is_spoiled = np.zeros(len(entries), bool)
-        is_spoiled[[row for row, then in met if edited or then["path"] in self.spoiled]] = True
+        are_few = len(edited) + len(self.spoiled) <= max(1, _FEW_EDITS * len(met))
+        for row, then in met:
+            is_edited = images.names[row] in edited if are_few else bool(edited)
+            is_spoiled[row] = is_edited or then["path"] in self.spoiled
         if is_spoiled.any():
             which = f" ({some_of(edited, 2)})" if edited else ""
             message = (
                 f"Test images were relabelled or removed after a model's answers were seen{which}, "
-                f"so the {is_spoiled.sum():,} that were tested then are left out of the figure."
+                f"so the figure leaves out {counted(int(is_spoiled.sum()), 'image')} of that test."
             )
             advice = "Test on new images, with --add or `firstsight evaluate`."
             severity = WARNING if are_enough(~is_spoiled[scored]) else CRITICAL
