@@ -47,7 +47,8 @@ def test_it_learns_from_the_good_alone_and_names_the_odd_one(run, page):
     record = json.loads((run / "run.json").read_text())
     assert record["counts"] == {"train": 40, "val": 0, "test": 14}
     assert (record["test"]["auroc"], record["test"]["per_class"]["spot"]["recall"]) == (1, 1)
-    assert record["test"]["false_alarms"] <= 0.25
+    new = firstsight.load(run).predict([part(seed) for seed in range(300, 360)])
+    assert np.mean(new == "defect") < 0.2
     assert record["detection"]["maps"] == {"count": 6, "hits": 1}
     (odd,) = (finding for finding in record["findings"] if finding["code"] == "odd-images")
     assert odd["images"] == ["train/good/5.png"]

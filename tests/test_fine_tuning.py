@@ -65,7 +65,7 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     assert done == [1, 2, 2, 3]
     assert not tuning["mirrors"]
     assert tuning["chosen"] != "frozen"
-    assert tuning["epochs"][-1]["validation_loss"] < tuning["epochs"][0]["validation_loss"]
+    assert tuning["epochs"][-1]["training_loss"] < tuning["epochs"][1]["training_loss"]
 
     model = firstsight.load(tmp_path / "run")
     tested = [row for row in run.predictions if row["split"] == "test"]

@@ -82,7 +82,7 @@ def test_combined_features_lean_on_the_better_and_survive_saving(tmp_path, comma
     ("flags", "expected"),
     [
         ({}, "dinov2-small@154+siglip2-base@144"),
-        ({"effort": "quick"}, "dinov2-small@154"),
+        ({"effort": "quick"}, "dinov2-small@154+siglip2-base@144"),
         ({"effort": "quick", "size": 56}, "dinov2-small@56"),
         ({"effort": "quick", "features": "hog"}, "hog@64"),
         ({"effort": "best", "features": "siglip-base"}, "siglip-base"),

@@ -56,7 +56,8 @@ def test_bad_uploads_get_a_4xx_with_the_cause(client, photo):
 def started_upload(client, length):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
     connection.sendall(
-        b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=b\r\n"
+        b"POST /predict HTTP/1.1\r\nHost: localhost\r\n"
+        b"Content-Type: multipart/form-data; boundary=b\r\n"
         b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % length
     )
     return connection

@@ -25,7 +25,7 @@ from firstsight.runs.stored import RUN_FILE, StoredRun, headline_figure
 from firstsight.targets.target import Target
 from firstsight.utils.groups import united
 from firstsight.utils.spreadsheet import cell, uncell
-from firstsight.utils.statistics import paired_interval
+from firstsight.utils.statistics import interval, paired_interval
 
 
 @dataclass(frozen=True)
@@ -89,16 +89,14 @@ def _against(first: _Contender, second: _Contender) -> dict[str, Any]:
     gains, unit = right[:, 1] - right[:, 0], max(1, costs.max())
     saving = [unit * end for end in paired_interval((costs[:, 0] - costs[:, 1]) / unit, groups)]
     per_class = _per_class(sets)
-    meets = [
-        all(
-            (per_class.get(name, {}).get("recalls", [1, 1])[side] or 0) >= share
-            for name, share in (flags["min_recall"] or {}).items()
-        )
+    short = [
+        _shortfall([pair[side] for pair in sets], groups, flags["min_recall"] or {})
         for side in (0, 1)
     ]
-    better = (
-        meets[1] if meets[0] != meets[1] else None if saving[0] <= 0 <= saving[1] else saving[0] > 0
-    )
+    if short[0] != short[1]:
+        better = paths[int(np.argmin(short))]
+    else:
+        better = paths[1] if saving[0] > 0 else paths[0] if saving[1] < 0 else None
     changed = [
         {"path": other.path, "label": other.label, "answers": [one.predicted, other.predicted]}
         | {"gain": int(gain)}
@@ -111,8 +109,8 @@ def _against(first: _Contender, second: _Contender) -> dict[str, Any]:
         "interval": paired_interval(gains, groups),
         "costs": costs.mean(axis=0).tolist(),
         "saving_interval": saving,
-        "meets_recall": meets,
-        "better": None if better is None else paths[better],
+        "meets_recall": [not gap for gap in short],
+        "better": better,
         "per_class": per_class,
         "changed": sorted(changed, key=lambda image: (image["gain"], image["path"])),
     }
@@ -129,6 +127,18 @@ def _cost(truth: set[str], answer: set[str], weight_of: dict[str, float], target
     """What is missed costs its weight. A tag that is given wrongly costs 1."""
     missed = sum(weight_of.get(name, 1) for name in truth - answer)
     return missed + len(answer - truth) * (target.reads == "tags")
+
+
+def _shortfall(
+    sets: list[tuple[set[str], set[str]]], groups: np.ndarray, wanted: dict[str, float]
+) -> float:
+    """How far the recalls are below their targets, beyond what chance explains."""
+    total = 0.0
+    for name, share in wanted.items():
+        if rows := [row for row, (truth, _) in enumerate(sets) if name in truth]:
+            is_caught = np.array([name in sets[row][1] for row in rows])
+            total += max(0, share - interval(is_caught, groups[rows])[1])
+    return total
 
 
 def _per_class(sets: list[list[tuple[set[str], set[str]]]]) -> dict[str, dict[str, Any]]:

@@ -16,12 +16,13 @@ from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, UNUSED, VAL
 from firstsight.data.reading import labelled_only
 from firstsight.data.tags import are_tags
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import Assessment, assess
+from firstsight.evaluation.assessment import Assessment
 from firstsight.evaluation.masks import map_hits
 from firstsight.features.choose import choose_extractor, fitted_to
 from firstsight.features.transformer.backbone import Backbone
 from firstsight.findings import NOTE, warn
 from firstsight.labelled import LabelledImages, open_dataset
+from firstsight.model.detection.detector import Detector
 from firstsight.model.detection.patches import size_for
 from firstsight.runs.request import Request
 from firstsight.runs.run import Run
@@ -86,16 +87,17 @@ def detector_run(dataset: Dataset, request: Request, good: Any) -> Run:
     clock.lap("memory")
 
     test_rows = data.labels.rows_in(TEST)
-    everyone = assess(model, data, test_rows) if len(test_rows) else None
+    everyone, maps = _tested(model, data, test_rows) if len(test_rows) else (None, None)
     tested, on_all, not_blind = splits.fair_scores(everyone, model.target)
     if tested:
         tested.scores.check()
-    detection: dict[str, Any] = {
+    detection = {
         "threshold": model.target.threshold,
         "false_alarms": share,
         "count": count,
+        "needed": needed,
+        "maps": maps,
     }
-    detection |= {"needed": needed, "maps": map_hits(model, data, test_rows)}
     clock.lap("test")
     return Run(
         request=splits.request,
@@ -111,6 +113,18 @@ def detector_run(dataset: Dataset, request: Request, good: Any) -> Run:
         suspects=[],
         studies={"detection": detection, "not_blind": not_blind, "seconds": clock.seconds},
     )
+
+
+def _tested(
+    model: Detector, data: LabelledImages, rows: np.ndarray
+) -> tuple[Assessment, dict[str, Any] | None]:
+    """The training images are not scored again: that would take longer than the training."""
+    images, truth = data.images.take(rows), model.target.encode(data.labels.values[rows])
+    found = images.features(model.extractor)
+    answers = model.target.scored(rows, model.scores(found), truth)
+    defects = np.flatnonzero(truth == 1)
+    maps = map_hits([images.items[row] for row in defects], found[defects])
+    return Assessment.of(answers, data, model.target, "test set"), maps
 
 
 def _check_before_work(dataset: Dataset, request: Request, good: Any) -> None:

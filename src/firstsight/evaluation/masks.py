@@ -1,5 +1,6 @@
 """Scoring a detector's maps by the masks in ground_truth/, as MVTec AD lays them out."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -10,14 +11,15 @@ import numpy as np
 from firstsight.data.decoding.decode import decode
 from firstsight.data.folders.masks import photo_stem
 from firstsight.errors import UnreadableImage
-from firstsight.labelled import LabelledImages
-from firstsight.model.detection.detector import Detector
 
 _FOLDER = "ground_truth"
 
 
-def map_hits(model: Detector, data: LabelledImages, rows: np.ndarray) -> dict[str, Any] | None:
-    """How often the hottest point is on the mask, or within a patch of it. None without masks."""
+def map_hits(defects: Sequence[Any], scores: np.ndarray) -> dict[str, Any] | None:
+    """How often the hottest point is on the mask, or within a patch of it. None without masks.
+
+    `scores` are what `PatchScores` gives for the `defects`.
+    """
 
     @cache
     def masks_for(folder: Path) -> dict[str, Path]:
@@ -30,15 +32,11 @@ def map_hits(model: Detector, data: LabelledImages, rows: np.ndarray) -> dict[st
         }
 
     hits = []
-    for row in rows[model.target.encode(data.labels.values[rows]) == 1]:
-        photo = data.images.items[row]
+    for photo, found in zip(defects, scores, strict=True):
         if isinstance(photo, Path) and (path := masks_for(photo.parent).get(photo.stem)):
             with suppress(UnreadableImage):
                 mask = np.asarray(decode(path).convert("L"))
-                found = data.images.features(model.extractor)[row]
                 centre, reach = found[1:3] * mask.shape, found[3:5] * mask.shape
-                marked = np.argwhere(mask > mask.max() / 2)
-                hits += [bool((np.abs(marked + 0.5 - centre) <= reach).all(axis=1).any())] * bool(
-                    len(marked)
-                )
+                if len(marked := np.argwhere(mask > mask.max() / 2)):
+                    hits.append((np.abs(marked + 0.5 - centre) <= reach).all(axis=1).any())
     return {"count": len(hits), "hits": float(np.mean(hits))} if hits else None

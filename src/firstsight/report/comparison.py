@@ -52,8 +52,9 @@ def _difference(pair: Record) -> Lines:
             ),
         )
     if wanted := pair["goal"]["min_recall"]:
-        who = [run for run, meets in zip(pair["runs"], pair["meets_recall"], strict=True) if meets]
-        yield "Target", f"A recall of {as_flag(wanted)} is met by {' and '.join(who) or 'neither'}."
+        meets = zip(pair["runs"], pair["meets_recall"], strict=True)
+        who = " and ".join(run for run, is_met in meets if is_met) or "neither"
+        yield "Target", f"A recall of {as_flag(wanted)} is met, within chance, by {who}."
     yield (
         "Verdict",
         f"{pair['better']} is better." if pair["better"] else "The difference could be chance.",

@@ -135,8 +135,8 @@ class StoredRun:
         """For each image, whether a model's answer for it may have swayed the labels.
 
         If only the labels that a model disputes are corrected, its score can only rise, and it
-        rises too if those images are just left out. So more than a few edits spoil all that were seen
-        with them.
+        rises too if those images are just left out. So more than a few edits spoil all that
+        were seen with them.
         """
         entries, classes = self._entries(images), set(map(str, labels.values))
         met = [(row, then) for row in scored if (then := entries[row])]

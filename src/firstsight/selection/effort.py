@@ -38,11 +38,12 @@ from firstsight.utils.progress import announce, watching
 
 _SECOND = "siglip2-base"
 _SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
-_SECOND_SIZE = 144  # at which SigLIP 2 costs about what DINOv2-small does at 224
+# SigLIP 2 then costs about what DINOv2-small does at 224. At 112 it loses 15 points on clothing.
+_SECOND_SIZE = 144
 _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
-_SAMPLE_IMAGES, _SAMPLE_IN_CLASS = 300, 6
+_SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
 # The weight in the sample's average for which a further backbone is worth its time.
-_LEAST_SHARE = {"standard": 0.35, "best": 0.2}
+_LEAST_SHARE = {"quick": 1, "standard": 0.35, "best": 0.2}
 _MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
 # Seconds for one core to take an image through dinov2-small at its usual size.
 _SECONDS = {
@@ -74,9 +75,9 @@ def _backbones(effort: str | None, size: int | None, image_side: float) -> list[
         is_large = size is None and image_side > 1.2 * USUAL_SIZE  # or there is no more to see
         sized = [(DEFAULT, size), (_SECOND, size), ("dinov2-base", size)]
         return [backbone(*one) for one in sized + [(DEFAULT, _LARGER_SIZE)] * bool(is_large)]
-    if size or effort == "quick":
-        return [backbone(DEFAULT, size or _SMALL_SIZE)]
-    own_size = _SMALL_SIZE if image_side <= _SMALL_IMAGE else None
+    if size:
+        return [backbone(DEFAULT, size)]
+    own_size = _SMALL_SIZE if effort == "quick" or image_side <= _SMALL_IMAGE else None
     return [backbone(DEFAULT, own_size), backbone(_SECOND, _SECOND_SIZE)]
 
 
@@ -90,11 +91,11 @@ def pick_on_a_sample(
     images, labels, effort = data.images, data.labels, settings.effort or "standard"
     if settings.features or len(parts := list(extractors[0].parts)) < 2:
         return extractors, []
-    if len(readings) > 1 and effort == "standard":  # bands are no everyday photos
+    if len(readings) > 1 and effort != "best":  # bands are no everyday photos
         return [parts[0]], []
     train, val = labels.rows_in(TRAIN), labels.rows_in(VAL)
     strata = plan.strata_of(labels.values[train])
-    share = max(_SAMPLE_IMAGES, _SAMPLE_IN_CLASS * len(set(strata))) / len(train)
+    share = max(count := _SAMPLE_IMAGES[effort], _SAMPLE_IN_CLASS * len(set(strata))) / len(train)
     if share > 2 / 3:
         if any(part.download_bytes() for part in parts[1:]):
             say_cost("Features", [fitted_to(extractors[0], readings)], images, settings)
@@ -103,7 +104,7 @@ def pick_on_a_sample(
     drawn = stratified_group_split(
         strata, np.arange(len(train)), [share, 1 - share], settings.seed, first_part_has_all=True
     )
-    rows = np.union1d(train[drawn == 0], val[fixed_sample(len(val), _SAMPLE_IMAGES)])
+    rows = np.union1d(train[drawn == 0], val[fixed_sample(len(val), count)])
     sample = LabelledImages(images.take(rows), replace(labels, groups=data.groups).take(rows))
     sample.images.related = "none"  # they were found among all the images
     say_cost("Trying backbones", [fitted_to(extractors[0], readings)], sample.images, settings)
