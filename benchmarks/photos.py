@@ -3,9 +3,9 @@
 import json
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 from common import (
     DATA,
@@ -19,6 +19,7 @@ from common import (
     process,
     run,
     say,
+    timed,
     train_on,
 )
 from PIL import Image
@@ -26,8 +27,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 import firstsight
-from firstsight.features.choose import choose_extractor
-from firstsight.model.heatmaps import heatmap
 from firstsight.utils.statistics import reliability, standard_error
 
 SETS = ("trashnet", "tiles", "grocery", "clothing", "fashion-2000")
@@ -51,8 +50,8 @@ def compared(name, **flags):
         else:
             result = train_on(name, train, **flags)
         model = result.model
+        say(name, "chose", model.extractor.sized_name)
         if flags.get("effort") == "best" and "features" not in flags:
-            say(name, "sampled", *(f"{s['features']} {s['weight']:.2f}" for s in result.sampled))
             flags["features"] = model.extractor.sized_name
         chances = model.predict_proba(images(name).features(model.extractor)[test])
         theirs = usual(name, train, test, class_weight=flags.get("class_weight"))
@@ -138,7 +137,8 @@ def few_shot(shots=5):
             pool, test = splits[draw % len(splits)]
             pool = np.random.default_rng(draw).permutation(pool)
             rows = np.concatenate([pool[y[pool] == c][:shots] for c in np.unique(y)])
-            ours = train_on(name, rows).model.predict(features(name)[test])
+            model = train_on(name, rows).model
+            ours = model.predict(images(name).features(model.extractor)[test])
             results.append(
                 [np.mean(answers == y[test]) for answers in (ours, usual(name, rows, test))]
             )
@@ -146,48 +146,80 @@ def few_shot(shots=5):
         say(name, shots, "ours, usual", *np.mean(results, axis=0), "±", margin)
 
 
-def heat_maps():
-    """How often the hottest patch of a held-out defect touches its mask, and how often any does."""
+def heat_maps(count=100):
+    """How often the hottest point of a held-out defect touches its mask, and how often any does."""
     data, y = dataset("tiles"), dataset("tiles").labels.values
-    for flags in ({}, {"classifier": "knn"}):
-        results = []
-        for train, test in outer_folds("tiles"):
-            model, defects = train_on("tiles", train, **flags).model, test[y[test] != "MT_Free"]
-            for row, answer in zip(defects, model.predict(features("tiles")[defects]), strict=True):
-                grid = heatmap(
-                    model, data.items[row], features("tiles")[row], model.classes.index(y[row])
-                )
-                mask = Image.open(DATA / "tiles-masks" / Path(data.names[row]).with_suffix(".png"))
-                marked = Image.fromarray((np.asarray(mask.convert("L")) > 127).astype(np.float32))
-                touches = np.asarray(marked.resize(grid.shape[::-1], Image.Resampling.BOX)) > 0
-                results.append([touches.flat[grid.argmax()], touches.mean(), answer == y[row]])
-        results = np.array(results)
-        for which, part in (
-            ("all, for the true class", results),
-            ("answered rightly", results[results[:, 2] > 0]),
-        ):
-            hits, chance, _ = part.mean(axis=0)
-            say(flags, which, len(part), "hits", hits, "chance", chance, f"{hits / chance:.1f}x")
+    (train, test), results = outer_folds("tiles")[0], []
+    model = train_on("tiles", train).model
+    for row in test[y[test] != "MT_Free"][:count]:
+        (grid,) = model.heatmaps(data.items[row], label=y[row])
+        mask = Image.open(DATA / "tiles-masks" / Path(data.names[row]).with_suffix(".png"))
+        marked = Image.fromarray((np.asarray(mask.convert("L")) > 127).astype(np.float32))
+        touches = np.asarray(marked.resize(grid.shape[::-1], Image.Resampling.BOX)) > 0
+        results.append([touches.flat[grid.argmax()], touches.mean()])
+    say(len(results), "defects: hits, chance", *np.mean(results, axis=0))
 
 
-def precision():
-    """What 8 bits cost, as a guide to what another CPU's rounding could change."""
-    train, test = outer_folds("trashnet")[0]
-    model, y = train_on("trashnet", train).model, dataset("trashnet").labels.values[test]
-    precise = (
-        images("trashnet").take(test).features(choose_extractor("dinov2-small:float32", None, []))
-    )
-    chances = [model.predict_proba(X) for X in (features("trashnet")[test], precise)]
-    apart = np.abs(chances[0] - chances[1]).max(axis=1)
-    right = [np.mean(np.array(model.classes)[p.argmax(axis=1)] == y) for p in chances]
-    say("accuracy in int8, float32", *right, "probabilities apart: mean", apart.mean())
-    say("", "95th percentile", np.quantile(apart, 0.95), "most", apart.max())
-    as_exported = images("trashnet").take(test).features(replace(model.extractor, kernels="onnx"))
-    apart = np.abs(chances[0] - (theirs := model.predict_proba(as_exported))).max(axis=1)
-    same = np.mean(chances[0].argmax(axis=1) == theirs.argmax(axis=1))
-    say(
-        "ONNX Runtime's 8 bits: same answer", same, "apart: mean", apart.mean(), "most", apart.max()
-    )
+def deletion(count=30):
+    """How far the answer's probability falls without the hottest fifth, and a random fifth."""
+    random = np.random.default_rng(0)
+    for name in ("trashnet", "clothing"):
+        train, test = outer_folds(name)[0]
+        model, results = train_on(name, train).model, []
+        for row in random.choice(test, count, replace=False):
+            photo = Image.open(path := dataset(name).items[row]).convert("RGB")
+            seconds, (grid,) = timed(lambda model=model, path=path: model.heatmaps(path))
+            hidden = [without_hottest(photo, heat) for heat in (grid, random.random(grid.shape))]
+            before, *after = model.predict_proba([photo, *hidden])
+            results.append([*(before - after)[:, before.argmax()], seconds])
+        say(name, "fall: hottest, random; seconds", *np.mean(results, axis=0))
+
+
+def without_hottest(photo, grid):
+    is_hot = grid.argsort(axis=None).argsort().reshape(grid.shape) >= 0.8 * grid.size
+    mask = Image.fromarray(is_hot).resize(photo.size, Image.Resampling.NEAREST)
+    return Image.composite(Image.new("RGB", photo.size, "grey"), photo, mask)
+
+
+def exports():
+    """`export` prints how well its file agrees with the model."""
+    runs = [[DATA / name] for name in SETS] + [[DATA / "tiles", "--min-recall", "MT_Crack=0.9"]]
+    for flags in runs:
+        with tempfile.TemporaryDirectory() as name:
+            process(*FIRSTSIGHT, "train", *flags, "-o", name)
+            say(*flags, process(*FIRSTSIGHT, "export", name, "-o", Path(name, "m.onnx"))[2])
+
+
+def efforts():
+    """Accuracy against the time of a cold run, on clothing. It draws docs/efforts.png."""
+    folder, points = DATA / "clothing", {}
+    with tempfile.TemporaryDirectory() as name:
+        seconds, peak, output = process(*SCRIPT, "train", folder, Path(name, "usual.npz"))
+        points["the usual script"] = seconds, float(output.split()[-1])
+        say("script", *points["the usual script"], "MB", peak)
+    for effort in ("quick", "standard", "best"):
+        with tempfile.TemporaryDirectory() as name:
+            flags = "--effort", effort, "--json", "-o", Path(name, "run")
+            seconds, peak, output = process(
+                *FIRSTSIGHT, "train", folder, *flags, FIRSTSIGHT_CACHE=name
+            )
+        record, title = json.loads(output), f"--effort {effort}"
+        points["no flags" if effort == "standard" else title] = seconds, record["test"]["accuracy"]
+        say(effort, record["features"]["name"], seconds, record["test"]["accuracy"], "MB", peak)
+    draw(points)
+
+
+def draw(points):
+    figure, axes = plt.subplots(figsize=(6, 3), layout="constrained")
+    for number, (title, (seconds, accuracy)) in enumerate(points.items()):
+        place = seconds / 60, 100 * accuracy
+        axes.plot(*place, "o", color="grey" if number == 0 else "tab:blue")
+        axes.annotate(title, place, (7, -9 if number < 2 else 3), textcoords="offset points")
+    axes.set(xlabel="Minutes for a first run, on two cores", ylabel="Test accuracy, %")
+    axes.set(title="1,703 photos of clothing", xlim=(0, 1.3 * axes.get_xlim()[1]))
+    axes.margins(y=0.2)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(Path(__file__).parents[1] / "docs/efforts.png", dpi=110)
 
 
 def speed():
@@ -220,6 +252,5 @@ def bfloat16():
 
 
 if __name__ == "__main__":
-    run(
-        standard, quick, best, weighted, min_recall, few_shot, heat_maps, precision, speed, bfloat16
-    )
+    accuracy = standard, quick, best, weighted, min_recall, few_shot
+    run(*accuracy, heat_maps, deletion, exports, efforts, speed, bfloat16)

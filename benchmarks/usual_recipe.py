@@ -3,7 +3,8 @@
     python benchmarks/usual_recipe.py train FOLDER MODEL_NPZ [--bfloat16]
     python benchmarks/usual_recipe.py predict MODEL_NPZ PHOTO
 
-DINOv2-small through transformers, its last class token, LogisticRegression, a random split.
+DINOv2-small through transformers, its last class token, LogisticRegression, and the given
+split or a random one.
 """
 
 import sys
@@ -33,10 +34,13 @@ def train(folder: str, output: str, *flags: str) -> None:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import train_test_split
 
-    paths = sorted(Path(folder).glob("*/*.jpg"))
+    paths = sorted(Path(folder).rglob("*.jpg"))
     X = class_tokens(paths, torch.bfloat16 if "--bfloat16" in flags else torch.float32)
     y = np.array([path.parent.name for path in paths])
-    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    if (is_test := np.array([path.parents[1].name == "test" for path in paths])).any():
+        X_train, X_test, y_train, y_test = X[~is_test], X[is_test], y[~is_test], y[is_test]
+    else:
+        X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
     model = LogisticRegression(max_iter=1000).fit(X_train, y_train)
     np.savez(output, coef=model.coef_, intercept=model.intercept_, classes=model.classes_)
     print(f"accuracy {model.score(X_test, y_test):.3f}")

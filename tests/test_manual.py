@@ -14,9 +14,22 @@ from firstsight.cli import app
 from tests.helpers import blobs, server, shared
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 RUNNABLE = [page for page in PAGES if re.search("```(console|python)", page.read_text())]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+GOOD_SCORE = r"Test +([6-9]\d|100)\.\d% "
+PRINTS = {
+    "compare": "Verdict",
+    "decide": "best constant answer",
+    "demo": r"Test +9\d\.\d% ",
+    "embed": "105",
+    "evaluate": GOOD_SCORE,
+    "export": r"model.onnx|shipped",
+    "predict": r"\.jpg\b.*\b(cardboard|paper|trash|defect|unsure)",
+    "similar": r"photos/trash/",
+    "suggest": r"\d-\d\.jpg",
+    "train": GOOD_SCORE + "|recall is unknown",
+}
 
 
 def blocks(page):
@@ -40,17 +53,20 @@ def home(tmp_path_factory, backbone):
     shutil.copytree(home / "new-photos", home / "inbox")
     for name in ("new.jpg", "photo.jpg"):
         shutil.copy(photos[-1], home / name)
+    shutil.copytree(home / "pile", home / "good-photos", ignore=shutil.ignore_patterns("[12]-*"))
+    tagged = [row.rsplit(",", 1)[0] + ";fibre" * ("trash" not in row) for row in rows[1:]]
+    (home / "tags.csv").write_text("\n".join(["image,tags", *tagged]))
     (home / "patients.csv").write_text("\n".join(rows))
     for name, array in zip(("features", "labels"), blobs(), strict=True):
         np.save(home / f"{name}.npy", array)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FIRSTSIGHT_CACHE", str(home / ".cache"))
-        firstsight.train(home / "photos", output=home / "run")
+        firstsight.train(home / "photos", features="dinov2-small", size=84, output=home / "run")
     return home
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
-def test_its_commands_and_snippets_run(page, home, tmp_path, command, monkeypatch):
+def test_its_commands_and_snippets_run(page, home, tmp_path, command, monkeypatch, capsys):
     own_run = ["run"] * (page.stem == "README")
     shutil.copytree(home, tmp_path / "home", ignore=shutil.ignore_patterns(".cache", *own_run))
     monkeypatch.chdir(tmp_path / "home")
@@ -59,13 +75,33 @@ def test_its_commands_and_snippets_run(page, home, tmp_path, command, monkeypatc
     for language, text in blocks(page):
         if language == "python":
             exec(text, names)
-        for line in re.findall(r"^\$ firstsight (.*)", text, re.M) * (language == "console"):
-            if (words := shlex.split(line))[0] in ("label", "serve"):
-                with server(*words) as client:
-                    assert client.get("/").is_success
-            else:
-                status, _, errors = command(*words)
-                assert status == 0, f"{line}: {errors}"
+            printed = capsys.readouterr().out
+            assert bool(printed) == ("print(" in text)
+            assert not re.search(r"\bnan\b", printed)
+        for example in text.split("$ firstsight ")[1:] * (language == "console"):
+            line, *shown = example.splitlines()
+            check_command(line, shown, command)
+
+
+def check_command(line, shown, command):
+    line, _, redirected = line.partition(" > ")
+    if (words := shlex.split(line))[0] in ("label", "serve"):
+        with server(*words) as client:
+            assert client.get("/").is_success
+        return
+    status, output, errors = command(*words)
+    assert status == 0, f"{line}: {errors}"
+    assert re.search(PRINTS[words[0]], output), f"{line}: {output}"
+    for expected in shown:
+        assert re.search(whatever_the_figures(expected), output), f"{expected}: {output}"
+    if redirected:
+        Path(redirected).write_text(output)
+
+
+def whatever_the_figures(line):
+    """The manual shows runs on more photos, of more classes."""
+    words = (re.sub(r"\d[\d,\\.]*", r"[\\d,.]+", re.escape(word)) for word in line.split())
+    return re.sub("glass|paper", r"\\w+", r"\s+".join(words))
 
 
 @each_page

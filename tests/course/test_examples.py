@@ -95,3 +95,11 @@ def test_the_regularisers_narrow_the_gap(example, assignment, tmp_path):
 @pytest.mark.parametrize("number", [3, 5, 10])
 def test_on_a_folder_of_colour_images(example, number, photos):
     assert example(number, photos, "--seeds", 2)["classes"] == ["blue", "green", "red"]
+
+
+def test_the_table_of_probes(photos, monkeypatch, capsys):
+    words = [str(photos), "--features", "pixels", "--seeds", "2"]
+    monkeypatch.setattr(sys, "argv", ["probe_table.py", *words])
+    runpy.run_path(str(EXAMPLES / "probe_table.py"))
+    row = capsys.readouterr().out.splitlines()[-1]
+    assert row.split("\t") == [str(photos), "pixels", "100.0 ± 0.0", "100.0 ± 0.0"]

@@ -20,6 +20,8 @@ IMAGES_IN_CLASS = {
     "v2/knn-pixels-recall": 40,
     "v2/average-edges-pixels": 8,
     "v2/average-dinov2": 3,
+    "v2/average-dinov2-float32": 3,
+    "v3/softmax-recall": 40,
 }
 
 
@@ -52,6 +54,24 @@ def test_it_gives_the_answers_that_it_gave_when_it_was_saved(run, command, monke
             assert answer["top"][0] == pytest.approx(promised["top"][0], abs=0.05)
             continue
         assert {key: answer[key] for key in promised} == approximately(promised)
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "tolerance"),
+    [("tags-pixels", "probabilities", 0.01), ("detector", "score", 0.3)],  # the latter in 8 bits
+)
+def test_other_kinds_of_model_give_their_answers(name, field, tolerance, command, backbone):
+    run = HERE / "v3" / name
+    output = command("predict", run, HERE / "v1/queries", "--json", "--explain")[1]
+    expected = (run / "expected.jsonl").read_text().splitlines()
+    for now, then in zip(output.splitlines(), expected, strict=True):
+        assert json.loads(now)[field] == pytest.approx(json.loads(then)[field], abs=tolerance)
+
+
+def test_stored_scores_still_move_a_decision(command, tmp_path):
+    goal = "--class-weight", "blue=3"
+    assert command("decide", HERE / "v3/softmax-recall", *goal, "-o", tmp_path / "run")[0] == 0
+    assert firstsight.load(tmp_path / "run").target.weights.argmax() == 0
 
 
 def test_it_can_be_repeated_with_its_settings_and_splits(run, tmp_path):

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 PERSON = "person"
-CONFIRMED, BLIND, REVIEWED, NEAR_COPY, CORRECTED = (
-    f"{PERSON} ({how})"
-    for how in ("confirmed a guess", "blind", "reviewed", "near copy", "corrected")
+CONFIRMED, REVIEWED, NEAR_COPY, CORRECTED = (
+    f"{PERSON} ({how})" for how in ("confirmed a guess", "reviewed", "near copy", "corrected")
 )
 CLASSES, TAGS = "classes", "tags"
 NO, YES = "0", "1"

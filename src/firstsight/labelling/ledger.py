@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.labels import TEST
+from firstsight.data.labels import BLIND, TEST
 from firstsight.errors import FirstsightError
 from firstsight.labelling.entries import (
-    BLIND,
     CORRECTED,
     NEAR_COPY,
     NO,

@@ -10,6 +10,7 @@ from fastapi import APIRouter, FastAPI, HTTPException
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
+from firstsight.data.labels import BLIND
 from firstsight.errors import FirstsightError
 from firstsight.labelling import entries
 from firstsight.labelling.background import Background
@@ -24,7 +25,7 @@ from firstsight.utils.parallel import pool_of
 _SOURCES = {
     "chosen": entries.PERSON,
     "confirmed": entries.CONFIRMED,
-    "blind": entries.BLIND,
+    "blind": BLIND,
     "reviewed": entries.REVIEWED,
 }
 _CHANGES_BYTES = 32_000_000
