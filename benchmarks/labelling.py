@@ -15,10 +15,11 @@ from PIL import Image
 from sklearn.isotonic import isotonic_regression
 
 from firstsight.data.files.hashes import content_hash
+from firstsight.data.labels import BLIND
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import cache_prefix
-from firstsight.labelling.entries import BLIND, PERSON
+from firstsight.labelling.entries import PERSON
 from firstsight.labelling.learner import Learner
 from firstsight.labelling.ledger import Change
 from firstsight.labelling.workbench import Workbench

@@ -1,7 +1,6 @@
 """Defects from good images alone."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -90,19 +89,21 @@ def test_evaluate_scores_as_scikit_learn_does(run, tmp_path):
     assert result.auroc == pytest.approx(roc_auc_score([0, 1] * 6, scores))
 
 
-def test_a_folder_of_good_photos_is_told_of_the_flag_and_needs_no_defect(command, run, tmp_path):
-    good = shutil.copytree(run.with_name("parts0") / "test/good", tmp_path / "good")
+def test_a_folder_of_good_photos_is_told_of_the_flag_and_needs_no_defect(
+    command, backbone, tmp_path
+):
+    good = tmp_path / "good"
+    for seed in range(40, 48):
+        save(good / f"{seed}.png", part(seed))
     assert "--normal good" in command("train", good, "-o", tmp_path / "run")[2]
     status, output, errors = command(
         "train", good, "--normal", "ok", "--size", 56, "-o", tmp_path / "run"
     )
-    assert (status, "Recall is unknown" in output, "takes 19 unrelated" in errors) == (
-        0,
-        True,
-        True,
-    )
+    assert status == 0
+    assert "Recall is unknown" in output
+    assert "takes 19 unrelated" in errors
     with pytest.raises(FirstsightError, match="classes are good, spot"):
-        firstsight.train(run.with_name("parts0"), normal="sound")
+        firstsight.train(([part(1), part(2)], ["good", "spot"]), normal="sound")
 
 
 @pytest.mark.parametrize(("count", "share"), [(24, 0.05), (200, 0.05), (200, 0.01)])

@@ -95,7 +95,7 @@ def test_a_kill_between_the_renames_leaves_whole_files(retrain):
     assert json.loads((retrain[3] / "run.json").read_text())["format_version"] == 1
 
 
-@pytest.mark.parametrize("quota", [0, 30_000])
+@pytest.mark.parametrize("quota", [0, 8000])
 def test_a_full_disk_loses_nothing(retrain, saved_run, quota):
     firstsight.train(saved_run.with_name("photos"), **QUICK)
 
@@ -117,7 +117,7 @@ def test_a_full_disk_loses_nothing(retrain, saved_run, quota):
 
 @pytest.mark.parametrize("output", ["red/red0.png", "red/red0.png/run", "/proc/run", "x" * 300])
 def test_an_unusable_output_is_refused_before_the_work(photos, output, monkeypatch):
-    monkeypatch.setattr("firstsight.commands.training._run", None)
+    monkeypatch.setattr("firstsight.commands.training.open_dataset", None)
     with pytest.raises(firstsight.FirstsightError, match="Cannot write"):
         firstsight.train(photos, output=photos / output)
 

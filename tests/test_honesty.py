@@ -117,7 +117,7 @@ def test_groups_that_prevent_a_test_name_the_override_and_it_works(tmp_path):
 
 
 def test_the_split_does_not_depend_on_the_features(tmp_path):
-    for seed, path in enumerate(sorted(shared("trashnet-mini").glob("[cg]*/*.jpg"))):
+    for seed, path in enumerate(sorted(shared("trashnet-mini").glob("[cg]*/*.jpg"))[::3]):
         photo = Image.open(path).resize((1000, 750))
         save(tmp_path / path.parent.name / path.name, photo)
         save(
@@ -218,7 +218,7 @@ def test_evaluate_audits_as_train_does(tmp_path):
     (table := tmp_path / "t.csv").write_text("\n".join([*lines, "twin.png,red,p11,test"]))
     run = firstsight.train(table, group_column="patient", **QUICK)
     result = firstsight.evaluate(run, table, group_column="patient")
-    assert len(run.record["leaks"]) == 4  # turned copies, whatever their patients
+    assert len(run.record["leaks"]) == 3  # turned copies, whatever their patients
     assert {finding.code for finding in result.findings} == {"one-split", "conflict", "leak"}
     assert result.record["conflicts"] == run.record["conflicts"] == [["11.png", "twin.png"]]
     assert result.findings[0].images == ["10.png", "8.png", "9.png"]

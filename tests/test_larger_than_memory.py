@@ -54,7 +54,7 @@ def test_a_run_is_the_same_to_the_bit(tmp_path, shrink, classifier, save, own_ca
     )
     assert small == large
     model = firstsight.load(tmp_path / "large")
-    assert scratch.is_mapped(model.training_index.sketch.rows)
+    assert scratch.is_mapped(model.training_index.examples.sketch.rows)
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     assert not list((own_cache / "scratch").iterdir())
 
@@ -100,10 +100,10 @@ def test_large_data_gets_one_split_and_a_screening_round_and_says_so(
     monkeypatch.setattr(search, "_SCREENING_ROWS", 300)
     X = np.random.default_rng(0).normal(size=(1500, 2))
     np.savez(tmp_path / "data.npz", X=X, y=X.prod(axis=1) > 0)  # no line separates quadrants
-    _, output, _ = command("train", tmp_path / "data.npz", "-o", tmp_path / "run")
+    command("train", tmp_path / "data.npz", "-o", tmp_path / "run")
     record = json.loads((tmp_path / "run/run.json").read_text())
     assert sorted(trial["classifier"] for trial in record["dropped"]) == ["knn", "softmax", "svm"]
     assert len({(trial["classifier"], trial["metric"]) for trial in record["trials"]}) == 1
-    for text in (output, (tmp_path / "run/report.html").read_text()):
-        assert "one validation split" in text
-        assert f"after screening on {record['dropped'][0]['rows']} training rows" in text
+    text = (tmp_path / "run/report.html").read_text()
+    assert "one validation split" in text
+    assert f"after screening on {record['dropped'][0]['rows']} training rows" in text

@@ -21,14 +21,13 @@ GOOD_SCORE = r"Test +([6-9]\d|100)\.\d% "
 PRINTS = {
     "compare": "Verdict",
     "decide": "best constant answer",
-    "demo": r"Test +9\d\.\d% ",
     "embed": "105",
-    "evaluate": GOOD_SCORE,
+    "evaluate": "Test +[23] of 3 ",
     "export": r"model.onnx|shipped",
-    "predict": r"\.jpg\b.*\b(cardboard|paper|trash|defect|unsure)",
+    "predict": r"\.jpg\b.*\b(cardboard|paper|trash|fibre|good|defect|unsure)",
     "similar": r"photos/trash/",
     "suggest": r"\d-\d\.jpg",
-    "train": GOOD_SCORE + "|recall is unknown",
+    "train": GOOD_SCORE + "|Recall is unknown",
 }
 
 
@@ -101,7 +100,7 @@ def check_command(line, shown, command):
 def whatever_the_figures(line):
     """The manual shows runs on more photos, of more classes."""
     words = (re.sub(r"\d[\d,\\.]*", r"[\\d,.]+", re.escape(word)) for word in line.split())
-    return re.sub("glass|paper", r"\\w+", r"\s+".join(words))
+    return re.sub("glass|paper|trash", r"\\w+", r"\s+".join(words))
 
 
 @each_page

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
 from firstsight.data.reading import Sources, read_sources
+from firstsight.utils.spreadsheet import cell
 from tests.helpers import read, read_with_warnings, save
 
 CLEAN = {"pics/1.jpg": "cat", "pics/2.jpg": "dog", "pics/3.png": "cat"}
@@ -136,14 +137,14 @@ def test_two_tables_share_one_folder_without_complaint(table, tmp_path):
     assert not data.skipped
 
 
-texts = st.text("ab é猫,;\t\"'=1", min_size=1).map(str.strip).filter(bool)
+texts = st.text("ab é猫,;\"'=1", min_size=1).map(str.strip).filter(bool)
 
 
 @given(st.lists(texts, min_size=3, max_size=3), st.sampled_from(",;\t"), st.booleans())
 def test_any_labels_read_back(table, tmp_path, names, separator, quote_all):
     with (tmp_path / "any.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, delimiter=separator, quoting=int(quote_all))
-        writer.writerows([("image", "label"), *zip(CLEAN, names, strict=True)])
+        writer.writerows([("image", "label"), *zip(CLEAN, map(cell, names), strict=True)])
     assert (
         list(read(tmp_path / "any.csv", Layout(keep=("all",), target="classes")).labels.values)
         == names

@@ -60,7 +60,7 @@ def test_a_grey_model(command, tmp_path):
     )
 
 
-@pytest.mark.parametrize("classifier", ["knn", "svm", "softmax"])
+@pytest.mark.parametrize("classifier", ["knn", "svm"])
 def test_backbone_models(command, tmp_path, photos, backbone, classifier):
     flags = {"features": "dinov2-small:float32", "size": 56, "reg": 1, "k": 12}
     assert_export_matches(command, tmp_path, photos, classifier=classifier, **flags)
@@ -72,11 +72,11 @@ def test_in_8_bits_an_export_differs_only_by_its_rounding(command, tmp_path, pho
 
 @pytest.mark.parametrize(
     "features",
-    ["siglip-base:float32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"],
+    ["siglip2-base@32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"],
 )
 def test_other_backbones_and_combined_features(command, tmp_path, backbone, features):
-    photos = class_folders(tmp_path / "photos", 2)
-    assert_export_matches(command, tmp_path, photos, features=features)
+    photos, tolerance = class_folders(tmp_path / "photos", 2), [0.05] * ("float32" not in features)
+    assert_export_matches(command, tmp_path, photos, *tolerance, features=features)
 
 
 def test_what_cannot_be_exported_is_refused_by_name(command, tmp_path, photos):

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import firstsight
+from firstsight.data.labels import BLIND
 from firstsight.features.transformer.siglip import Siglip
 from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling import blind_sample
 from firstsight.labelling.choosing import choose
-from firstsight.labelling.entries import BLIND, PERSON, REVIEWED
+from firstsight.labelling.entries import PERSON, REVIEWED
 from firstsight.labelling.guesses import Guesses
 from firstsight.labelling.ledger import Change
 from firstsight.labelling.pile import Features

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from firstsight.labelling.entries import BLIND
+from firstsight.data.labels import BLIND
 from tests.labelling.helpers import give, rows, saved
 
 

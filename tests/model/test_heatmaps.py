@@ -45,10 +45,10 @@ def test_hiding_the_hottest_fifth_of_real_photos_hurts_more_than_any_other(backb
         hot = Image.fromarray(np.uint8(255 * (grid >= np.quantile(grid, 0.8))))
         masks = (mask.resize(can.size, 0) for mask in (hot, ImageChops.offset(hot, 4, 3)))
         hidden = [Image.composite(Image.new("RGB", can.size, "grey"), can, m) for m in masks]
-        chances = model.predict_proba([can, *hidden])[:, 1]
-        falls.append(chances[0] - chances[1:])
+        odds = np.log(model.predict_proba([can, *hidden])) @ [-1, 1]
+        falls.append(odds[0] - odds[1:])
     hottest, elsewhere = np.mean(falls, axis=0)
-    assert hottest > max(0.05, 2 * elsewhere)
+    assert hottest > max(0.5, 2 * elsewhere)
 
 
 @pytest.mark.parametrize("features", ["pixels", "hog", "edges", "hog+pixels"])

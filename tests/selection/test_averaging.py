@@ -100,7 +100,7 @@ def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_
     photos = class_folders(tmp_path / "photos", 60)
     options = choose_extractor("edges+pixels@4", None, [])
     monkeypatch.setattr(effort, "candidates", lambda *_: [options])
-    monkeypatch.setattr(effort, "_SAMPLE_IMAGES", 90)
+    monkeypatch.setattr(effort, "_SAMPLE_IMAGES", {"best": 90})
     monkeypatch.setattr(effort, "_LEAST_SHARE", {"best": 0.45})
     run = firstsight.train(photos, effort="best")
     assert [one["rows"] for one in run.record["sampled"]] == [90, 90]

@@ -188,7 +188,7 @@ def on_all(record: Record) -> Record | None:
 
 
 def source_in_words(record: Record, scores: Record) -> str:
-    if scores["method"] == "test set":
+    if scores["method"] == "test set" or record.get("detection"):  # which chooses nothing
         return ""
     if record.get("test"):
         return f"There were too few images for a test set, so this is by {scores['method']}."

@@ -78,7 +78,7 @@ def read_table(
     path: Path, layout: Layout, is_image: Callable[[str], bool], is_peek: bool = False
 ) -> Table:
     # The right separator is the one that sets the images' names apart.
-    text, separators = read_text(path, is_peek), ",;\t "
+    text, separators = read_text(path, is_peek), "\t,; "
 
     def fit(separator: str) -> tuple[int, int]:
         hits = _hits(parse(path, text[:_TEXT_TO_SEARCH], separator)[:_ROWS_TO_SEARCH], is_image)
