@@ -47,9 +47,9 @@ def home(tmp_path_factory, backbone):
             for path in [home / name] + [home / f"pile/{number}-{n}.jpg"] * (n < 8):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(photo, path)
-        (home / "new-photos" / kind).mkdir(parents=True)
-        shutil.copy(photos[-1], home / "new-photos" / kind)
-    shutil.copytree(home / "new-photos", home / "inbox")
+        for folder, photo in zip(("inbox", "new-photos"), photos[-2:], strict=True):
+            (home / folder / kind).mkdir(parents=True)
+            shutil.copy(photo, home / folder / kind)
     for name in ("new.jpg", "photo.jpg"):
         shutil.copy(photos[-1], home / name)
     shutil.copytree(home / "pile", home / "good-photos", ignore=shutil.ignore_patterns("[12]-*"))

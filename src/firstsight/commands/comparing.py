@@ -172,6 +172,11 @@ def _read(run: Run | PathLike, number: int, on: Data | None) -> _Contender:
     test = record["test"] or {}
     if on is not None:
         tested, test = _answers_of(result := evaluate(run, on)), result.record
+        if not tested:
+            raise FirstsightError(
+                f"{name} trained on most of the images in --on, or on their relatives. "
+                "Compare on images that neither run has met."
+            )
     summary = {
         "path": name,
         "features": record["features"]["name"],
