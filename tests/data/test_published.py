@@ -199,7 +199,8 @@ def test_folds_and_sites_are_named_with_their_flags(tmp_path):
     ("odd", "read_as"),
     [
         *((word, None) for word in ("no_label", "NaN", "nan", "#N/A", "NULL", "Not sure", "1|2")),
-        *((word, word) for word in ("None", "NA", "01", "Nan", "Smith; Sons")),
+        *((word, word) for word in ("None", "01", "Nan", "Smith; Sons")),
+        ("NA", None),
         ("1.0", "1"),
         ("Big  cat", "big cat"),
     ],

@@ -52,7 +52,7 @@ def test_every_way_of_saving_gives_the_clean_table(table, text):
 
 
 def test_labels_stay_text(table):
-    for names in (["NA", "None", "nil"], ["007", "7", "1.0"]):
+    for names in (["NA", "None", "EU"], ["007", "7", "1.0"]):
         rows = "".join(f"{i},{name}\n" for i, name in enumerate(names, start=1))
         assert list(table(f"image,label\n{rows}").labels.values) == names
 

@@ -76,11 +76,16 @@ def name_counts(labels: Labels) -> Counter[str]:
 def without_placeholders(dataset: Dataset, known: Collection[str]) -> Dataset:
     """What people and programs write for "no label" is no class, unless it is a `known` one."""
     counts = {name: n for name, n in name_counts(dataset.labels).items() if name not in known}
-    if found := [name for name in counts if _PLACEHOLDER.fullmatch(name)]:
+    found = [name for name in counts if _PLACEHOLDER.fullmatch(name)]
+    # NA is R's blank, unless it stands among other codes, as North America does beside EU.
+    others = {*counts, *known} - {"NA", *found}
+    if "NA" in counts and others and not any(map(str.isupper, others)):
+        found.append("NA")
+    if found:
         images = counted(sum(map(counts.__getitem__, found)), "image")
         message = f"Read as no label, and left out: {some_of(map(repr, found))} ({images})."
         warn("no-label", message, "To make it a class, use --keep placeholders.", NOTE)
-    for name in filter(_MAYBE_NO_LABEL.fullmatch, counts):
+    for name in (name for name in counts if _MAYBE_NO_LABEL.fullmatch(name) and name not in found):
         message = f"The label '{name}' ({counted(counts[name], 'image')}) is taken as a class."
         advice = f"If it means no label, use --ignore-label={shlex.quote(name)}."
         warn("not-a-class", message, advice)

@@ -80,7 +80,7 @@ def separator_of(cells: Counter[str], is_asked_for: bool = False) -> str | None:
             if is_asked_for:
                 return separator
             example = (combined or several)[0]
-            raise FirstsightError(f"Is {example!r} one label, or several tags? {_WHICH}")
+            raise FirstsightError(f"Is {example!r} one class, or several labels? {_WHICH}")
     return None
 
 
