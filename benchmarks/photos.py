@@ -214,7 +214,7 @@ def draw(points):
     for number, (title, (seconds, accuracy)) in enumerate(points.items()):
         place = seconds / 60, 100 * accuracy
         axes.plot(*place, "o", color="grey" if number == 0 else "tab:blue")
-        axes.annotate(title, place, (7, -9 if number < 2 else 3), textcoords="offset points")
+        axes.annotate(title, place, (7, -14 if number < 2 else 3), textcoords="offset points")
     axes.set(xlabel="Minutes for a first run, on two cores", ylabel="Test accuracy, %")
     axes.set(title="1,703 photos of clothing", xlim=(0, 1.3 * axes.get_xlim()[1]))
     axes.margins(y=0.2)

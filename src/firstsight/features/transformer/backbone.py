@@ -196,7 +196,8 @@ class Backbone(Extractor):
         config_file, file = self._config_file, file or self.weights_file
         with damage_in(file.parent, f"a folder of {self.kind} weights"):
             config = json.loads(config_file.read_bytes())
-            with safe_open(file, "numpy") as tensors:
+            # Mapped, the whole file would count as memory in use.
+            with safe_open(file, "numpy", backend="pread") as tensors:
                 yield tensors, config
 
     @property
