@@ -193,11 +193,12 @@ class Backbone(Extractor):
         """The publisher's tensors and settings. `file` is for SigLIP's text half."""
         import ml_dtypes  # noqa: F401, which teaches NumPy bfloat16
 
+        # A mapped file counts as memory in use, but only a map serves a few rows of a vocabulary.
+        backend = "mmap" if file else "pread"
         config_file, file = self._config_file, file or self.weights_file
         with damage_in(file.parent, f"a folder of {self.kind} weights"):
             config = json.loads(config_file.read_bytes())
-            # Mapped, the whole file would count as memory in use.
-            with safe_open(file, "numpy", backend="pread") as tensors:
+            with safe_open(file, "numpy", backend=backend) as tensors:
                 yield tensors, config
 
     @property
