@@ -5,6 +5,10 @@
 #elif defined(FIRSTSIGHT_ARM) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
+#if defined(FIRSTSIGHT_AMX)
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 #if defined(__APPLE__)
 #include <sys/sysctl.h>
 #endif
@@ -25,6 +29,14 @@ bool system_has(const char* feature) {
 }
 #endif
 
+#if defined(FIRSTSIGHT_AMX)
+// A process must ask before it touches the matrix registers.
+bool linux_grants_amx() {
+    constexpr long request_permission = 0x1023, tile_data = 18;  // old headers lack their names
+    return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+#endif
+
 #if defined(FIRSTSIGHT_X86)
 
 // By CPUID itself, since __builtin_cpu_supports needs a runtime library that clang-cl does not link.
@@ -42,14 +54,19 @@ std::vector<Option> options() {
     const bool has_avx2 = has_fma && bit(b, 5) && (saved & 0x6) == 0x6;
     const bool has_avx512 = has_avx2 && bit(b, 16) && bit(b, 17) && bit(b, 30) && bit(b, 31) && (saved & 0xe0) == 0xe0;
     const bool has_avx512_vnni = has_avx512 && bit(c, 11);
+    [[maybe_unused]] const bool has_amx = has_avx512_vnni && bit(d, 24) && bit(d, 25) && bit(saved, 17) && bit(saved, 18);
     const bool has_avx_vnni = has_avx2 && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && bit(a, 4);
 #if defined(FIRSTSIGHT_EMULATE)
     constexpr bool is_emulated = true;
 #else
     constexpr bool is_emulated = false;
 #endif
-    return {{avx512_vnni, is_emulated || has_avx512_vnni}, {avx512, is_emulated || has_avx512},
-            {avx_vnni, is_emulated || has_avx_vnni}, {avx2, is_emulated || has_avx2}};
+    return {
+#if defined(FIRSTSIGHT_AMX)
+        {amx, is_emulated || (has_amx && linux_grants_amx())},
+#endif
+        {avx512_vnni, is_emulated || has_avx512_vnni}, {avx512, is_emulated || has_avx512},
+        {avx_vnni, is_emulated || has_avx_vnni}, {avx2, is_emulated || has_avx2}};
 }
 
 #elif defined(FIRSTSIGHT_ARM) && defined(__linux__)

@@ -16,7 +16,7 @@ struct InstructionSet {
     LayerKernel layer;
 };
 
-extern const InstructionSet avx512_vnni, avx512, avx_vnni, avx2, neon_i8mm, neon_dot, neon, portable;
+extern const InstructionSet amx, avx512_vnni, avx512, avx_vnni, avx2, neon_i8mm, neon_dot, neon, portable;
 
 // Those that this processor can run, fastest first. The last is always `portable`.
 const std::vector<const InstructionSet*>& available_instruction_sets();

@@ -15,6 +15,7 @@ struct ProductShape {
     typedef uint16_t Halves __attribute__((vector_size(vector_bytes_)));
     static constexpr size_t rows = rows_, vectors = vectors_;
     static constexpr bool narrow = narrow_;  // whether it sums in 16 bits, and has `widen`
+    static constexpr size_t chunk = 66;      // tokens, so that the hidden units stay in the L2 cache
     static constexpr int shift = 0;          // subtracted from activations, to make bytes signed
 };
 
@@ -103,6 +104,12 @@ struct Bytes {
         }
     }
 
+    static Vector scaled(Whole total, const Coded& coded, size_t token, const Dense& dense, size_t column) {
+        Vector sum = __builtin_convertvector(total, Vector);
+        if (!Step::narrow) sum -= float(coded.zeros[token]) * Real::load(dense.sums + column);
+        return sum * coded.steps[token] * Real::load(dense.steps + column) + Real::load(dense.bias + column);
+    }
+
     // Calls `use(token, column, vector)` with each vector of tokens x dense + bias.
     template <class Use>
     static void multiply(const Coded& coded, size_t count, const Dense dense, Use use) {
@@ -119,16 +126,12 @@ struct Bytes {
 #pragma GCC unroll 24
                 for (size_t s = 0; Step::narrow && s < rows * vectors; ++s) totals[s] = Whole{};
                 tile(coded.codes + token * inputs, coded.zeros + token, weights, half_sums, inputs, ahead, totals);
-                for (size_t r = 0; r < rows; ++r) {
-                    const float step = coded.steps[token + r], zero = coded.zeros[token + r];
+                for (size_t r = 0; r < rows; ++r)
 #pragma GCC unroll 4
                     for (size_t v = 0; v < vectors; ++v) {
                         const size_t column = first + v * lanes;
-                        Vector sum = __builtin_convertvector(totals[r * vectors + v], Vector);
-                        if (!Step::narrow) sum -= zero * Real::load(dense.sums + column);
-                        use(token + r, column, sum * step * Real::load(dense.steps + column) + Real::load(dense.bias + column));
+                        use(token + r, column, scaled(totals[r * vectors + v], coded, token + r, dense, column));
                     }
-                }
             }
         }
     }

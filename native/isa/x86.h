@@ -1,4 +1,4 @@
-// What the four x86 files share. Each first defines FIRSTSIGHT_BITS as its vectors' width.
+// What the x86 files share. Each first defines FIRSTSIGHT_BITS as its vectors' width.
 #pragma once
 
 #if defined(FIRSTSIGHT_EMULATE)  // for tests on processors without these instructions

@@ -10,7 +10,7 @@ Panels::Panels(const Kernel& kernel, size_t rows, size_t dimensions)
     : kernel(kernel),
       rows(rows),
       dimensions(dimensions),
-      panels_(round_up(rows, kernel.panel_rows) * round_up(dimensions, kernel.group) *
+      panels_(round_up(rows, kernel.panel_rows) * round_up(dimensions, kernel.depth) *
               kernel.code_bytes),
       row_terms_(round_up(rows, kernel.panel_rows)),
       partial_terms_(row_terms_.size() * most_checkpoints * 2, INFINITY) {}
@@ -24,7 +24,7 @@ void Panels::store(size_t first_row, const void* codes, size_t count) {
 
 void Panels::scan(size_t first_row, size_t last_row, const void* queries, size_t count,
                   Best& best) const {
-    Aligned scratch(count * round_up(dimensions, kernel.group) * sizeof(int16_t));
+    Aligned scratch(count * round_up(dimensions, kernel.depth) * sizeof(int16_t));
     std::vector<double> query_terms(count), partial_terms(count * most_checkpoints);
     std::vector<float> limits(partial_terms.size());
     kernel.scan({panels_.data(), row_terms_.data(), first_row, last_row, dimensions, queries, count,

@@ -34,7 +34,7 @@ struct Scan {
 
 struct Kernel {
     size_t panel_rows;  // rows that one tile covers
-    size_t group;       // dimensions that a lane takes at one step
+    size_t depth;       // dimensions that it takes at one step
     size_t code_bytes;
     void (*pack)(const void* codes, size_t row, size_t dimensions, void* panels, double* row_terms, float* partial_terms);
     void (*scan)(const Scan&);

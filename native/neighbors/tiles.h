@@ -29,15 +29,17 @@ struct Shape {
     static constexpr size_t panel_rows = lanes * vectors;
     static constexpr int query_shift = 0;  // subtracted from queries, to make bytes signed
     static constexpr size_t queries_in_step = 1;
+    static constexpr size_t depth = group;                        // dimensions are padded to a multiple of this
+    static constexpr size_t least_checkpoint_stride = 32 * group;  // or looking would cost more than it saves
 };
 
 constexpr size_t dimensions_in_31_bits = 32768;  // 32768 * 255^2 < 2^31
 constexpr size_t cached_panel_bytes = 192 * 1024;
 
-// At least 32 steps apart, or looking would cost more than it saves.
-constexpr size_t checkpoint_stride(size_t dimensions, size_t group) {
-    const size_t even = round_up(round_up(dimensions, most_checkpoints) / most_checkpoints, group);
-    return even < 32 * group ? 32 * group : even;
+template <class Step>
+constexpr size_t checkpoint_stride(size_t dimensions) {
+    const size_t even = round_up(round_up(dimensions, most_checkpoints) / most_checkpoints, Step::depth);
+    return even < Step::least_checkpoint_stride ? Step::least_checkpoint_stride : even;
 }
 
 template <class Word>
@@ -60,7 +62,7 @@ double own_term(const typename Step::Code* codes, size_t dimensions, int shift) 
 // Calls `use(checkpoint, term)` with the own term of the dimensions up to each checkpoint.
 template <class Step, class Use>
 double own_terms(const typename Step::Code* codes, size_t dimensions, int shift, Use use) {
-    const size_t stride = checkpoint_stride(dimensions, Step::group);
+    const size_t stride = checkpoint_stride<Step>(dimensions);
     double total = 0;
     for (size_t start = 0; start < dimensions; start += stride) {
         total += own_term<Step>(codes + start, least(stride, dimensions - start), shift);
@@ -74,7 +76,7 @@ void pack(const void* source, size_t row, size_t dimensions, void* panels, doubl
     using Code = typename Step::Code;
     constexpr size_t rows = Step::panel_rows, group = Step::group;
     const auto* codes = static_cast<const Code*>(source);
-    Code* lane = static_cast<Code*>(panels) + (row - row % rows) * round_up(dimensions, group) +
+    Code* lane = static_cast<Code*>(panels) + (row - row % rows) * round_up(dimensions, Step::depth) +
                  row % rows * group;
     size_t i = 0;
     for (; i + group <= dimensions; i += group)
@@ -169,19 +171,19 @@ template <class Step, size_t queries>
 void scan_tile(const Scan& scan, size_t first_query, size_t first_row) {
     constexpr size_t rows = Step::panel_rows;
     constexpr double factor = Step::sums == Sums::differences ? 1 : -2;
-    const size_t padded = round_up(scan.dimensions, Step::group);
+    const size_t padded = round_up(scan.dimensions, Step::depth);
     const auto* panel = static_cast<const typename Step::Code*>(scan.panels) + first_row * padded;
     const auto* query = static_cast<typename Step::Query*>(scan.query_scratch) + first_query * padded;
 
     constexpr size_t slots = sizeof(typename Step::Lane) / 4;
-    const Checkpoints checkpoints{checkpoint_stride(scan.dimensions, Step::group),
+    const Checkpoints checkpoints{checkpoint_stride<Step>(scan.dimensions),
                                   scan.partial_row_terms + first_row * most_checkpoints * slots,
                                   scan.limits + first_query * most_checkpoints};
     const bool can_abandon = padded <= dimensions_in_31_bits && Step::queries_in_step == 1;
 
     double distances[queries][rows];  // whole numbers, exact below 2^53
     for (size_t start = 0; start < padded; start += dimensions_in_31_bits) {
-        typename Step::Lane sums[queries * rows];
+        alignas(64) typename Step::Lane sums[queries * rows];
         if (!sum_tile<Step, queries>(panel + start * rows, query + start, padded, least(dimensions_in_31_bits, padded - start),
                                      can_abandon ? &checkpoints : nullptr, sums))
             return;
@@ -207,7 +209,7 @@ void scan_tile(const Scan& scan, size_t first_query, size_t first_row) {
 template <class Step>
 void scan(const Scan& scan) {
     constexpr size_t rows = Step::panel_rows;
-    const size_t padded = round_up(scan.dimensions, Step::group);
+    const size_t padded = round_up(scan.dimensions, Step::depth);
     for (size_t q = 0; q < scan.query_count; ++q) {
         const auto* codes = static_cast<const typename Step::Code*>(scan.queries) + q * scan.dimensions;
         auto* query = static_cast<typename Step::Query*>(scan.query_scratch) + q * padded;
@@ -249,7 +251,7 @@ template <class Step>
 constexpr Kernel kernel() {
     static_assert(row_alignment % Step::panel_rows == 0);
     static_assert(sizeof(typename Step::Sum) == Step::lanes * sizeof(typename Step::Lane));
-    return {Step::panel_rows, Step::group, sizeof(typename Step::Code), pack<Step>, scan<Step>, between_bytes<Step::sums>};
+    return {Step::panel_rows, Step::depth, sizeof(typename Step::Code), pack<Step>, scan<Step>, between_bytes<Step::sums>};
 }
 
 }  // namespace

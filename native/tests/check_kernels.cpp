@@ -230,11 +230,11 @@ bool check_alignment(int side, float start) {
 }  // namespace
 
 int main() {
-    const size_t shapes[][3] = {{1, 2, 1}, {7, 3, 3}, {65, 13, 17}, {131, 7, 100}, {300, 7, 700}, {3300, 6, 33}, {3, 7, 224 * 224 * 3}};
+    const size_t shapes[][3] = {{1, 2, 1}, {7, 3, 3}, {65, 13, 17}, {131, 61, 100}, {300, 31, 900}, {3300, 6, 33}, {2, 31, 40000}};
     int passed = 0, failed = 0;
     for (const InstructionSet* set : available_instruction_sets()) {
         std::printf("%s\n", set->name);
-        for (const size_t tokens : {1, 17, 145}) {
+        for (const size_t tokens : {1, 17, 205}) {
             const bool holds = check_layer(set->layer, tokens, tokens == 17 ? 192 : 64);
             if (!holds) std::printf("  wrong: a layer of %zu tokens\n", tokens);
             ++(holds ? passed : failed);

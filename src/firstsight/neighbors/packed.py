@@ -29,7 +29,7 @@ _WORK_WORTH_A_THREAD = 1 << 22
 _ORDERED_FROM_ROWS, _ORDERED_FROM_WIDTH, _QUERY_LEAF = 8192, 128, 18
 _ROWS_A_NEIGHBOUR_FOR_A_SCREEN = 2000  # with fewer, measuring the survivors outweighs the scan
 _MEANS_FROM_ROWS, _MEANS_FROM_WIDTH = 16_384, {"l1": 512, "l2": 1024}
-_FAST_BYTE_PRODUCTS = ("avx512-vnni", "avx-vnni", "neon-i8mm", "neon-dot")
+_FAST_BYTE_PRODUCTS = ("amx", "avx512-vnni", "avx-vnni", "neon-i8mm", "neon-dot")
 
 
 @dataclass(frozen=True)

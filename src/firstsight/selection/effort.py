@@ -48,6 +48,7 @@ _HEAD_START = 1.5  # of quick's DINOv2, which takes half of SigLIP's time
 _MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
 # Seconds for one core to take an image through dinov2-small at its usual size.
 _SECONDS = {
+    "amx": 0.035,  # a guess, as none has been timed
     "avx512-vnni": 0.045,
     "avx-vnni": 0.055,
     "avx512": 0.095,
