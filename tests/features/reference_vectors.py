@@ -25,6 +25,7 @@ ODD_CAPTIONS = ["A photo of a T-shirt, size 10.5", "men's  café_chair 猫!", "l
 SIGLIP_FILE = FILE.with_name("siglip.npz")
 SIGLIPS = {"siglip-base": 224, "siglip2-base": 144}
 TINY_SIZES = (32, 64, 112)
+KEPT_LINES = {(14, 9): [0, 2, 3, 5, 7, 8, 10, 11, 13], (4, 2): [1, 3]}
 PHOTO_SIZE = (400, 300)
 SIZES = [(224, 224), (252, 196)]
 
@@ -60,6 +61,16 @@ def published_output(repository):
         return model(pixels.pixel_values)
 
 
+def keep_lines(model, lines):
+    """Only those rows and columns of the positions, and attention that is softer to match."""
+    vision, side = getattr(model, "vision_model", model), model.config.image_size // 16
+    positions = vision.embeddings.position_embedding.weight.reshape(side, side, -1)
+    kept = positions[lines][:, lines].flatten(0, 1)[None]
+    vision.embeddings.interpolate_pos_encoding = lambda *_: kept
+    for layer in vision.encoder.layers:
+        layer.self_attn.scale *= np.log(len(lines)) / np.log(side)
+
+
 def siglip_pools(size, source, **options):
     import torch
     from transformers import SiglipVisionModel
@@ -68,8 +79,11 @@ def siglip_pools(size, source, **options):
     pixels = torch.tensor(np.asarray(image) / 127.5 - 1).float().permute(2, 0, 1)[None]
     with torch.no_grad():
         model = SiglipVisionModel.from_pretrained(source, **options)
+        side = model.config.image_size // 16
+        if size // 16 < side:
+            keep_lines(model, KEPT_LINES[side, size // 16])
+            side = size // 16
         output = model(pixels, output_hidden_states=True, interpolate_pos_encoding=True)
-    side = model.config.image_size // 16
     places = (np.arange(side) + 0.5) / side - 0.5
     bell = torch.tensor(np.exp(-(places**2 + places[:, None] ** 2) / 2 / CENTRE_SPREAD**2))
     bell = torch.nn.functional.interpolate(bell[None, None], size // 16, mode="bicubic").ravel()

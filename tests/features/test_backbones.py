@@ -13,6 +13,7 @@ from firstsight.features.choose import choose_extractor
 from firstsight.features.hub import hub_file
 from firstsight.features.stream import extract_each
 from firstsight.features.transformer.dinov2 import POOLS
+from firstsight.features.transformer.siglip import fewer_positions
 from firstsight.features.transformer.siglip_text import Captions, Tokenizer
 from firstsight.features.weights import PUBLISHED, is_downloaded
 from firstsight.utils.arrays import unit_rows
@@ -129,3 +130,12 @@ def test_every_instruction_set_gives_nearly_the_same_features(backbone, simd):
         for precision in ("int8", "float32")
     )
     assert (unit_rows(ours) * unit_rows(theirs)).sum(axis=1).min() > 0.98
+
+
+@pytest.mark.parametrize("count", range(4, 14))
+def test_fewer_positions_keep_the_sinks_and_their_order(count):
+    positions = np.dstack([*np.indices((14, 14)), np.zeros((14, 14))])
+    positions[[2, 3, 10], [0, 13, 13], 2] = 50
+    kept = fewer_positions(positions, count)
+    assert (kept[..., 2] == 50).sum() == 3
+    assert (np.diff(kept[:, 0, 0]) > 0).all() and (np.diff(kept[0, :, 1]) > 0).all()

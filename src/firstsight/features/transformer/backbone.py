@@ -219,6 +219,11 @@ class Backbone(Extractor):
     def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network: ...
 
     @property
+    def _network_variant(self) -> str:
+        """Tells networks of the same weights apart, if they differ by size."""
+        return ""
+
+    @property
     def _image_shape(self) -> Shape:
         return ANY_SIZE
 
@@ -255,9 +260,10 @@ class Backbone(Extractor):
     def _runner(self) -> "NativeNetwork | TorchNetwork | _OnnxRunner":
         if self.device != "cpu":
             return self._gpu_runner()
-        if self.kernels == "native" and (packed := self.derived("packed", self._packed)):
+        variant = self._network_variant
+        if self.kernels == "native" and (packed := self.derived(f"packed{variant}", self._packed)):
             return NativeNetwork(packed, self.pools)
-        return _OnnxRunner(open_session(self.derived("graph", self._graph)))
+        return _OnnxRunner(open_session(self.derived(f"graph{variant}", self._graph)))
 
     def _gpu_runner(self) -> "TorchNetwork | _OnnxRunner":
         """In floats. If a head was fitted on 8 bits, exact weights would shift its answers."""
@@ -293,7 +299,7 @@ class Backbone(Extractor):
 
 
 def _serialised(built: OnnxNetwork) -> bytes:
-    """For images of any size, since one cached graph serves them all."""
+    """For images of any shape, since DINOv2 keeps each photo's own."""
     outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
     return built.graph.serialised({"image": ANY_SIZE}, outputs)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from math import isqrt
+from math import isqrt, log
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +40,7 @@ _DEFAULTS = {
     "layer_norm_eps": 1e-6,
 }
 _HALF = np.full(3, 127.5)
+_SINK_LENGTH = 1.5  # of a position embedding, against the median
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,39 @@ class Siglip(Backbone):
         patches = weights.writing(patch_embedding(kernel, bias, _HALF, _HALF))
         positions = weights["embeddings.position_embedding.weight"] @ weights.rotation
         side = isqrt(len(positions))
+        positions, sharpness = positions.reshape(side, side, shape.width), 1.0
+        if (wanted := self._side // PATCH) < side:
+            positions = fewer_positions(positions, wanted)
+            sharpness = log(wanted) / log(side)  # which keeps attention's entropy as in training
         outer = OuterLayers(
             patches.matrix,
-            positions.reshape(side, side, shape.width) + patches.bias,
+            positions + patches.bias,
             with_bias_last(weights.unrotating()),
             **_attention_pool(weights, shape),
         )
-        return Network(shape, outer, partial(block, weights))
+        return Network(shape, outer, partial(block, weights, sharpness=sharpness))
+
+    @property
+    def _network_variant(self) -> str:
+        return f"-{self._side}"
+
+
+def fewer_positions(positions: np.ndarray, count: int) -> np.ndarray:
+    """The embeddings of `count` whole rows and columns, evenly spread.
+
+    SigLIP has learned to keep a few fixed patches as sinks for attention, and their embeddings are
+    far longer than the rest. Interpolation would blur them away, so their lines are always kept.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    side = len(positions)
+    lengths = np.linalg.norm(positions - positions.mean(axis=(0, 1)), axis=2)
+    is_sink = lengths > _SINK_LENGTH * np.median(lengths)
+    shifts = np.square((np.arange(count)[:, None] + 0.5) * side / count - 0.499 - np.arange(side))
+    rows, columns = (
+        linear_sum_assignment(shifts - side**3 * is_sink.any(axis=other))[1] for other in (1, 0)
+    )
+    return positions[np.ix_(rows, columns)]
 
 
 def tower(tensors: Any, config: Mapping[str, Any], which: str) -> tuple[Shape, Weights]:
@@ -86,13 +113,15 @@ def tower(tensors: Any, config: Mapping[str, Any], which: str) -> tuple[Shape, W
     return shape, Weights(tensors, shape.width, f"{which}_model.")
 
 
-def block(weights: Weights, number: int) -> Block:
+def block(weights: Weights, number: int, sharpness: float = 1.0) -> Block:
+    """`sharpness` multiplies attention's logits."""
     layer = f"encoder.layers.{number}"
     query, key, value = (
         weights.reading(f"{layer}.layer_norm1", weights.dense(f"{layer}.self_attn.{part}_proj"))
         for part in "qkv"
     )
     output = weights.writing(weights.dense(f"{layer}.self_attn.out_proj"))
+    query = Dense(sharpness * query.matrix, sharpness * query.bias)
     return Block(query, key, value, output, *_mlp(weights, layer, "layer_norm2"))
 
 
