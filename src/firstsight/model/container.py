@@ -42,6 +42,12 @@ class Contents(dict[str, Any]):
         require(-1e30 < float(array.min()) <= float(array.max()) < 1e30, f"{name} is not finite")
         return array
 
+    def under(self, prefix: str) -> "Contents":
+        """Those whose names begin so, without the prefix."""
+        return Contents(
+            {n.removeprefix(prefix): part for n, part in self.items() if n.startswith(prefix)}
+        )
+
     def optional(self, name: str, types: tuple[str, ...], *shape: int | None) -> np.ndarray | None:
         return None if self.get(name) is None else self.array(name, types, *shape)
 

@@ -4,7 +4,7 @@ A head scores, stores and exports itself. `HEADS` names the kind that each class
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,7 +18,8 @@ from firstsight.neighbors.packed import Neighbors
 from firstsight.neighbors.searches import SEARCHES, Index
 from firstsight.neighbors.votes import DINO_TEMPERATURE, VOTES, vote_weights
 from firstsight.targets.target import Target
-from firstsight.utils.arrays import fixed_sample
+from firstsight.transforms.affine import Affine
+from firstsight.utils.arrays import fixed_sample, unit_rows
 from firstsight.utils.onnx_graph import DOUBLE, FLOAT, Graph
 
 _LARGEST_ROWS_BYTES = 1_600_000_000  # an ONNX file holds 2 GB in all
@@ -131,6 +132,20 @@ class NeighborHead(Head):
             )
         if self.rows.nbytes > _LARGEST_ROWS_BYTES:
             raise FirstsightError("This k-NN model's rows are too many for ONNX. Try --reduce.")
+        is_soft = (self.metric, self.vote) == ("cosine", "dino")
+        shares, nearest = (self._onnx_soft_vote if is_soft else self._onnx_exact_vote)(graph, row)
+        voted = graph.op("Gather", np.int64(self.labels), nearest)
+        return self.target.onnx_vote(graph, graph.op("Reshape", shares, [1, -1]), voted)
+
+    def _onnx_soft_vote(self, graph: Graph, row: str) -> tuple[str, str]:
+        """The last neighbour weighs least, so a near tie matters little, and float32 will do."""
+        op = graph.op
+        unit = op("Div", row, op("Max", op("ReduceL2", row, [-1]), 1e-30))
+        far = op("Reshape", op("MatMul", unit, -unit_rows(self.rows).T), [-1])
+        far, nearest = graph.top_k(far, self.k)
+        return op("Softmax", op("Div", far, -DINO_TEMPERATURE)), nearest
+
+    def _onnx_exact_vote(self, graph: Graph, row: str) -> tuple[str, str]:
         op = graph.op
 
         def unit(vectors: str) -> str:
@@ -150,11 +165,80 @@ class NeighborHead(Head):
             products = op("Mul", unit(op("Gather", rows, nearest)), unit(query))
             cosines = op("Cast", op("ReduceSum", products, [1], keepdims=0), to=FLOAT)
             weights = op("Softmax", op("Div", cosines, DINO_TEMPERATURE))
-        shares = op("Reshape", op("Div", weights, op("ReduceSum", weights)), [1, -1])
-        return self.target.onnx_vote(graph, shares, op("Gather", np.int64(self.labels), nearest))
+        return op("Div", weights, op("ReduceSum", weights)), nearest
+
+
+@dataclass(frozen=True)
+class Voter:
+    """A k-NN that sees some columns of the rows, through a projection of its own."""
+
+    first_column: int
+    projection: np.ndarray
+    neighbors: NeighborHead
+    weights: np.ndarray  # of its scores, for each class
+
+    @property
+    def _columns(self) -> slice:
+        return slice(self.first_column, self.first_column + len(self.projection))
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        projected = Affine(matrix=self.projection)(rows[:, self._columns])
+        return self.weights * self.neighbors.scores(projected)
+
+    def stored(self) -> dict[str, Any]:
+        names = "first_column", "projection", "weights"
+        return self.neighbors.stored() | {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self:
+        first, projection = file["first_column"], file.array("projection", FLOATS, None, None)
+        require(type(first) is int and 0 <= first <= width - len(projection), "a voter is wrong")
+        neighbors = NeighborHead.restored(file, projection.shape[1], target, labels)
+        return cls(first, projection, neighbors, file.array("weights", FLOATS, len(target.classes)))
+
+    def onnx(self, graph: Graph, row: str) -> str:
+        own = graph.op("Slice", row, [self._columns.start], [self._columns.stop], [1])
+        votes = self.neighbors.onnx(graph, graph.op("MatMul", own, self.projection))
+        return graph.op("Mul", votes, self.weights)
+
+
+@dataclass(frozen=True)
+class AverageHead(LinearHead):
+    """scores = the linear model's + the voters'
+
+    A vote has no useful slope, so the template is the linear model's alone.
+    """
+
+    voters: tuple[Voter, ...] = ()
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        total = super().scores(rows)
+        for voter in self.voters:
+            total += voter.scores(rows)
+        return total
+
+    def stored(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in ("classifier", "coef", "intercept")}
+        for number, voter in enumerate(self.voters):
+            parts |= {f"voter.{number}.{name}": part for name, part in voter.stored().items()}
+        return parts
+
+    @classmethod
+    def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self:
+        voters = list[Voter]()
+        while own := file.under(f"voter.{len(voters)}."):
+            voters.append(Voter.restored(own, width, target, labels))
+        return replace(super().restored(file, width, target, labels), voters=tuple(voters))
+
+    def onnx(self, graph: Graph, row: str) -> str:
+        votes = [voter.onnx(graph, row) for voter in self.voters]
+        return graph.op("Sum", super().onnx(graph, row), *votes)
 
 
 CLASSIFIERS = ("knn", "svm", "softmax")  # those that can be asked for by name
-HEADS: dict[str, type[Head]] = dict.fromkeys(["svm", "softmax", "average"], LinearHead) | {
-    "knn": NeighborHead
+HEADS: dict[str, type[Head]] = {
+    "knn": NeighborHead,
+    "svm": LinearHead,
+    "softmax": LinearHead,
+    "average": AverageHead,
 }

@@ -191,8 +191,7 @@ def _extractor(spec: dict[str, Any] | None, folder: Path, file: Contents) -> Ext
     extractor = extractor_from({k: v for k, v in spec.items() if k not in ("tuning", "memory")})
     if "tuning" not in spec:
         return extractor
-    names = [name for name in file if name.startswith(_TUNED)]
-    tuning = Tuning.of({name.removeprefix(_TUNED): file[name] for name in names})
+    tuning = Tuning.of(file.under(_TUNED))
     require(
         isinstance(extractor, Backbone) and tuning.sha256 == spec["tuning"], "its tuning is wrong"
     )

@@ -17,7 +17,7 @@ _PLAIN_NAMES = {
     "knn": "nearest neighbours",
     "svm": "an SVM",
     "softmax": "a softmax classifier",
-    "average": "an average of linear classifiers",
+    "average": "an average of classifiers",
     "nearest patch": "a detector of defects",
 }
 _FAMILIES = {"dinov2": "DINOv2", "siglip2": "SigLIP 2", "siglip": "SigLIP", "hog": "HOG"}
@@ -33,12 +33,13 @@ def describe_member(member: Record) -> str:
     backbone, _, pools = member["pools"].rpartition(" ")
     scale = {"whiten": "whitened", "center": "centred"}.get(member["scale"], "standardised")
     columns = f"{backbone} {'last layer' if pools == 'last' else 'all layers'}".strip()
-    return f"{member['classifier']}: {columns}, {scale}"
+    name = NAMES.get(member["classifier"], member["classifier"])
+    return f"{name}: {columns}, {scale}"
 
 
 def describe(trial: Record) -> str:
     if "members" in trial:
-        return f"an average of {counted(len(trial['members']), 'linear model')}"
+        return f"an average of {counted(len(trial['members']), 'model')}"
     parts = [NAMES.get(trial["classifier"]) or trial["classifier"]]
     if "k" in trial:
         parts += [f"k={trial['k']}", trial["metric"], f"{trial['vote']} vote"]

@@ -1,7 +1,7 @@
-"""Linear models on several views of the features, and their average, which is one linear model.
+"""Classifiers on several views of the features, and their average.
 
 No view is best on all data. Each member is validated on the same folds, and the held-out rows then
-weigh the members' calibrated scores.
+weigh the members' calibrated scores. The linear members add up to one linear model.
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from firstsight.model.heads import CLASSIFIERS, LinearHead
+from firstsight.model.heads import CLASSIFIERS, AverageHead, LinearHead, NeighborHead, Voter
 from firstsight.selection.linear_spec import LinearSpec
+from firstsight.selection.neighbor_spec import NeighborSpec
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.selection.trials import Family, Judge, Spec, Trial
@@ -25,6 +26,8 @@ from firstsight.utils.parallel import serial_blas
 from firstsight.utils.scratch import filled, stacked
 
 _CENTRED_WIDTH = 256  # as wide as whitening leaves the features
+_VOTING_NEIGHBORS = 20
+_MOST_ROWS_CARRIED = 50_000  # by an average, for its k-NN: about 50 MB
 _PRIOR_ROWS = 10  # how many held-out rows the belief in equal weights is worth
 _LEAST_WEIGHT = 0.03
 _SAMPLE_SCORES = 1 << 19
@@ -68,22 +71,26 @@ class AverageSpec(Spec):
 
     members: tuple[tuple[Spec, float, Calibration], ...]  # each with its weight
 
-    def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
+    def fit(self, fold: TransformedFold) -> tuple[AverageHead, dict[str, Any]]:
         """Every transform begins by taking off the same mean, which `fold` does for the average."""
         task, rows = fold.task, Fold(fold.train_rows, fold.train_rows[:0])
-        count = len(task.target.classes)
-        coef, intercept = np.zeros((count, task.X.shape[1])), np.zeros(count)
+        count, width = len(task.target.classes), task.X.shape[1]
+        coef, intercept, voters = np.zeros((count, width)), np.zeros(count), []
         figures: dict[str, Any] = {}
         for space, members in groupby(self.members, lambda member: member[0].space):
-            seen = TransformedFold.fit(task, rows, *space)
+            seen, columns = TransformedFold.fit(task, rows, *space), task.columns(space[0])
             for spec, weight, calibration in members:
                 head, of_member = spec.fit(seen)
-                assert isinstance(head, LinearHead)
-                factors = weight * np.reshape(calibration.inverse_temperature, (-1, 1))
-                coef[:, task.columns(spec.pools)] += factors * seen.transform.pulled_back(head.coef)
-                intercept += weight * calibration.logits(head.intercept)
+                factors = np.full(count, weight * calibration.inverse_temperature)
+                intercept += weight * calibration.offsets
+                if isinstance(head, LinearHead):
+                    coef[:, columns] += factors[:, None] * seen.transform.pulled_back(head.coef)
+                    intercept += factors * head.intercept
+                else:
+                    assert isinstance(head, NeighborHead) and seen.transform.matrix is not None
+                    voters.append(Voter(columns.start or 0, seen.transform.matrix, head, factors))
                 figures = of_member if of_member and figures.get("converged", True) else figures
-        return LinearHead(self.classifier, coef, intercept), figures
+        return AverageHead(self.classifier, coef, intercept, tuple(voters)), figures
 
     def for_share(self, share: float) -> Self:
         members = ((spec.for_share(share), *factors) for spec, *factors in self.members)
@@ -100,21 +107,32 @@ def member_families(task: Task, settings: Settings) -> list[Family]:
     fixed = settings.scale, settings.reg, settings.reduce != ("none",), any(settings.l1_ratio)
     if len(task.views) < 2 or any(fixed) or len(settings.classifier) < len(CLASSIFIERS):
         return []
+    can_vote = len(task.X) <= _MOST_ROWS_CARRIED and not (
+        settings.k or settings.metric or settings.vote
+    )
     members: list[Family] = []
     for view in task.views:
         is_wide = view.scale == "center" and view.stop - view.start > 2 * _CENTRED_WIDTH
         reduce = f"pca:{_CENTRED_WIDTH}" if is_wide else "none"
-        members.append(LinearSpec("softmax", view.scale, reduce, None, 0.0, pools=view.pools))
+        members.append(
+            LinearSpec("softmax", view.scale, reduce, None, 0.0, pools=view.pools, is_member=True)
+        )
         if view.scale == "whiten":
             members.append(NearestMeanSpec("nearest mean", view.scale, reduce, pools=view.pools))
+        if view.scale == "whiten" and can_vote:
+            how = _VOTING_NEIGHBORS, "cosine", "dino", "exact"
+            members.append(
+                NeighborSpec("knn", view.scale, reduce, *how, pools=view.pools, is_member=True)
+            )
     return members
 
 
 def average(members: list[Trial], judge: Judge) -> Trial:
     weights = _weights(members, judge)
-    kept = [
-        (m, w) for m, w in zip(members, weights, strict=True) if w >= _LEAST_WEIGHT * weights.sum()
-    ]
+    least = _LEAST_WEIGHT * weights.sum()
+    heaviest_linear = np.where([member.spec.keeps_rows for member in members], -1, weights).argmax()
+    weights[heaviest_linear] = max(weights[heaviest_linear], least)  # heat maps need one
+    kept = [(m, w) for m, w in zip(members, weights, strict=True) if w >= least]
     total = sum(weight for _, weight in kept)
     parts = [(m, float(weight / total), m.target.calibration) for m, weight in kept]
 

@@ -28,7 +28,7 @@ from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
 from firstsight.selection import plan
 from firstsight.selection.averaging import AverageSpec
-from firstsight.selection.fit import tune
+from firstsight.selection.search import search
 from firstsight.selection.splits import stratified_group_split
 from firstsight.selection.task import Task
 from firstsight.settings import Settings
@@ -38,8 +38,7 @@ from firstsight.utils.progress import announce, watching
 
 _SECOND = "siglip2-base"
 _SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
-# SigLIP 2 then costs about what DINOv2-small does at 224. At 112 it loses 15 points on clothing.
-_SECOND_SIZE = 144
+_SECOND_SIZES = {"quick": 112, "standard": 144}  # at 144 it costs what DINOv2-small does at 224
 _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
 # The weight in the sample's average for which a further backbone is worth its time.
@@ -80,7 +79,7 @@ def _backbones(effort: str | None, size: int | None, image_side: float) -> list[
     if size:
         return [backbone(DEFAULT, size)]
     own_size = _SMALL_SIZE if effort == "quick" or image_side <= _SMALL_IMAGE else None
-    return [backbone(DEFAULT, own_size), backbone(_SECOND, _SECOND_SIZE)]
+    return [backbone(DEFAULT, own_size), backbone(_SECOND, _SECOND_SIZES[effort or "standard"])]
 
 
 def pick_on_a_sample(
@@ -109,8 +108,14 @@ def pick_on_a_sample(
     rows = np.union1d(train[drawn == 0], val[fixed_sample(len(val), count)])
     sample = LabelledImages(images.take(rows), replace(labels, groups=data.groups).take(rows))
     sample.images.related = "none"  # they were found among all the images
-    say_cost("Trying backbones", [fitted_to(extractors[0], readings)], sample.images, settings)
-    parts = _obtainable(parts, readings, sample.images)
+    alone = parts[0]
+    if (
+        effort == "standard"
+    ):  # beside SigLIP, the smaller size gives nearly as much in half the time
+        parts[0] = replace(alone, size=min(alone.size, _SMALL_SIZE))
+    say_cost("Trying backbones", [fitted_to(Combined.of(parts), readings)], sample.images, settings)
+    if len(parts := _obtainable(parts, readings, sample.images)) < 2:
+        return [alone], []
     weights = _weights(fitted_to(Combined.of(parts), readings), sample, settings)
     images.computed += sample.images.computed
     if len(weights) < 2:
@@ -120,7 +125,8 @@ def pick_on_a_sample(
     if effort == "quick":
         weights[parts[0].sized_name] *= _HEAD_START
     least = min(max(weights.values()), 1 if is_many else _LEAST_SHARE[effort])
-    return [Combined.of([part for part in parts if weights[part.sized_name] >= least])], tried
+    kept = [part for part in parts if weights[part.sized_name] >= least]
+    return [alone if kept == parts[:1] else Combined.of(kept)], tried
 
 
 def _obtainable(
@@ -140,15 +146,15 @@ def _obtainable(
 
 
 def _weights(extractor: Extractor, sample: LabelledImages, settings: Settings) -> dict[str, float]:
-    """By backbone. Empty if there is only one, or nothing could be held out."""
-    if len(extractor.parts) < 2:
-        return {}
+    """By backbone. Empty if nothing could be held out."""
     plain = Settings(class_weight=settings.class_weight and "balanced", seed=settings.seed)
     task, labels = Task.of(sample, extractor, plain), sample.labels
     with watching(None):
-        spec = tune([task], labels.rows_in(TRAIN), labels.rows_in(VAL), plain).spec
-    if not isinstance(spec, AverageSpec):
-        return {}
+        rows = labels.rows_in(TRAIN), labels.rows_in(VAL)
+        if not (folds := plan.validation_folds(*rows, task.strata, task.groups, plain)[0]):
+            return {}
+        spec = search(task, folds, plain)[0][-1].spec
+    assert isinstance(spec, AverageSpec)
     name_of = {view.pools: extractor.parts[view.part].sized_name for view in task.views}
     weights = dict.fromkeys(name_of.values(), 0.0)
     for member, weight, _ in spec.members:

@@ -49,7 +49,10 @@ class NeighborSpec(Family):
         ks = sorted(k for k in settings.k or KS if k <= fewest_rows)
         for family in families:
             votes = settings.vote or (VOTES if family.metric == "cosine" else VOTES[:2])
-            yield list(family._try(folds, judge, ks, list(votes))) if ks else []
+            if family.is_member:
+                yield list(family._try(folds, judge, [min(family.k, fewest_rows)], [family.vote]))
+            else:
+                yield list(family._try(folds, judge, ks, list(votes))) if ks else []
 
     def fit(self, fold: TransformedFold) -> tuple[NeighborHead, dict[str, Any]]:
         labels, target = fold.task.truth[fold.train_rows], fold.task.target
@@ -58,7 +61,7 @@ class NeighborSpec(Family):
         return head, {} if self.search == "exact" else {"recall": head.index.recall}
 
     def for_share(self, share: float) -> Self:
-        return replace(self, k=ceil(self.k * share), search="exact")
+        return self if self.is_member else replace(self, k=ceil(self.k * share), search="exact")
 
     def _try(
         self, folds: list[TransformedFold], judge: Judge, ks: list[int], votes: list[str]
@@ -72,7 +75,7 @@ class NeighborSpec(Family):
             weights = np.vstack([vote_weights(vote, s[0], self.metric, *s[1:3]) for s in searches])
             for k in ks:
                 scores = judge.target.vote(weights[:, :k], labels[:, :k])
-                yield judge.trial(replace(self, k=k, vote=vote), scores)
+                yield judge.trial(replace(self, k=k, vote=vote), scores, self.is_member)
 
     def _search_fold(self, fold: TransformedFold, k: int) -> _Search:
         if self.search == "exact":

@@ -46,13 +46,13 @@ def search(
     has_many_classes = len(folds) > 1 and len(task.target.classes) >= MANY_CLASSES
     if (is_large or has_many_classes) and len(families) > 1:
         families, dropped = _screen(task, folds[0], families, settings)
-    everyone = list(dict.fromkeys(families + members))
+    spaces = [family.space for family in families + members]
+    everyone = sorted(families + members, key=lambda family: spaces.index(family.space))
     each = tracked(_sweep(task, folds, everyone, settings), "Comparing classifiers", len(everyone))
     tried = dict(zip(everyone, each, strict=True))
     trials = [trial for family in families for trial in tried[family]]
     if members:
-        best = [min(tried[member], key=lambda trial: trial.log_loss) for member in members]
-        trials.append(average(best, Judge(task, folds)))
+        trials.append(average([tried[member][0] for member in members], Judge(task, folds)))
     if not trials:
         fewest = min(len(task.distinct(fold.train)) for fold in folds)
         raise FirstsightError(

@@ -56,6 +56,12 @@ class Spec(ABC):
 class Family(Spec):
     """A candidate that also stands for those that differ from it only in k, vote or reg."""
 
+    # An average's member stands for itself alone: searching its settings gains nothing.
+    is_member: bool = field(default=False, kw_only=True)
+
+    def record(self) -> dict[str, Any]:
+        return {name: value for name, value in super().record().items() if name != "is_member"}
+
     @classmethod
     @abstractmethod
     def sweep(

@@ -133,8 +133,7 @@ class Backbone(Extractor):
     def views(self, width: int) -> list[View]:
         """Early layers tell textures apart, and only distract where the classes are objects."""
         first = [layer for layer, _, _ in self.pools].index(12) * width // len(self.pools)
-        last = [View("last", first, width, scale) for scale in ("whiten", "center")]
-        return [View("all", 0, width, "whiten"), *last]
+        return [View("all", 0, width, "whiten"), View("last", first, width, "center")]
 
     def with_weights_in(self, folder: Path) -> Self:
         if self.published and self.published.halves:
