@@ -1,19 +1,23 @@
 """Views of the features, their average, several backbones, and --effort."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import firstsight
 from firstsight import FirstsightError
+from firstsight.data.decoding.reading import Reading
 from firstsight.features import weights
 from firstsight.features.choose import choose_extractor
+from firstsight.labelled import open_dataset
 from firstsight.report.summary import run_summary
 from firstsight.selection import effort
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import TransformedFold
 from firstsight.settings import Settings
+from firstsight.utils.onnx_graph import Graph, open_session
 from tests.helpers import class_folders, picture, read, shared
 
 
@@ -29,10 +33,10 @@ def loud_early_layers(backbone, tmp_path):
     return tmp_path / "x.npz"
 
 
-def test_held_out_rows_weigh_the_views_and_the_average_is_one_linear_model(loud_early_layers):
+def test_held_out_rows_weigh_the_views_and_the_model_is_their_average(loud_early_layers):
     run = firstsight.train(loud_early_layers)
     best, fit = run.record["best"], run.fit
-    assert sum(member["weight"] for member in best["members"] if member["pools"] == "last") > 0.7
+    assert max(best["members"], key=lambda member: member["weight"])["pools"] == "last"
     assert best["accuracy"] > max(t["accuracy"] for t in run.record["trials"][:-1]) + 0.1
     X, rows, expected = fit.task.X, Fold(fit.train_rows, np.arange(150)), 0
     for spec, weight, calibration in fit.spec.members:
@@ -48,6 +52,52 @@ def test_held_out_rows_weigh_the_views_and_the_average_is_one_linear_model(loud_
 def test_a_fixed_setting_keeps_its_meaning(loud_early_layers, flags):
     trials = firstsight.train(loud_early_layers, **flags).record["trials"]
     assert {(t["pools"], t["scale"], "members" in t) for t in trials} == {("all", "whiten", False)}
+
+
+@pytest.fixture
+def many_kinds_in_each_class(backbone, tmp_path):
+    """Each class is ten scattered clusters, which no line separates from the others."""
+    random, kinds = np.random.default_rng(0), np.arange(240) % 30
+    X, y = random.normal(size=(30, 10))[kinds] + 0.2 * random.normal(size=(240, 10)), kinds % 3
+    made_by = json.dumps(backbone.spec())
+    np.savez(tmp_path / "x.npz", X=X.astype("f"), y=y, firstsight_extractor=made_by)
+    return tmp_path / "x.npz"
+
+
+def test_neighbours_vote_in_the_average_and_are_saved(many_kinds_in_each_class, tmp_path):
+    run = firstsight.train(many_kinds_in_each_class, output=tmp_path / "run")
+    weights = {member["classifier"]: member["weight"] for member in run.record["best"]["members"]}
+    assert max(weights, key=weights.get) == "knn"
+    assert run.test.accuracy > 0.8
+    X, loaded = run.fit.task.X, firstsight.load(tmp_path / "run")
+    np.testing.assert_array_equal(loaded.predict_proba(X), run.model.predict_proba(X))
+    rows, graph = loaded.transform(X[:9]), Graph()
+    scores = {str(n): (loaded.head.onnx(graph, graph.constant(rows[[n]])), None) for n in range(9)}
+    exported = np.vstack(open_session(graph.serialised({}, scores)).run(None, {}))
+    np.testing.assert_allclose(exported, loaded.head.scores(rows), atol=1e-3)
+
+
+def test_a_flag_for_neighbours_keeps_them_out_of_the_average(many_kinds_in_each_class):
+    record = firstsight.train(many_kinds_in_each_class, k=3).record
+    assert "knn" not in {member["classifier"] for member in record["trials"][-1]["members"]}
+    assert record["best"]["k"] == 3
+
+
+@pytest.mark.parametrize(
+    ("weight", "expected"),
+    [(0.2, "siglip2-base@144"), (0.5, "dinov2-small@154+siglip2-base@144"), (0.8, "dinov2-small")],
+)
+def test_dinov2_is_small_beside_siglip_and_full_size_alone(tmp_path, monkeypatch, weight, expected):
+    weights = {"dinov2-small@154": weight, "siglip2-base@144": 1 - weight}
+    monkeypatch.setattr(effort, "_weights", lambda *_: weights)
+    monkeypatch.setattr(effort, "_obtainable", lambda parts, *_: parts)
+    monkeypatch.setattr(effort, "_SMALL_IMAGE", 0)
+    monkeypatch.setattr(effort, "_SAMPLE_IMAGES", {"standard": 18})
+    dataset, settings = read(class_folders(tmp_path / "photos", 12)), Settings()
+    data = open_dataset(replace(dataset, labels=dataset.labels.all_in("train")), strict=True)
+    options = effort.candidates(dataset, settings, "cpu")
+    (kept,), _ = effort.pick_on_a_sample(options, [Reading()], data, settings)
+    assert kept.sized_name == expected
 
 
 def test_features_are_compared_on_the_same_folds(photos, tmp_path):
@@ -82,7 +132,7 @@ def test_combined_features_lean_on_the_better_and_survive_saving(tmp_path, comma
     ("flags", "expected"),
     [
         ({}, "dinov2-small@154+siglip2-base@144"),
-        ({"effort": "quick"}, "dinov2-small@154+siglip2-base@144"),
+        ({"effort": "quick"}, "dinov2-small@154+siglip2-base@112"),
         ({"effort": "quick", "size": 56}, "dinov2-small@56"),
         ({"effort": "quick", "features": "hog"}, "hog@64"),
         ({"effort": "best", "features": "siglip-base"}, "siglip-base"),
@@ -131,7 +181,7 @@ def test_a_model_has_one_name_everywhere(loud_early_layers, tmp_path):
     run = firstsight.train(loud_early_layers, output=tmp_path / "run")
     assert run.record["best"]["classifier"] == "average"
     assert "average on" in repr(firstsight.load(tmp_path / "run"))
-    assert "average of linear classifiers" in dict(run_summary(run.record))["Model"]
+    assert "average of classifiers" in dict(run_summary(run.record))["Model"]
 
 
 def test_a_run_goes_on_without_the_second_backbone_and_repeats_so(backbone, tmp_path, monkeypatch):

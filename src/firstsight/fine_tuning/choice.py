@@ -21,7 +21,7 @@ from firstsight.fine_tuning.epochs import PATCHES_SEEN, Trainer, epoch_count
 from firstsight.fine_tuning.last_blocks import LastBlocks, parted, pytorch, tuned_pools
 from firstsight.fine_tuning.tokens import TokenStore
 from firstsight.labelled import LabelledImages
-from firstsight.model.heads import LinearHead
+from firstsight.model.heads import AverageHead, LinearHead
 from firstsight.selection import effort
 from firstsight.selection.fit import Fit, with_recall_targets
 from firstsight.selection.linear_spec import LinearSpec
@@ -85,7 +85,7 @@ def fine_tuned(
         _Fitted("average", "center", "none"), np.mean(logits, axis=0), keep_scores=True
     )
 
-    # A k-NN's vote is no linear model, and cannot join an average.
+    # A k-NN that won by itself has no linear part for the tuned head to join.
     winner = min([own, both][: 1 + isinstance(frozen.head, LinearHead)], key=lambda t: t.log_loss)
     helps = winner.log_loss < plain.log_loss and winner.accuracy >= plain.accuracy
     gains = 1.0 * winner.answers.right - plain.answers.right
@@ -202,7 +202,7 @@ def _averaged(
     mean: np.ndarray,
     data: LabelledImages,
 ) -> tuple[Task, LinearHead, np.ndarray]:
-    """One linear model, on the frozen features and the tuned ones side by side."""
+    """One model, on the frozen features and the tuned ones side by side."""
     assert isinstance(frozen.head, LinearHead)
     coefs, intercept = [], np.zeros(len(head.coef))
     theirs = replace(frozen.head, coef=frozen.transform.pulled_back(frozen.head.coef))
@@ -216,7 +216,10 @@ def _averaged(
     )
     extractor = Combined.of([*frozen.task.extractor.parts, task.extractor])
     task = replace(task, X=data.images.features(extractor), extractor=extractor)
-    return task, LinearHead("average", np.hstack(coefs), intercept), np.append(their_mean, mean)
+    half = plain.target.calibration.inverse_temperature / 2
+    voters = [replace(one, weights=half * one.weights) for one in getattr(theirs, "voters", ())]
+    both = AverageHead("average", np.hstack(coefs), intercept, tuple(voters))
+    return task, both, np.append(their_mean, mean)
 
 
 def _say_cost(backbone: Backbone, fold: Fold, total: int, device: str) -> None:

@@ -109,9 +109,8 @@ def pick_on_a_sample(
     sample = LabelledImages(images.take(rows), replace(labels, groups=data.groups).take(rows))
     sample.images.related = "none"  # they were found among all the images
     alone = parts[0]
-    if (
-        effort == "standard"
-    ):  # beside SigLIP, the smaller size gives nearly as much in half the time
+    if effort == "standard" and not settings.fine_tune:
+        # Beside SigLIP, the smaller size gives nearly as much in half the time.
         parts[0] = replace(alone, size=min(alone.size, _SMALL_SIZE))
     say_cost("Trying backbones", [fitted_to(Combined.of(parts), readings)], sample.images, settings)
     if len(parts := _obtainable(parts, readings, sample.images)) < 2:

@@ -1,8 +1,9 @@
 """Filling a bounded memory as the good images stream by, and scoring them as if they were new.
 
-A first few images are kept whole, or at random. Each later one has a fixed quota, which goes to its
-patches that are farthest from all that is kept: greedy k-centre, an image at a time. Good folders
-are seldom clean, so an image that scores far above the rest gives none of its odd patches.
+A first few images are kept whole, or at random. Each later one has a fixed quota of patches, drawn
+at odds that grow with their distance from all that is kept. An even draw misses rare good patches,
+and always taking the farthest fills the memory with stains. Good folders are seldom clean, so an
+image that scores far above the rest gives none of its odd patches.
 """
 
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ def learn(grids: Iterator[np.ndarray], groups: np.ndarray, most_held: int) -> Le
             count = int(quota * (image - step[0][0] + 1)) - int(quota * (image - step[0][0]))
             is_sound = _sound_patches(distances, limit)
             new = _as_memory(grid, image, memory.scales).take(is_sound.ravel())
-            parts.append(new.take(_farthest(new, distances[is_sound], count)))
+            parts.append(new.take(_drawn(distances[is_sound], count, image)))
             held += [grid] * (len(held) < most_held)
         memory = _joined(parts)
     scores[: len(held)] = map(image_score, _maps(memory, list(enumerate(held)), groups))
@@ -90,18 +91,10 @@ def _sound_patches(distances: np.ndarray, limit: float) -> np.ndarray:
     return distances <= (limit / 2 if image_score(distances) > limit else np.inf)
 
 
-def _farthest(new: Memory, distances: np.ndarray, count: int) -> np.ndarray:
-    if not 0 < count < len(distances):
-        return np.arange(min(count, len(distances)))
-    likely = np.argsort(-distances, kind="stable")[: 4 * count]
-    units = np.sqrt(new.scales * len(new.scales), dtype=np.float32)[:, None]
-    points = ((new.patches[likely] - np.float32(128)) / units).reshape(len(likely), -1)
-    products, left, chosen = points @ points.T, distances[likely].copy(), []
-    for _ in range(count):
-        chosen.append(best := int(left.argmax()))
-        left = np.minimum(left, products.diagonal() + products[best, best] - 2 * products[best])
-        left[best] = -1
-    return likely[chosen]
+def _drawn(distances: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Without replacement, at odds of distance² (Efraimidis and Spirakis, 2006)."""
+    waits = np.random.default_rng(seed).exponential(size=len(distances))
+    return np.argsort(waits / (np.square(distances) + 1e-12))[:count]
 
 
 def _as_memory(grid: np.ndarray, image: int, scales: np.ndarray) -> Memory:
