@@ -17,6 +17,7 @@ from firstsight.selection import effort
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import TransformedFold
 from firstsight.settings import Settings
+from firstsight.utils.arrays import unit_rows
 from firstsight.utils.onnx_graph import Graph, open_session
 from tests.helpers import class_folders, picture, read, shared
 
@@ -197,3 +198,25 @@ def test_a_run_goes_on_without_the_second_backbone_and_repeats_so(backbone, tmp_
     assert "backbone-missing" in [finding.code for finding in run.findings]
     again = firstsight.train(from_run=tmp_path / "run")
     assert again.model.identifier == run.model.identifier
+
+
+@pytest.mark.parametrize("is_truthful", [True, False])
+def test_held_out_images_weigh_the_classes_names(tmp_path, monkeypatch, is_truthful):
+    random, y = np.random.default_rng(0), np.arange(315) % 3
+    meanings = unit_rows(random.normal(size=(3, 768)))
+    X = np.hstack([np.zeros((315, 6 * 768)), 4 * meanings[y]]) + random.normal(size=(315, 7 * 768))
+    made_by = json.dumps(choose_extractor("siglip2-base", None, []).spec())
+    names = np.array(["cat", "dog", "red_fox"])[y]
+    np.savez(tmp_path / "x.npz", X=X.astype("f"), y=names, firstsight_extractor=made_by)
+
+    def captions(phrases):
+        assert list(phrases)[2] == "a photo of red fox."
+        return meanings if is_truthful else np.roll(meanings, 1, axis=0)
+
+    monkeypatch.setattr("firstsight.selection.class_names.Captions", lambda _: captions)
+    plain, best = (
+        firstsight.train(tmp_path / "x.npz", shots=5, test_size=0.5, effort=effort).test.accuracy
+        for effort in (None, "best")
+    )
+    assert plain < 0.9
+    assert best > 0.95 if is_truthful else best > plain - 0.1

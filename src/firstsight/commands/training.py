@@ -26,6 +26,7 @@ from firstsight.runs.request import Request
 from firstsight.runs.run import PathLike, Run, check_output
 from firstsight.runs.stored import StoredRun
 from firstsight.selection import effort, plan
+from firstsight.selection.class_names import with_class_names
 from firstsight.selection.decisions import HeldOut, check_worth, decision_tables
 from firstsight.selection.fit import Fit, held_out_logits, label_check_answers, nested_answers, tune
 from firstsight.selection.learning_curve import learning_curve
@@ -118,6 +119,8 @@ def _classifier_run(dataset: Dataset, request: Request) -> Run:
     extractors = [fitted_to(extractor, readings) for extractor in extractors]
     effort.say_cost("Features", extractors, data.images, settings)
     tasks = [Task.of(data, extractor, settings) for extractor in extractors]
+    if settings.effort == "best":
+        tasks = [with_class_names(task, len(train_rows)) for task in tasks]
     clock.lap("features")
 
     frozen = tune(tasks, train_rows, val_rows, settings)

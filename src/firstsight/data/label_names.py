@@ -130,3 +130,8 @@ def _matched(names: Iterable[str], pattern: str) -> list[str | None]:
         (match and next(filter(None, match.groups()), match[0]).strip()) or None
         for match in matches
     ]
+
+
+def are_words(classes: list[Any]) -> bool:
+    """Whether most of the names are more than numbers or codes."""
+    return 2 * sum(bool(re.search(r"[^\W\d_]{2}", str(name))) for name in classes) > len(classes)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from firstsight.data.label_names import are_words
 from firstsight.findings import CRITICAL
 from firstsight.report.formatting import Record, findings, on_all, sure_suspects
 from firstsight.report.kinds import KINDS
 
 _WIDE = 0.15  # an interval that leaves the figure in doubt
-_ENOUGH_TO_TUNE = 400
+_ENOUGH_TO_TUNE, _FEW_IN_CLASS = 400, 20
 
 
 def first_fix(record: Record, scores: Record | None) -> str:
@@ -23,6 +24,10 @@ def other_ways(record: Record, scores: Record | None) -> Iterator[str]:
     parts = features.get("parts", [features])
     if not all(part["kind"] in ("dinov2", "siglip") for part in parts):
         return
+    classes, is_best = record["classes"], settings["effort"] == "best"
+    is_few = record["counts"]["train"] <= _FEW_IN_CLASS * len(classes)
+    if is_few and not is_best and are_words(classes) and scores["accuracy"] < 0.95:
+        yield "With so few images, try --effort best, which also reads the classes' names."
     name, largest = max(scores["per_class"].items(), key=lambda pair: pair[1]["count"])
     errors = 1 - scores["balanced_accuracy"]
     if largest["count"] > 0.65 * scores["count"] and errors > 0.15:

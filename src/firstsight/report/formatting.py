@@ -30,6 +30,8 @@ def kind_of(trial: Record) -> str:
 
 
 def describe_member(member: Record) -> str:
+    if member["classifier"] == "class names":
+        return "the classes' names, as SigLIP reads them"
     backbone, _, pools = member["pools"].rpartition(" ")
     scale = {"whiten": "whitened", "center": "centred"}.get(member["scale"], "standardised")
     columns = f"{backbone} {'last layer' if pools == 'last' else 'all layers'}".strip()

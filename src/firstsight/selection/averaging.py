@@ -4,7 +4,6 @@ No view is best on all data. Each member is validated on the same folds, and the
 weigh the members' calibrated scores. The linear members add up to one linear model.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, ClassVar, Self
@@ -13,17 +12,18 @@ import numpy as np
 from scipy.optimize import minimize
 
 from firstsight.model.heads import CLASSIFIERS, AverageHead, LinearHead, NeighborHead, Voter
+from firstsight.selection.class_names import ClassNameSpec
 from firstsight.selection.linear_spec import LinearSpec
 from firstsight.selection.neighbor_spec import NeighborSpec
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task, TransformedFold
-from firstsight.selection.trials import Family, Judge, Spec, Trial
+from firstsight.selection.trials import Family, Judge, Spec, Trial, Untuned
 from firstsight.settings import Settings
 from firstsight.targets.calibration import Calibration
 from firstsight.transforms.whitening import centred_ticks, class_means
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import serial_blas
-from firstsight.utils.scratch import filled, stacked
+from firstsight.utils.scratch import filled
 
 _CENTRED_WIDTH = 256  # as wide as whitening leaves the features
 _VOTING_NEIGHBORS = 20
@@ -34,18 +34,8 @@ _SAMPLE_SCORES = 1 << 19
 
 
 @dataclass(frozen=True)
-class NearestMeanSpec(Family):
+class NearestMeanSpec(Untuned):
     """score_c = -|x - mean_c|² / 2. After whitening, that is linear discriminant analysis."""
-
-    keeps_rows: ClassVar = False
-
-    @classmethod
-    def sweep(
-        cls, families: list[Self], folds: list[TransformedFold], judge: Judge, settings: Settings
-    ) -> Iterator[list[Trial]]:
-        for family in families:
-            scores = stacked([family.fit(fold)[0].scores(fold.held_out) for fold in folds])
-            yield [judge.trial(family, scores, keep_scores=True)]
 
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
         if (truth := fold.task.truth[fold.train_rows]).ndim == 2:
@@ -124,7 +114,9 @@ def member_families(task: Task, settings: Settings) -> list[Family]:
             members.append(
                 NeighborSpec("knn", view.scale, reduce, *how, pools=view.pools, is_member=True)
             )
-    return members
+    return members + [
+        ClassNameSpec("class names", "center", "none", pools=pools) for pools in task.name_vectors
+    ]
 
 
 def average(members: list[Trial], judge: Judge) -> Trial:

@@ -26,6 +26,8 @@ class Task:
     seed: int = 0
     extractor: Extractor = field(default_factory=Vectors)
     is_repeat: np.ndarray | None = None  # a training row that copies an earlier one and its label
+    # SigLIP's vector for each class's name, under the pools that end in its pooled output.
+    name_vectors: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: LabelledImages, extractor: Extractor, settings: Settings) -> "Task":

@@ -13,6 +13,7 @@ from firstsight.selection.task import Task, TransformedFold
 from firstsight.settings import Settings
 from firstsight.targets.scored_rows import ScoredRows
 from firstsight.targets.target import Target
+from firstsight.utils.scratch import stacked
 from firstsight.utils.statistics import standard_error
 
 _FEW_GROUPS = 500
@@ -68,6 +69,21 @@ class Family(Spec):
         cls, families: list[Self], folds: list[TransformedFold], judge: "Judge", settings: Settings
     ) -> Iterator[list["Trial"]]:
         """The trials of each family's members."""
+
+
+@dataclass(frozen=True)
+class Untuned(Family):
+    """A linear member of an average that has no setting at all."""
+
+    keeps_rows: ClassVar = False
+
+    @classmethod
+    def sweep(
+        cls, families: list[Self], folds: list[TransformedFold], judge: "Judge", settings: Settings
+    ) -> Iterator[list["Trial"]]:
+        for family in families:
+            scores = stacked([family.fit(fold)[0].scores(fold.held_out) for fold in folds])
+            yield [judge.trial(family, scores, keep_scores=True)]
 
 
 @dataclass(frozen=True)

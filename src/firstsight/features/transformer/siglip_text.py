@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors import numpy as safetensors
 
-from firstsight.errors import damage_in, import_extra
+from firstsight.errors import damage_in
 from firstsight.features import hub
 from firstsight.features.runners.native import NativeBlocks, pack_blocks
 from firstsight.features.transformer import siglip
@@ -57,9 +57,10 @@ class Tokenizer:
     """As in transformers. SigLIP drops punctuation, and SigLIP 2, on Gemma's tokens, keeps it."""
 
     def __init__(self, vocabulary: Path) -> None:
-        sentencepiece = _sentencepiece()
+        from sentencepiece import SentencePieceProcessor
+
         with damage_in(vocabulary, "SigLIP's vocabulary"):
-            self._pieces = sentencepiece.SentencePieceProcessor(model_proto=vocabulary.read_bytes())
+            self._pieces = SentencePieceProcessor(model_proto=vocabulary.read_bytes())
         self._is_gemmas = vocabulary.name == "tokenizer.model"
 
     def __call__(self, caption: str, length: int) -> list[int]:
@@ -75,7 +76,6 @@ class _TextEncoder:
     """The table of words is most of the weights, so its rows are read as captions need them."""
 
     def __init__(self, backbone: siglip.Siglip) -> None:
-        _sentencepiece()  # before a long download
         self._reading = partial(backbone.reading_weights, _text_weights(backbone))
         with self._reading() as (tensors, config):
             token_count = tensors.get_slice(_WORDS).get_shape()[0]
@@ -125,7 +125,3 @@ def _packed(tensors: Any, config: dict[str, Any]) -> bytes:
         "head": np.ascontiguousarray(head, np.float32),
     }
     return safetensors.save(arrays | pack_blocks(shape, partial(siglip.block, weights)))
-
-
-def _sentencepiece() -> Any:
-    return import_extra("sentencepiece", "serve", "Reading class names and phrases")
