@@ -25,7 +25,7 @@ from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import serial_blas
 from firstsight.utils.scratch import filled
 
-_CENTRED_WIDTH = 256  # as wide as whitening leaves the features
+_CENTRED_WIDTH = 256
 _VOTING_NEIGHBORS = 20
 _MOST_ROWS_CARRIED = 50_000  # by an average, for its k-NN: about 50 MB
 _PRIOR_ROWS = 10  # how many held-out rows the belief in equal weights is worth

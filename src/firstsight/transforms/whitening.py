@@ -16,8 +16,8 @@ from firstsight.utils.arrays import blocks, fixed_sample, range_basis, unit_rows
 
 _SHRINKAGE = 0.1  # of the mean variance
 _WHOLE_UP_TO = 512
-_AXES = 256
-_SAMPLE_VALUES = 1 << 26
+_AXES = 128
+_SAMPLE_VALUES, _CACHED_VALUES = 1 << 26, 1 << 16
 
 
 def whitening_matrix(
@@ -25,12 +25,14 @@ def whitening_matrix(
 ) -> np.ndarray:
     width = X.shape[1]
     picked = fixed_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * (labels.max() + 1)))
-    residuals = (X[rows[picked]] - mean).astype(np.float32, copy=False)
+    residuals = np.empty((len(picked), width), np.float32)
+    for block in blocks(len(picked), width, _CACHED_VALUES):
+        np.subtract(X[rows[picked[block]]], mean, out=residuals[block], casting="same_kind")
     means = (_take_off_classes if labels.ndim == 1 else _take_off_tags)(residuals, labels[picked])
     freedom = max(1, len(picked) - len(means))
     residuals /= np.float32(np.sqrt(freedom))  # now S = residuals' residuals
 
-    within, between = (float(np.einsum("nd,nd->", m, m, dtype=float)) for m in (residuals, means))
+    within, between = (float(np.vecdot(m, m).sum(dtype=float)) for m in (residuals, means))
     variance = max(within, 1e-4 * between / len(means)) / width or 1.0
     shrinkage = variance * (_SHRINKAGE + 10 * width / freedom**2)
     if width <= _WHOLE_UP_TO:
@@ -47,7 +49,7 @@ def _take_off_classes(residuals: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Gives the classes' means."""
     classes, codes = np.unique(labels, return_inverse=True)
     means = class_means(residuals, codes, len(classes)).astype(np.float32)
-    for rows in blocks(len(codes), 1, 1024):
+    for rows in blocks(*residuals.shape, _CACHED_VALUES):
         residuals[rows] -= means[codes[rows]]
     return means
 

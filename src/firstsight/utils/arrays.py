@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from firstsight.errors import FirstsightError
+from functools import lru_cache
 
 Item = TypeVar("Item")
 
@@ -90,5 +91,10 @@ def range_basis(matrix: np.ndarray, size: int) -> np.ndarray:
     """
     from scipy.linalg import qr
 
-    mixes = np.random.RandomState(0).normal(size=(matrix.shape[1], size)).astype(matrix.dtype)
+    mixes = _random_mixes(matrix.shape[1], size).astype(matrix.dtype, copy=False)
     return qr(matrix @ mixes, mode="economic", check_finite=False)[0]
+
+
+@lru_cache(maxsize=4)  # every fold asks for the same, and drawing them takes longer than using them
+def _random_mixes(rows: int, columns: int) -> np.ndarray:
+    return np.random.RandomState(0).normal(size=(rows, columns)).astype(np.float32)
