@@ -1,10 +1,11 @@
 """Defects from good images alone, on bottle, paper and tiles, with one recipe for all."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DATA, FIRSTSIGHT, process, run, say, timed
+from common import DATA, FIRSTSIGHT, dataset, groups, process, run, say, timed
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
@@ -103,23 +104,33 @@ def false_alarms(name, good, count, draws=20):
     say(name, count, "good images; false alarms: mean, worst", float(np.mean(rates)), max(rates))
 
 
-def peer():
+def against_the_peer(name, good, test, is_bad):
     from patchcore import PatchCore
 
-    for root in [*PAPERS[::4], DATA / "bottle"]:
-        good, test = sorted(root.glob("train/good/*")), sorted(root.glob("test/*/*"))
-        seconds, model = timed(lambda good=good: PatchCore().fit(good))
-        each, scores = timed(lambda model=model, test=test: list(map(model.score, test)))
-        auroc = roc_auc_score([path.parent.name != "good" for path in test], scores)
-        say(
-            root.name,
-            "AUROC",
-            auroc,
-            "seconds to train",
-            seconds,
-            "to predict one",
-            each / len(test),
+    labels = np.where(is_bad, "bad", "good")
+    data = {"data": (good, ["good"] * len(good)), "test": (test, labels), "keep": "all"}
+    ours = firstsight.train(**data, normal="good").test.auroc
+    model = PatchCore().fit(good)
+    theirs = roc_auc_score(is_bad, list(map(model.score, test)))
+    say(name, len(good), "good; AUROC: ours, the peer", ours, theirs)
+    return ours, theirs
+
+
+def peer(count=32):
+    """From few good images, as the peer's coreset takes time by the square of their number."""
+    found, random = [], np.random.default_rng(0)
+    for root in [DATA / "bottle", *PAPERS[::3]]:
+        good, test = sorted(root.glob("train/good/*"))[:count], sorted(root.glob("test/*/*"))
+        found.append(
+            against_the_peer(root.name, good, test, [p.parent.name != "good" for p in test])
         )
+    paths, is_bad = np.array(dataset("tiles").items), dataset("tiles").labels.values != "MT_Free"
+    can_train = (groups("tiles") % 3 > 0) & ~np.isin(groups("tiles"), groups("tiles")[is_bad])
+    good, test = (random.permutation(np.flatnonzero(rows)) for rows in (can_train, ~can_train))
+    tiles = against_the_peer(
+        "tiles", list(paths[good[:count]]), list(paths[test[:200]]), is_bad[test[:200]]
+    )
+    say("mean of the three sets", *np.mean([found[0], np.mean(found[1:], axis=0), tiles], axis=0))
 
 
 def cost():
@@ -156,17 +167,23 @@ def cost():
             )
 
 
-def speed():
-    seconds, result = timed(
-        lambda: firstsight.train(DATA / "bottle/train", normal="good", test_size=0)
-    )
-    test = sorted(DATA.glob("bottle/test/good/*"))
-    say(
-        "bottle: seconds to train",
-        seconds,
-        "to predict one",
-        timed(lambda: list(map(result.model.predict, test)))[0] / len(test),
-    )
+def speed(steps=200):
+    """On 200 bottles. The peer takes only some of its coreset's equal steps, and is scaled up."""
+    from patchcore import PatchCore
+
+    good, test = (sorted(DATA.glob(f"bottle/{part}/good/*"))[:200] for part in ("train", "test"))
+    pair = good, ["good"] * len(good)
+    seconds, result = timed(lambda: firstsight.train(pair, normal="good", test_size=0))
+    ours = seconds, timed(lambda: list(map(result.model.predict, test)))[0] / len(test)
+
+    model = PatchCore()
+    reading, patches = timed(lambda: model.all_patches(good))
+    none, some = (timed(partial(model.coreset, patches, count))[0] for count in (1, 1 + steps))
+    model.memory = patches[::10].clone()
+    training = reading + none + (some - none) * len(model.memory) / steps
+    theirs = training, timed(lambda: list(map(model.score, test)))[0] / len(test)
+    for work, mine, other in zip(("to train", "to predict one"), ours, theirs, strict=True):
+        say("seconds", work, "ours, the peer", mine, other, f"{other / mine:.1f}x")
 
 
 if __name__ == "__main__":

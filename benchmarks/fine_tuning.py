@@ -1,58 +1,99 @@
-"""--fine-tune, against the frozen run on the same backbone and the same split."""
+"""--fine-tune, against the frozen run and the usual script, on the same backbone and split.
+
+All run at 154 pixels, where the peer takes minutes and not most of an hour.
+"""
+
+import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
-from common import DATA, added_megabytes, run, say, timed
+from common import DATA, FIRSTSIGHT, dataset, process, run, say
+from PIL import Image
 
 import firstsight
 
+SIZE = 154
 
-def compared(name):
-    flags = {"data": DATA / name, "features": "dinov2-small"}
-    frozen = firstsight.train(**flags)
-    megabytes, (seconds, tuned) = added_megabytes(
-        lambda: timed(lambda: firstsight.train(**flags, fine_tune=True))
-    )
-    (pair,), record = firstsight.compare(frozen, tuned)["comparisons"], tuned.record["fine_tuning"]
-    say(
-        name,
-        "frozen, tuned",
-        *pair["accuracies"],
-        "interval",
-        np.round(pair["interval"], 3),
-        record["chosen"],
-    )
-    say(
-        "",
-        "fewer errors",
-        1 - (1 - tuned.test.accuracy) / (1 - frozen.test.accuracy),
-        "balanced",
-        frozen.test.balanced_accuracy,
-        tuned.test.balanced_accuracy,
-    )
-    say(
-        "",
-        "calibration error",
-        tuned.test.calibration_error,
-        "seconds",
-        seconds,
-        "added MB",
-        megabytes,
-        record,
-    )
+
+def cold_run(data, *flags, size=SIZE):
+    """Seconds, peak megabytes and the record."""
+    with tempfile.TemporaryDirectory() as name:
+        flags = "--features", f"dinov2-small@{size}", "-o", Path(name, "run"), *flags
+        seconds, peak, _ = process(*FIRSTSIGHT, "train", data, *flags, FIRSTSIGHT_CACHE=name)
+        return seconds, peak, json.loads(Path(name, "run/run.json").read_text())
+
+
+def compared(name, with_peer=False):
+    """The share of the frozen run's errors that tuning avoids."""
+    frozen = firstsight.train(DATA / name, features=f"dinov2-small@{SIZE}").test.accuracy
+    seconds, peak, record = cold_run(DATA / name, "--fine-tune")
+    test, tuning = record["test"], record["fine_tuning"]
+    fewer = 1 - (1 - test["accuracy"]) / (1 - frozen)
+    say(name, "frozen, tuned", frozen, test["accuracy"], "fewer errors", fewer, tuning["chosen"])
+    say("", "calibration error", test["calibration_error"], "seconds", seconds, "MB", peak)
+    say("", record["seconds"], tuning)
+    if with_peer:
+        from usual_fine_tuning import after_each_epoch
+
+        def split(which):
+            images = [image for image in record["images"] if image["split"] == which]
+            return [DATA / name / one["path"] for one in images], [one["label"] for one in images]
+
+        for seconds, accuracy in after_each_epoch(split("train"), split("test"), SIZE):
+            say("", "peer: seconds, accuracy", seconds, accuracy)
+    return fewer
 
 
 def tiles():
-    compared("tiles")
+    say("tiles, frozen: seconds", cold_run(DATA / "tiles")[0])
+    compared("tiles", with_peer=True)
 
 
 def clothing():
-    compared("clothing")
+    compared("clothing", with_peer=True)
 
 
-def others():
-    for name in ("trashnet", "grocery", "fashion-2000"):
-        compared(name)
+def trashnet():
+    compared("trashnet")
+
+
+def grocery():
+    compared("grocery")
+
+
+def fashion():
+    dataset("fashion-2000")
+    compared("fashion-2000")
+
+
+def by_chance():
+    """Bursts of four shots of 100 photos, each burst with a label by the toss of a coin."""
+    random, images, labels = np.random.default_rng(0), [], []
+    for path in random.choice(dataset("clothing").items, 100, replace=False):
+        photo, label = Image.open(path).convert("RGB").resize((160, 160)), random.choice(["a", "b"])
+        images += [photo.crop((x, y, x + 152, y + 152)) for x, y in random.integers(8, size=(4, 2))]
+        labels += [label] * 4
+    result = firstsight.train((images, labels), size=84, fine_tune=True)
+    say("accuracy", result.test.accuracy, *result.test.interval, result.record["fine_tuning"])
+
+
+def many_images():
+    """At 42 pixels, as only the growth of memory with the count is in question."""
+    data = dataset("fashion")
+    for count in (1000, 10_000):
+        with tempfile.TemporaryDirectory() as name:
+            np.savez(
+                path := Path(name, "x.npz"),
+                X=data.items[:count],
+                y=data.labels.values[:count].astype(str),
+            )
+            say(
+                count,
+                "seconds, MB",
+                *cold_run(path, "--fine-tune", "--related", "none", size=42)[:2],
+            )
 
 
 if __name__ == "__main__":
-    run(tiles, clothing, others)
+    run(tiles, clothing, trashnet, grocery, fashion, by_chance, many_images)

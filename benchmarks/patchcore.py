@@ -34,20 +34,26 @@ class PatchCore:
             .T
         )
 
-    @torch.inference_mode()
+    def all_patches(self, paths):
+        return torch.cat([self.patches(path) for path in paths])
+
     def fit(self, paths):
-        patches = torch.cat([self.patches(path) for path in paths])
+        patches = self.all_patches(paths)
+        self.memory = self.coreset(patches, len(patches) // 10)
+        return self
+
+    @torch.inference_mode()
+    def coreset(self, patches, count):
         small = patches @ torch.randn(
             patches.shape[1], 256, generator=torch.Generator().manual_seed(0)
         )
         lengths, nearest, chosen = small.square().sum(1), torch.full([len(small)], torch.inf), [0]
-        while len(chosen) < len(patches) // 10:
+        while len(chosen) < count:
             nearest = torch.minimum(
                 nearest, lengths + lengths[chosen[-1]] - 2 * (small @ small[chosen[-1]])
             )
             chosen.append(int(nearest.argmax()))
-        self.memory = patches[chosen]
-        return self
+        return patches[chosen]
 
     @torch.inference_mode()
     def score(self, path):

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import sys
@@ -11,6 +12,7 @@ import firstsight
 from firstsight import _native
 from firstsight.cli import main
 from firstsight.features.transformer.dinov2 import Dinov2
+from firstsight.utils.files import _checksum, write_new
 from tests.helpers import QUICK, class_folders, lacking, shared
 
 settings.register_profile(
@@ -28,18 +30,30 @@ expect.set_options(timeout=30_000)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session")
+def packed_weights(tmp_path_factory, worker_id):
+    """Backbones take seconds to pack, so all tests share what was, on all workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "packed"
+    folder.mkdir(exist_ok=True)
+
+    def derived(name, build):
+        if not (folder / name).exists():
+            write_new(folder / name, _checksum(content := build()) + content)
+        return (folder / name).read_bytes()[4:]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("firstsight.features.transformer.backbone.derived", derived)
+        yield folder
+
+
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    """Backbones' graphs take seconds to build, so all tests share those."""
-    folder, graphs = tmp_path_factory.mktemp("cache"), tmp_path_factory.getbasetemp() / "graphs"
-
-    def shared_graph(name, build):
-        if not (graphs / name).exists():
-            graphs.mkdir(exist_ok=True)
-            (graphs / name).write_bytes(build())
-        return (graphs / name).read_bytes()
-
-    monkeypatch.setattr("firstsight.features.transformer.backbone.derived", shared_graph)
+def own_cache(request, tmp_path_factory, monkeypatch, packed_weights):
+    folder = tmp_path_factory.mktemp("cache")
+    if "backbone" in request.fixturenames:  # for the processes that the test starts
+        (folder / "derived").mkdir()
+        for path in packed_weights.glob("dinov2-*"):
+            os.link(path, folder / "derived" / path.name)
     monkeypatch.setenv("FIRSTSIGHT_CACHE", str(folder))
     return folder
 
@@ -95,7 +109,7 @@ def command(monkeypatch, capsys):
 
 
 @pytest.fixture(scope="session")
-def backbone():
+def backbone(packed_weights):
     try:
         (extractor := Dinov2.named("dinov2-small", 224, "int8")).prepare()
         return extractor

@@ -116,7 +116,7 @@ def test_the_threshold_raises_the_promised_share_of_alarms(count, share):
 def test_the_memory_is_bounded_and_keeps_what_is_rare(monkeypatch):
     monkeypatch.setattr(coreset, "MOST_PATCHES", 600)
     grids = np.random.default_rng(0).integers(100, 140, (400, 4, 4, 4, 16), np.uint8)
-    grids[30::7, 0, 0] += 9
+    grids[30:, 0, 0] = np.random.default_rng(1).integers(90, 150, (370, 4, 16))  # more varied
     memory = coreset.learn(iter(grids), np.arange(400), 50).memory
     assert 590 <= len(memory.patches) <= 600
     assert memory.images.max() > 390

@@ -11,6 +11,7 @@ import typer
 
 import firstsight
 from firstsight.cli import app
+from firstsight.selection import effort
 from tests.helpers import blobs, server, shared
 
 ROOT = Path(__file__).parents[1]
@@ -36,7 +37,17 @@ def blocks(page):
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory, backbone):
+def small_pictures():
+    """The default backbones, at a third of their work."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(effort, "_SMALL_IMAGE", 10_000)
+        patch.setattr(effort, "_SMALL_SIZE", 84)
+        patch.setitem(effort._SECOND_SIZES, "standard", 80)
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, backbone, small_pictures):
     """The files that the manual speaks of, and a cache of their features."""
     home, rows = tmp_path_factory.mktemp("manual"), ["image,label,patient"]
     for number, kind in enumerate(("cardboard", "paper", "trash")):

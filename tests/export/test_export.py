@@ -12,6 +12,7 @@ from PIL import Image
 import firstsight
 from firstsight.export.sorting import Sorter
 from firstsight.utils.onnx_graph import open_session
+from tests.features.tiny import tiny_siglip
 from tests.helpers import COMMAND, blobs, class_folders, picture, save
 
 DOCS = Path(__file__).parents[2] / "docs/shipping.md"
@@ -72,11 +73,12 @@ def test_in_8_bits_an_export_differs_only_by_its_rounding(command, tmp_path, pho
 
 @pytest.mark.parametrize(
     "features",
-    ["siglip2-base@32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"],
+    ["SIGLIP:float32@32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"],
 )
 def test_other_backbones_and_combined_features(command, tmp_path, backbone, features):
-    photos, tolerance = class_folders(tmp_path / "photos", 2), [0.05] * ("float32" not in features)
-    assert_export_matches(command, tmp_path, photos, *tolerance, features=features)
+    features = features.replace("SIGLIP", str(tiny_siglip(tmp_path / "weights")))
+    photos = class_folders(tmp_path / "photos", 2)
+    assert_export_matches(command, tmp_path, photos, features=features)
 
 
 def test_what_cannot_be_exported_is_refused_by_name(command, tmp_path, photos):

@@ -43,7 +43,7 @@ _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
 # The weight in the sample's average for which a further backbone is worth its time.
 _LEAST_SHARE = {"quick": 1, "standard": 0.35, "best": 0.2}
-_HEAD_START = 1.5  # of quick's DINOv2, which takes half of SigLIP's time
+_HEAD_START = 1.5  # of the small DINOv2, which is cheaper, and gains more from more images
 _MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
 # Seconds for one core to take an image through dinov2-small at its usual size.
 _SECONDS = {
@@ -121,7 +121,7 @@ def pick_on_a_sample(
         return [Combined.of(parts)], []
     is_many = effort == "standard" and len(labels.splits) > _MOST_IMAGES_FOR_TWO
     tried = [{"features": name, "weight": w, "rows": len(rows)} for name, w in weights.items()]
-    if effort == "quick":
+    if effort != "best":
         weights[parts[0].sized_name] *= _HEAD_START
     least = min(max(weights.values()), 1 if is_many else _LEAST_SHARE[effort])
     kept = [part for part in parts if weights[part.sized_name] >= least]

@@ -1,13 +1,13 @@
 """Rows of numbers: checking them, and walking through them in blocks of bounded size."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from firstsight.errors import FirstsightError
-from functools import lru_cache
 
 Item = TypeVar("Item")
 
