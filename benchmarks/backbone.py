@@ -54,7 +54,8 @@ def libraries():
 
     images = [decode(path).resize((224, 224)) for path in dataset("trashnet").items[:COUNT]]
     ours, precise = (choose_extractor(n, None, []) for n in (None, "dinov2-small:float32"))
-    onnx_8_bits, token = replace(ours, kernels="onnx"), slice(7 * 384, 8 * 384)
+    onnx_8_bits = replace(ours, kernels="onnx")
+    token = slice(7 * 384, 8 * 384)
     pixels = (np.stack(images) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     pixels = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2).contiguous()
 
@@ -118,7 +119,8 @@ def libraries():
     truth, best = unit_rows(each(precise)()), None
     for name, work in contenders.items():
         seconds, tokens = timed(work, repeats=2)
-        best, cosine = best or seconds, float((unit_rows(tokens) * truth).sum(axis=1).min())
+        best = best or seconds
+        cosine = float((unit_rows(tokens) * truth).sum(axis=1).min())
         say(name, COUNT / seconds, f"{seconds / best:.2f}x", "cosine", cosine)
 
 
@@ -129,7 +131,8 @@ def drift():
     and the mean change of a probability.
     """
     for name, spec in DRIFT_SETS:
-        extractor, (train, test) = choose_extractor(spec, None, []), outer_folds(name)[0]
+        extractor = choose_extractor(spec, None, [])
+        (train, test) = outer_folds(name)[0]
         X, labels = features(name, spec), dataset(name).labels.values
         test = np.random.default_rng(0).permutation(test)[:DRIFT_COUNT]
         goals = {"accuracy": (labels, {})}

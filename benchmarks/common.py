@@ -55,7 +55,8 @@ def dataset(name):
 def pixel_rows(name):
     """X, y, X_test, y_test, in bytes."""
     data = dataset(name)
-    X, y = data.items.reshape(len(data), -1), np.unique(data.labels.values, return_inverse=True)[1]
+    X = data.items.reshape(len(data), -1)
+    y = np.unique(data.labels.values, return_inverse=True)[1]
     train = data.labels.splits == "train"
     return X[train], y[train], X[~train], y[~train]
 
@@ -99,7 +100,8 @@ def train_on(name, rows, labels=None, **flags):
 
 def class_tokens(name):
     """The usual recipe's features, in the order of `dataset(name)`. They are computed once."""
-    paths, stored = sorted(dataset(name).items), DATA / f"{name}-class-tokens.npy"
+    paths = sorted(dataset(name).items)
+    stored = DATA / f"{name}-class-tokens.npy"
     if not stored.exists():
         import usual_recipe
 

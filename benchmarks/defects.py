@@ -71,8 +71,10 @@ def bottle():
     remember_patches()
     for shots in (None, 8):
         told("bottle", firstsight.train(DATA / "bottle", shots=shots))
-    good, bad = sorted(DATA.glob("bottle/train/good/*")), sorted(DATA.glob("bottle/test/[bc]*/*"))
-    planted, test = bad[::6][:10], [*DATA.glob("bottle/test/good/*"), *sorted({*bad} - {*bad[::6]})]
+    good = sorted(DATA.glob("bottle/train/good/*"))
+    bad = sorted(DATA.glob("bottle/test/[bc]*/*"))
+    planted = bad[::6][:10]
+    test = [*DATA.glob("bottle/test/good/*"), *sorted({*bad} - {*bad[::6]})]
     for paths in (good[:190], good[:190] + planted):
         result = firstsight.train(
             (paths, ["good"] * len(paths)),
@@ -120,11 +122,13 @@ def peer(count=32):
     """From few good images, as the peer's coreset takes time by the square of their number."""
     found, random = [], np.random.default_rng(0)
     for root in [DATA / "bottle", *PAPERS[::3]]:
-        good, test = sorted(root.glob("train/good/*"))[:count], sorted(root.glob("test/*/*"))
+        good = sorted(root.glob("train/good/*"))[:count]
+        test = sorted(root.glob("test/*/*"))
         found.append(
             against_the_peer(root.name, good, test, [p.parent.name != "good" for p in test])
         )
-    paths, is_bad = np.array(dataset("tiles").items), dataset("tiles").labels.values != "MT_Free"
+    paths = np.array(dataset("tiles").items)
+    is_bad = dataset("tiles").labels.values != "MT_Free"
     can_train = (groups("tiles") % 3 > 0) & ~np.isin(groups("tiles"), groups("tiles")[is_bad])
     good, test = (random.permutation(np.flatnonzero(rows)) for rows in (can_train, ~can_train))
     tiles = against_the_peer(
@@ -135,15 +139,14 @@ def peer(count=32):
 
 def cost():
     """On crops of tiles, so that there are enough."""
-    sources, random = sorted(DATA.glob("tiles/MT_Free/*.jpg")), np.random.default_rng(0)
+    sources = sorted(DATA.glob("tiles/MT_Free/*.jpg"))
+    random = np.random.default_rng(0)
     for count in (200, 2000):
         with tempfile.TemporaryDirectory() as name:
             (folder := Path(name, "good")).mkdir()
             for number in range(count):
-                image, (left, top) = (
-                    Image.open(sources[number % len(sources)]),
-                    random.integers(20, size=2),
-                )
+                image = Image.open(sources[number % len(sources)])
+                (left, top) = random.integers(20, size=2)
                 image.crop((left, top, *image.size)).save(folder / f"{number}.png")
             flags = (
                 "--normal",

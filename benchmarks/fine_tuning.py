@@ -71,7 +71,8 @@ def by_chance():
     """Bursts of four shots of 100 photos, each burst with a label by the toss of a coin."""
     random, images, labels = np.random.default_rng(0), [], []
     for path in random.choice(dataset("clothing").items, 100, replace=False):
-        photo, label = Image.open(path).convert("RGB").resize((160, 160)), random.choice(["a", "b"])
+        photo = Image.open(path).convert("RGB").resize((160, 160))
+        label = random.choice(["a", "b"])
         images += [photo.crop((x, y, x + 152, y + 152)) for x, y in random.integers(8, size=(4, 2))]
         labels += [label] * 4
     result = firstsight.train((images, labels), size=84, fine_tune=True)

@@ -98,7 +98,9 @@ def unknown():
     """The mean and the worst of ten draws, with the two other sets as strangers."""
     names = {"trashnet", "clothing", "grocery"}
     for name in ("trashnet", "clothing"):
-        X, y, related = features(name), dataset(name).labels.values, images(name).relations.related
+        X = features(name)
+        y = dataset(name).labels.values
+        related = images(name).relations.related
         for shots in (3, 5, 20, 100):
             results = []
             for draw in range(10):
@@ -110,11 +112,9 @@ def unknown():
                     *(features(n)[::10] for n in sorted(names - {name})),
                 )
                 results.append([model.is_unknown(part).mean() for part in asked])
-            mean, least, most = (
-                np.mean(results, axis=0),
-                np.min(results, axis=0),
-                np.max(results, axis=0),
-            )
+            mean = np.mean(results, axis=0)
+            least = np.min(results, axis=0)
+            most = np.max(results, axis=0)
             say(
                 name,
                 shots,

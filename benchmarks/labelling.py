@@ -73,7 +73,8 @@ def labels_needed(trials=5):
         y, curves, levels, real = dataset(name).labels.values, [], [], []
         for trial in range(trials):
             pool, test = outer_folds(name)[trial % len(outer_folds(name))]
-            random, outside = np.random.default_rng(trial), (features(name)[test], y[test])
+            random = np.random.default_rng(trial)
+            outside = (features(name)[test], y[test])
             pool = random.permutation(pool)[: len(pool) * 9 // 10]
             with pile_of(name, pool) as bench:
                 truth, curve = y[pool], []
@@ -108,7 +109,9 @@ def keys():
 
 def keys_for_all_of_trashnet(overlooked):
     """The person overlooks that share of the wrong guesses, and never opens the review."""
-    truth, random, count = dataset("trashnet").labels.values, np.random.default_rng(0), 0
+    truth = dataset("trashnet").labels.values
+    random = np.random.default_rng(0)
+    count = 0
     with pile_of("trashnet", range(len(truth))) as bench:
         while len((batch := bench.next_batch(SCREENFUL))[0]):
             (rows, is_blind), classes = batch, bench.ledger.classes
@@ -217,13 +220,15 @@ def shares(draws=200, labels=100):
         known, others = parted(name, 0.5, random)
         model = train_on(name, known).model
         chances = model.probabilities(features(name)[others])
-        codes, classes = np.array([model.classes.index(v) for v in y[others]]), len(model.classes)
+        codes = np.array([model.classes.index(v) for v in y[others]])
+        classes = len(model.classes)
         held, widths, own_widths = [], [], []
         for _ in range(draws):
             pile = np.flatnonzero(
                 random.random(len(codes)) < random.uniform(0.2, 1, classes)[codes]
             )
-            sample, truth = random.choice(len(pile), labels, replace=False), codes[pile]
+            sample = random.choice(len(pile), labels, replace=False)
+            truth = codes[pile]
             found = class_shares(chances[pile], sample, truth[sample], is_random=True)
             low, high = np.transpose([one["interval"] for one in found])
             true = np.bincount(truth, minlength=classes) / len(pile)
@@ -244,8 +249,11 @@ def shares(draws=200, labels=100):
 
 def made_up_pile(root, count, labelled):
     """Small JPEGs that are all different. Their cached features are trashnet's, with noise."""
-    X, y, random = features("trashnet"), dataset("trashnet").labels.values, np.random.default_rng(0)
-    prefix, lines = cache_prefix(choose_extractor(None, None, [])), ["image,label"]
+    X = features("trashnet")
+    y = dataset("trashnet").labels.values
+    random = np.random.default_rng(0)
+    prefix = cache_prefix(choose_extractor(None, None, []))
+    lines = ["image,label"]
     noise = 0.3 * X.std(axis=0)
     (root / "photos").mkdir()
     with patch.dict(os.environ, FIRSTSIGHT_CACHE=str(root)), Cache() as cache:
@@ -267,7 +275,8 @@ def page_on(count, labelled):
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(1_200_000)
-        command, start = [*FIRSTSIGHT, "label", root / "photos", "--port", "0"], time.perf_counter()
+        command = [*FIRSTSIGHT, "label", root / "photos", "--port", "0"]
+        start = time.perf_counter()
         environment = os.environ | {"FIRSTSIGHT_CACHE": name}
         with subprocess.Popen(
             command, stderr=subprocess.PIPE, text=True, env=environment
@@ -292,7 +301,8 @@ def confirm_times(page, count=8):
         for tile in page.locator(".tile").all():
             tile.scroll_into_view_if_needed()
         time.sleep(0.3)
-        first, start = page.locator(".tile").first.get_attribute("id"), time.perf_counter()
+        first = page.locator(".tile").first.get_attribute("id")
+        start = time.perf_counter()
         page.keyboard.press("Enter")
         page.wait_for_function(f"() => !document.getElementById('{first}') && ({DRAWN})()")
         times.append(time.perf_counter() - start)

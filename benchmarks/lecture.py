@@ -10,7 +10,9 @@ import firstsight
 from firstsight import KNNClassifier, SoftmaxClassifier
 from firstsight.course import KNearestNeighbor, LinearSVM, Softmax, load_CIFAR10
 
-TRAIN, VAL, TEST = slice(49_000), slice(49_000, 50_000), slice(50_000, None)
+TRAIN = slice(49_000)
+VAL = slice(49_000, 50_000)
+TEST = slice(50_000, None)
 
 
 def neighbors():
@@ -39,7 +41,8 @@ def descend(name, published, kind, X, y, rates, regs, steps):
 
 def linear():
     Xtr, ytr, Xte, yte = load_CIFAR10(DATA / "cifar10")
-    X, y = np.concatenate([Xtr, Xte]).reshape(60_000, -1), np.concatenate([ytr, yte])
+    X = np.concatenate([Xtr, Xte]).reshape(60_000, -1)
+    y = np.concatenate([ytr, yte])
     X -= X[TRAIN].mean(axis=0)
     descend("SVM", 0.39, LinearSVM, X, y, (5e-8, 1e-7), (5e3, 1e4, 2.5e4), 3000)
     descend("softmax", 0.35, Softmax, X, y, (1e-7, 5e-7), (5e3, 2.5e4), 1500)

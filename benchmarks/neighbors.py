@@ -76,7 +76,8 @@ def race(work, X, queries, metric, peers):
     mine = timed(lambda: ours(X, metric)(queries), repeats=2)[0]
     say(work, metric, "firstsight", mine)
     for peer, dtype, count in peers:
-        rows, asked = X.astype(dtype, copy=False), queries[:count].astype(dtype)
+        rows = X.astype(dtype, copy=False)
+        asked = queries[:count].astype(dtype)
         fitting, query = timed(partial(peer, rows, metric))
         seconds = fitting + timed(partial(query, asked))[0] * len(queries) / len(asked)
         star = "*" * (len(asked) < len(queries))

@@ -47,7 +47,9 @@ class PatchCore:
         small = patches @ torch.randn(
             patches.shape[1], 256, generator=torch.Generator().manual_seed(0)
         )
-        lengths, nearest, chosen = small.square().sum(1), torch.full([len(small)], torch.inf), [0]
+        lengths = small.square().sum(1)
+        nearest = torch.full([len(small)], torch.inf)
+        chosen = [0]
         while len(chosen) < count:
             nearest = torch.minimum(
                 nearest, lengths + lengths[chosen[-1]] - 2 * (small @ small[chosen[-1]])

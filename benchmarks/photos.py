@@ -60,10 +60,8 @@ def compared(name, **flags):
         )
     rows, ours, theirs, confidence = map(np.concatenate, zip(*results, strict=True))
     y = labels.values[rows]
-    gain, fewer = (
-        (ours == y).astype(float) - (theirs == y),
-        1 - (ours != y).sum() / (theirs != y).sum(),
-    )
+    gain = (ours == y).astype(float) - (theirs == y)
+    fewer = 1 - (ours != y).sum() / (theirs != y).sum()
     margin = 1.96 * standard_error(gain, groups(name)[rows])
     sizes, stated, actual = reliability(confidence, ours == y)
     say(name, flags, "ours, usual", np.mean(ours == y), np.mean(theirs == y), "fewer errors", fewer)

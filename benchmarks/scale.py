@@ -29,7 +29,8 @@ TELLING = 24  # dimensions in which the classes differ, before a rotation hides 
 
 def synthetic():
     """The mapped rows, with the queries at their end, and the labels."""
-    path, y = DATA / "synthetic-vectors.npy", np.arange(ROWS + QUERIES) % CLASSES
+    path = DATA / "synthetic-vectors.npy"
+    y = np.arange(ROWS + QUERIES) % CLASSES
     if not path.exists():
         random = np.random.default_rng(0)
         spread = np.minimum(1, (TELLING / np.arange(1, WIDTH + 1)) ** 1.5)
@@ -90,7 +91,8 @@ def command():
 
 def workers():
     """Two one-thread workers against one two-thread process, with the backbone's loading."""
-    photos, rates = dataset("trashnet").items[:800], {None: [], "local": []}
+    photos = dataset("trashnet").items[:800]
+    rates = {None: [], "local": []}
     for address in [None, "local"] * 2:
         with use_cluster(address):
             stream = extract_each(

@@ -12,19 +12,19 @@ import firstsight
 def accuracy():
     """The peer gets the C that is best on the test set."""
     for name in ("scenes", "posters"):
-        result, labels = firstsight.train(DATA / name / "labels.csv"), dataset(name).labels
+        result = firstsight.train(DATA / name / "labels.csv")
+        labels = dataset(name).labels
         target, X = result.model.target, features(name)[:, CLASS_TOKEN]
-        train, test, Y = (
-            labels.rows_in("train"),
-            labels.rows_in("test"),
-            target.encode(labels.values),
-        )
+        train = labels.rows_in("train")
+        test = labels.rows_in("test")
+        Y = target.encode(labels.values)
         tested, peers = Y[test].any(axis=0), []
         for C in (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1):
             peer = OneVsRestClassifier(LogisticRegression(C=C, max_iter=1000)).fit(
                 X[train], Y[train]
             )
-            truth, chances = Y[test][:, tested], peer.predict_proba(X[test])[:, tested]
+            truth = Y[test][:, tested]
+            chances = peer.predict_proba(X[test])[:, tested]
             peers.append(
                 [
                     average_precision_score(truth, chances),
@@ -46,17 +46,13 @@ def accuracy():
 
 def coverage(result, draws=20):
     """Test sets of a fifth of the data, drawn from every image that was held out."""
-    target, values, random = (
-        result.model.target,
-        result.data.labels.values,
-        np.random.default_rng(0),
-    )
+    target = result.model.target
+    values = result.data.labels.values
+    random = np.random.default_rng(0)
     chances = result.out_of_fold().probabilities.clip(1e-12, 1 - 1e-12)
-    logits, truth, groups = (
-        np.log(chances / (1 - chances)),
-        target.encode(values),
-        np.arange(len(values)),
-    )
+    logits = np.log(chances / (1 - chances))
+    truth = target.encode(values)
+    groups = np.arange(len(values))
 
     def scores(rows):
         plain = target.for_logits()

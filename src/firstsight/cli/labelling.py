@@ -111,7 +111,9 @@ def suggest(
     if not photos and not quiet:
         say("Every image has a label.")
     for photo in photos:
-        path, guess, confidence = bench.pile.path(photo["id"]), photo["guess"], photo["confidence"]
+        path = bench.pile.path(photo["id"])
+        guess = photo["guess"]
+        confidence = photo["confidence"]
         if as_json:
             print(json.dumps({"path": str(path), "label": guess, "confidence": confidence}))
         else:

@@ -143,7 +143,8 @@ def _shortfall(
 
 def _per_class(sets: list[list[tuple[set[str], set[str]]]]) -> dict[str, dict[str, Any]]:
     names = sorted({name for pair in sets for truth, _ in pair for name in truth})
-    place_of, counts = {name: n for n, name in enumerate(names)}, np.zeros((len(names), 3, 2), int)
+    place_of = {name: n for n, name in enumerate(names)}
+    counts = np.zeros((len(names), 3, 2), int)
     for pair in sets:
         for side, (truth, answer) in enumerate(pair):
             for kind, some in enumerate((truth, truth & answer, answer - truth)):
@@ -157,16 +158,16 @@ def _per_class(sets: list[list[tuple[set[str], set[str]]]]) -> dict[str, dict[st
 
 def _read(run: Run | PathLike, number: int, on: Data | None) -> _Contender:
     if isinstance(run, Run):
-        name, record, model, settings = (
-            f"run {number}",
-            run.record,
-            run.model,
-            run.record["settings"],
-        )
+        name = f"run {number}"
+        record = run.record
+        model = run.model
+        settings = run.record["settings"]
         tested = _answers_of(run)
     else:
         run = path.parent if (path := Path(run).expanduser()).is_file() else path
-        name, settings, model = str(run), StoredRun.read(run).settings, load(run)
+        name = str(run)
+        settings = StoredRun.read(run).settings
+        model = load(run)
         record = json.loads((run / RUN_FILE).read_text("utf-8-sig"))
         tested = _stored_answers(run, record, model) if on is None else {}
     test = record["test"] or {}

@@ -26,7 +26,8 @@ _OF_THE_DECISION = ("recall-unsure", "recall-unmet", "no-better-than-constant")
 
 def decide(run: Path, output: Path | None, force: bool, **goal: Any) -> dict[str, Any]:
     """What `decide --json` prints. A new goal takes the place of the run's own."""
-    folder, settings = run.parent if run.is_file() else run, Settings.parse(goal)
+    folder = run.parent if run.is_file() else run
+    settings = Settings.parse(goal)
     is_new = bool(settings.class_weight or settings.min_recall)
     if output and not is_new:
         raise FirstsightError("-o saves a new decision. Give --class-weight or --min-recall.")
@@ -35,7 +36,8 @@ def decide(run: Path, output: Path | None, force: bool, **goal: Any) -> dict[str
     model, stored = load(folder), StoredRun.read(folder)
     if isinstance(model.target, Defects):
         raise FirstsightError("A detector's threshold is set by train's --false-alarms.")
-    scores, target = StoredScores.read(folder, model.identifier), model.target
+    scores = StoredScores.read(folder, model.identifier)
+    target = model.target
     with damage_in(folder / RUN_FILE, "a firstsight run.json"):
         record = json.loads((folder / RUN_FILE).read_text("utf-8-sig"))
     with collect_findings() as findings:

@@ -42,7 +42,8 @@ _NOT_FOR_DETECTORS = ("min_recall", "class_weight", "fine_tune", "k", "reg", "sc
 def good_class(dataset: Dataset, settings: Settings) -> Any:
     """The class that --normal names, or the only one of a training split that is given."""
     labels = dataset.labels
-    classes, trained = set(labels.values) - {None}, set(labels.values[labels.rows_in(TRAIN)])
+    classes = set(labels.values) - {None}
+    trained = set(labels.values[labels.rows_in(TRAIN)])
     if settings.normal is None:
         is_one_class = len(trained) == 1 and trained < classes and UNASSIGNED not in labels.splits
         if not is_one_class or are_tags(labels.values) or are_vectors(dataset.items):
@@ -62,7 +63,8 @@ def good_class(dataset: Dataset, settings: Settings) -> Any:
 
 
 def detector_run(dataset: Dataset, request: Request, good: Any) -> Run:
-    clock, settings = Stopwatch(), replace(request.settings, normal=str(good))
+    clock = Stopwatch()
+    settings = replace(request.settings, normal=str(good))
     _check_before_work(dataset, request, good)
     if good not in set(dataset.labels.values):  # then the images with no class are the good ones
         is_loose = ~dataset.labels.is_given & (dataset.labels.splits != TEST)
@@ -119,7 +121,8 @@ def _tested(
     model: Detector, data: LabelledImages, rows: np.ndarray
 ) -> tuple[Assessment, dict[str, Any] | None]:
     """The training images are not scored again: that would take longer than the training."""
-    images, truth = data.images.take(rows), model.target.encode(data.labels.values[rows])
+    images = data.images.take(rows)
+    truth = model.target.encode(data.labels.values[rows])
     found = images.features(model.extractor)
     answers = model.target.scored(rows, model.scores(found), truth)
     defects = np.flatnonzero(truth == 1)

@@ -91,7 +91,8 @@ def evaluate(
     if strays := sorted(set(flags) - set(READING_FLAGS)):
         raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
     model, then, folder = _with_its_run(model, device)
-    index, given = model.training_index, {name: v for name, v in flags.items() if v is not None}
+    index = model.training_index
+    given = {name: v for name, v in flags.items() if v is not None}
     settings = Settings.parse({"related": index.related or then.get("related")} | given)
     layout = replace(settings.layout, target=model.target.reads)
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
@@ -99,7 +100,8 @@ def evaluate(
         dataset, pile = _read(model, sources, layout, then.get("merge", []))
         opened = open_dataset(dataset, settings.strict, settings.related)
         opened, conflicts = without_conflicts(opened, layout)
-        is_seen, rows = seen_in_training(opened, index, folder), opened.labels.rows_in(TEST)
+        is_seen = seen_in_training(opened, index, folder)
+        rows = opened.labels.rows_in(TEST)
         if not len(rows):
             raise FirstsightError("No labelled image is left to use.")
         what = "images were trained on, or have relatives that were"
@@ -134,7 +136,8 @@ def _with_its_run(
         return model.model, model.request.settings.flat(), None
     if isinstance(model, Model):
         return model, {}, None
-    run, loaded = StoredRun.beside(Path(model).expanduser()), load_any(model, device)
+    run = StoredRun.beside(Path(model).expanduser())
+    loaded = load_any(model, device)
     return (loaded, run.settings, run.training_folder) if run else (loaded, {}, None)
 
 

@@ -45,7 +45,8 @@ def contact_sheet(photo: Path, found: list[dict[str, Any]], suffix: str) -> byte
     """The photo itself comes first, in a frame."""
     tiles = [(photo, photo.name)]
     tiles += [(path := Path(one["path"]), f"{one['similarity']:.2f}  {path.name}") for one in found]
-    columns, step = min(_COLUMNS, len(tiles)), (_TILE + 6, _TILE + _CAPTION + 6)
+    columns = min(_COLUMNS, len(tiles))
+    step = (_TILE + 6, _TILE + _CAPTION + 6)
     sheet = Image.new(
         "RGB", (columns * step[0] + 6, -(-len(tiles) // columns) * step[1] + 6), "white"
     )

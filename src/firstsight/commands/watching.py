@@ -52,7 +52,8 @@ def watch(
         done, first_seen = set(file.read().splitlines()), dict[bytes, float]()
         file.write(b"\n")  # a kill may have cut the last line short
         while True:
-            now, waiting = time.monotonic(), _new_files(folders, exclude, outputs, done)
+            now = time.monotonic()
+            waiting = _new_files(folders, exclude, outputs, done)
             first_seen = {key: first_seen.get(key, now) for key in waiting}
             ready = [key for key in waiting if now - first_seen[key] >= _SETTLED][:_IN_ROUND]
             paths, count = [waiting[key] for key in ready], len(done)

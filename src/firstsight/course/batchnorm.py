@@ -29,8 +29,10 @@ def batchnorm_forward(
             f"x must be (N, D), and gamma and beta (D,), not {x.shape}, {np.shape(gamma)} and "
             f"{np.shape(beta)}."
         )
-    eps, momentum = bn_param.get("eps", 1e-5), bn_param.get("momentum", 0.9)
-    running_mean, running_var = bn_param.get("running_mean", 0.0), bn_param.get("running_var", 1.0)
+    eps = bn_param.get("eps", 1e-5)
+    momentum = bn_param.get("momentum", 0.9)
+    running_mean = bn_param.get("running_mean", 0.0)
+    running_var = bn_param.get("running_var", 1.0)
     if training := is_training(bn_param):
         mean, var = x.mean(axis=0), x.var(axis=0)
         bn_param["running_mean"] = momentum * running_mean + (1 - momentum) * mean

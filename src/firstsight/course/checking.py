@@ -64,7 +64,8 @@ def _changes_scores(fn: Callable) -> bool:
 
 def _check_loss(fn: LossFunction, loss: str | None, gradient_name: str) -> Verdict:
     random = np.random.default_rng(0)
-    W, X = random.normal(size=(_FEATURES, _CLASSES)), random.normal(size=(_ROWS, _FEATURES))
+    W = random.normal(size=(_FEATURES, _CLASSES))
+    X = random.normal(size=(_ROWS, _FEATURES))
     y = np.arange(_ROWS) % _CLASSES
     if gradient_name == "dscores":  # then W is the scores
         W, X = X @ W, np.eye(_ROWS)
@@ -133,7 +134,8 @@ def _checked(result: object, name: str, shape: tuple[int, ...]) -> tuple[np.ndar
 
 def _overflows(fn: LossFunction) -> bool:
     """The second row also defeats one shift for the whole matrix."""
-    X, y = np.array([[123.0, 456, 789], [-789, -456, -123]]), np.array([2, 2])
+    X = np.array([[123.0, 456, 789], [-789, -456, -123]])
+    y = np.array([2, 2])
     try:
         return not all(np.isfinite(part).all() for part in _call(fn, np.eye(3), X, y, 0.0))
     except (OverflowError, ZeroDivisionError):  # as Python's own arithmetic reports it

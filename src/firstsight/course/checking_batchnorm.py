@@ -13,7 +13,8 @@ _EPS, _MOMENTUM = 0.1, 0.8  # an eps so large that it shows where it is added
 
 def batchnorm_mistakes(layer: StudentLayer) -> list[str]:
     random = np.random.default_rng(0)
-    x, dout = random.normal(3, 2, (_ROWS, _FEATURES)), random.normal(size=(_ROWS, _FEATURES))
+    x = random.normal(3, 2, (_ROWS, _FEATURES))
+    dout = random.normal(size=(_ROWS, _FEATURES))
     gamma, beta, running_mean, running_var = random.uniform(0.5, 2, (4, _FEATURES))
     inputs, mean, var = [x, gamma, beta], x.mean(axis=0), x.var(axis=0)
 
@@ -104,8 +105,11 @@ def _gradient_mistakes(
     std = np.sqrt(x.var(axis=0) + _EPS)
     normalised = (x - x.mean(axis=0)) / std
     direct = gamma / std * dout
-    by_mean, by_var = -direct.mean(axis=0), -normalised * (direct * normalised).mean(axis=0)
-    dx, dgamma, dbeta = direct + by_mean + by_var, (dout * normalised).sum(axis=0), dout.sum(axis=0)
+    by_mean = -direct.mean(axis=0)
+    by_var = -normalised * (direct * normalised).mean(axis=0)
+    dx = direct + by_mean + by_var
+    dgamma = (dout * normalised).sum(axis=0)
+    dbeta = dout.sum(axis=0)
     averaged = "is a mean over the rows, where it should be a sum"
     known = {
         "x": {

@@ -65,7 +65,8 @@ def catalogue(
 
 def _svm(scores: np.ndarray, is_true: np.ndarray) -> tuple[dict, dict]:
     """Terms of the loss, and its slopes in the scores."""
-    is_wrong, lead = 1 - is_true, scores - (scores * is_true).sum(axis=1, keepdims=True)
+    is_wrong = 1 - is_true
+    lead = scores - (scores * is_true).sum(axis=1, keepdims=True)
     hinge = np.maximum(0, lead + 1) * is_wrong
     losses = {
         RIGHT: hinge,
@@ -92,7 +93,8 @@ def _svm(scores: np.ndarray, is_true: np.ndarray) -> tuple[dict, dict]:
 
 
 def _softmax(scores: np.ndarray, is_true: np.ndarray) -> tuple[dict, dict]:
-    logs, down_columns = log_softmax(scores, axis=1), log_softmax(scores, axis=0)
+    logs = log_softmax(scores, axis=1)
+    down_columns = log_softmax(scores, axis=0)
     wrong_axis = "normalises over the rows, where it should over the classes: use axis=1"
     losses = {
         RIGHT: -logs * is_true,

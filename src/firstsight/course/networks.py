@@ -214,7 +214,8 @@ class ResidualNet(Network):
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """After training with moving windows, the mean over several places for them."""
-        X, offsets = self._as_input(X), _TEST_OFFSETS if self.fractional_pooling else (0.5,)
+        X = self._as_input(X)
+        offsets = _TEST_OFFSETS if self.fractional_pooling else (0.5,)
         return np.mean([softmax(self.forward(X, "test", u)[0], axis=1) for u in offsets], axis=0)
 
     def _patches(self, X: np.ndarray) -> np.ndarray:

@@ -49,7 +49,8 @@ class StudentLayer:
         self, dout: np.ndarray, cache: object, arrays: list[np.ndarray]
     ) -> list[np.ndarray]:
         """The gradient in each of the `arrays` that the forward function was given."""
-        result, names = self._call(self.backward_function, [dout], cache), self.inputs
+        result = self._call(self.backward_function, [dout], cache)
+        names = self.inputs
         gradients = result if isinstance(result, tuple | list) else [result]
         if len(gradients) != len(names):
             raise FirstsightError(f"The backward function must return d{', d'.join(names)}.")

@@ -38,7 +38,8 @@ def id_cells(
     """
     columns = {}
     for column in sorted(set(range(len(table.headings))) - set(taken)):
-        heading, cells = table.headings[column], [table.rows[row][1][column] for row in rows]
+        heading = table.headings[column]
+        cells = [table.rows[row][1][column] for row in rows]
         words, sizes = words_in(heading), Counter(filter(None, cells))
         if _KIND.search(plain(heading)) or any(re.fullmatch(r"-?\d*\.\d*[1-9]", c) for c in sizes):
             continue
@@ -66,7 +67,8 @@ def grouped_by_ids(dataset: Dataset, headings: Collection[str] | None = None) ->
     if not chosen:
         return dataset
     # A group goes by the name in its coarsest column, which another table can match.
-    groups, name_of = united(*map(columns.__getitem__, chosen)), dict[int, str]()
+    groups = united(*map(columns.__getitem__, chosen))
+    name_of = dict[int, str]()
     for heading in chosen:
         for group, cell in zip(groups.tolist(), columns[heading], strict=True):
             if cell is not None:

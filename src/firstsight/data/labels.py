@@ -84,7 +84,8 @@ class Labels:
 
 def encode(labels: np.ndarray, classes: list[Any]) -> tuple[np.ndarray, list[Any]]:
     """Labels as places in `classes`, to which any that it lacks are added. They match as text."""
-    places, names = {str(name): place for place, name in enumerate(classes)}, list(classes)
+    places = {str(name): place for place, name in enumerate(classes)}
+    names = list(classes)
     for label in sorted(set(labels)):
         if str(label) not in places:
             places[str(label)] = len(names)

@@ -193,11 +193,9 @@ def _as_split(dataset: Dataset, split: str) -> Dataset:
 
 
 def labelled_only(dataset: Dataset) -> Dataset:
-    is_given, origins, splits = (
-        dataset.labels.is_given,
-        dataset.labels.origins,
-        dataset.labels.splits,
-    )
+    is_given = dataset.labels.is_given
+    origins = dataset.labels.origins
+    splits = dataset.labels.splits
     for split in sorted(set(splits) - set(splits[is_given]) - {""}):
         names = dataset.names[splits == split]
         warn("left-out", f"The {split} split has no labels, and is left out: {some_of(names, 2)}.")

@@ -51,7 +51,8 @@ def prediction_rows(
         return []
     answers = ScoredRows.joined([part.brief() for part in held_out])
     rows, first = np.unique(answers.rows, return_index=True)
-    guesses, headings = target.named(answers.guesses[first]), prediction_columns(target)
+    guesses = target.named(answers.guesses[first])
+    headings = prediction_columns(target)
     known = data.images.names, data.labels.splits, data.labels.values
     columns = *(column[rows] for column in known), guesses, answers.confidence[first].tolist()
     return [dict(zip(headings, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -23,7 +23,9 @@ _MARK = 28  # a difference of light, from 0 to 255, that compression does not ma
 
 def without_conflicts(data: LabelledImages, layout: Layout) -> tuple[LabelledImages, Groups]:
     """Such copies get no split, except for those whose label most of them have."""
-    values, names, splits = data.labels.values, data.images.names, data.labels.splits.copy()
+    values = data.labels.values
+    names = data.images.names
+    splits = data.labels.splits.copy()
     disputed = [r for r in members_of(data.images.relations.copies) if len(set(values[r])) > 1]
     same = (alike for rows in disputed for alike in _same_up_close(data.images, rows))
     if not (conflicts := [rows for rows in same if len(set(values[rows])) > 1]):

@@ -49,7 +49,8 @@ def with_clean_validation(data: LabelledImages, layout: Layout) -> LabelledImage
 
 def leaked_into_test(data: LabelledImages, layout: Layout) -> np.ndarray:
     """For each image, whether it is in the test set and must not count."""
-    test, is_leaked = data.labels.rows_in(TEST), _has_relative_in(data, TRAIN)
+    test = data.labels.rows_in(TEST)
+    is_leaked = _has_relative_in(data, TRAIN)
     what = "test images have relatives in training"
     warn_of_leak(data.images.names[test], is_leaked[test], what, layout)
     return is_leaked & (data.labels.splits == TEST) & (not layout.keeps("leaks"))
@@ -101,7 +102,8 @@ def _look_like_training_images(
     with Cache() as cache:
         results = extract_each(sources, Miniature(), cache, index.hex_hashes)
         miniatures, hashes, _ = stack_features(results, len(sources), lambda *_: None)
-    is_at_hand, is_seen = hashes == index.hex_hashes, np.zeros(len(images.hashes), bool)
+    is_at_hand = hashes == index.hex_hashes
+    is_seen = np.zeros(len(images.hashes), bool)
     if count := int(is_at_hand.sum()):
         everyone = stacked([taken(miniatures, np.flatnonzero(is_at_hand)), images.miniatures])
         found = find_relations(np.concatenate([hashes[is_at_hand], images.hashes]), everyone)

@@ -20,7 +20,8 @@ def pile_shares(
     `seen` names images that the model has met, whose answers would hide its bias.
     """
     opened = open_dataset(pile)
-    labels, chances = opened.labels, model.probabilities(opened.images.features(model.extractor))
+    labels = opened.labels
+    chances = model.probabilities(opened.images.features(model.extractor))
     given = np.flatnonzero(labels.is_given)
     truth, classes = encode(labels.values[given], model.classes)
     chances = np.pad(chances, [(0, 0), (0, len(classes) - chances.shape[1])])

@@ -41,6 +41,7 @@ class Results:
     @property
     def faults(self) -> dict[str, Any]:
         """What is wrong with the data, as run.json holds it."""
-        images, suspects = self.data.images, [suspect.record() for suspect in self.suspects]
+        images = self.data.images
+        suspects = [suspect.record() for suspect in self.suspects]
         found = findings_record(self.findings, images.skipped)
         return found | {"suspects": suspects} | self.audit.record(images.names)

@@ -95,12 +95,11 @@ def load_export(path: Path) -> Model:
     if "firstsight_model" not in notes:
         raise FirstsightError(f"{path} was not exported by this firstsight. Export its run again.")
     with damage_in(path, "a firstsight export"):
-        facts, classes = json.loads(notes["firstsight_model"]), json.loads(notes["classes"])
-        weights, decision, zeros = (
-            np.array(facts["weights"]),
-            np.array(facts["decision"]),
-            np.zeros(len(classes)),
-        )
+        facts = json.loads(notes["firstsight_model"])
+        classes = json.loads(notes["classes"])
+        weights = np.array(facts["weights"])
+        decision = np.array(facts["decision"])
+        zeros = np.zeros(len(classes))
         target = TARGETS[facts["target"]](
             classes, weights, Calibration(1.0, zeros), decision, facts["min_recall"]
         )

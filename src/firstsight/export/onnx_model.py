@@ -22,7 +22,11 @@ _LARGEST_SKETCH_VALUES = 50_000_000
 
 def exported(model: Model) -> bytes:
     """Each part of combined features resizes in its own way, and has an input of its own."""
-    model, graph, shapes, rules, parts = model.shareable(), Graph(), {}, {}, []
+    model = model.shareable()
+    graph = Graph()
+    shapes = {}
+    rules = {}
+    parts = []
     for number, part in enumerate(model.extractor.parts):
         found, name = part.onnx(), input_name(number)
         parts.append(graph.include(found.graph, found.output, name))

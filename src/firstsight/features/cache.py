@@ -38,7 +38,8 @@ class Cache:
         self._connection: sqlite3.Connection | None = None
         self._new: list[tuple[str, int, int, bytes]] = []
         self._used: list[tuple[int, str]] = []
-        self._hour, self._committed = int(time.time() // 3600), time.monotonic()
+        self._hour = int(time.time() // 3600)
+        self._committed = time.monotonic()
         self._rebuilt = False
         if enabled:
             with self._surviving():

@@ -35,7 +35,9 @@ from firstsight.utils.progress import tracked
 
 def published_weights(published: Published, half: str = "vision") -> Path:
     """A checked file that holds that half. Only DINOv2, which has no other, is fetched whole."""
-    repository, revision, files = published.repository, published.revision, published.files(half)
+    repository = published.repository
+    revision = published.revision
+    files = published.files(half)
     for name, sha256, _ in files[1:]:
         if (path := in_hub_cache(repository, revision, name)) and file_hash(path) == sha256:
             return path
@@ -136,7 +138,8 @@ def _resume(draft: Path, read: RangeReader, cut: Cut, task: str) -> None:
     if not draft.exists() or draft.stat().st_size < len(cut.header):
         draft.write_bytes(cut.header)
     start = cut.start + draft.stat().st_size - len(cut.header)
-    chunks, count = read(start, cut.stop), ceil((cut.stop - start) / MEGABYTE)
+    chunks = read(start, cut.stop)
+    count = ceil((cut.stop - start) / MEGABYTE)
     with draft.open("ab") as file:
         for chunk in tracked(chunks, task, count) if count > 1 else chunks:
             file.write(chunk)

@@ -54,7 +54,8 @@ def extract_each(
         )
         yield from starmap(_side_by_side, zip(*streams, strict=True))
         return
-    is_remote, prefix = current_workers() is not None, cache_prefix(extractor)
+    is_remote = current_workers() is not None
+    prefix = cache_prefix(extractor)
 
     def look_up(source: ImageSource, digest: str | None) -> Extracted | UnreadableImage | _Wanted:
         try:
@@ -92,7 +93,9 @@ def stack_features(
     results: Iterable[Extracted | UnreadableImage], count: int, fail: Callable[[int, str], None]
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """X, the hashes, and how many were not cached. `fail` gets a row and a cause, and may raise."""
-    X, hashes, computed = np.empty((count, 0)), np.full(count, "", object), 0
+    X = np.empty((count, 0))
+    hashes = np.full(count, "", object)
+    computed = 0
     for row, result in enumerate(results):
         if isinstance(result, UnreadableImage):
             fail(row, str(result))

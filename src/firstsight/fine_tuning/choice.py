@@ -70,7 +70,9 @@ def fine_tuned(
     frozen: Fit, data: LabelledImages, settings: Settings, device: str
 ) -> tuple[Fit, dict[str, Any]]:
     """The fit to save, and what run.json says of the tuning."""
-    task, fold, backbone = frozen.task, _validation_part(frozen), _part_to_tune(frozen)
+    task = frozen.task
+    fold = _validation_part(frozen)
+    backbone = _part_to_tune(frozen)
     rival, judge = frozen.refit(fold.train), Judge(task, [fold])
     rival_scores = rival.scores(fold.held_out)
     plain = judge.trial(frozen.spec, rival_scores)
@@ -124,7 +126,8 @@ def _validation_part(frozen: Fit) -> Fold:
 
 def _part_to_tune(frozen: Fit) -> Backbone:
     """Of several backbones, the one that weighs most in the frozen average."""
-    parts, weights = frozen.task.extractor.parts, np.zeros(len(frozen.task.extractor.parts))
+    parts = frozen.task.extractor.parts
+    weights = np.zeros(len(frozen.task.extractor.parts))
     part_of = {view.pools: view.part for view in frozen.task.views}
     for member, weight, _ in getattr(frozen.spec, "members", ()):
         weights[part_of[member.pools]] += weight
@@ -168,7 +171,8 @@ def _tuned(
     shutil.rmtree(store.folder, ignore_errors=True)
 
     tuning, narrow_head = parted(arrays)
-    coef, mean = np.zeros((len(narrow_head.coef), backbone.width)), np.zeros(backbone.width, "f")
+    coef = np.zeros((len(narrow_head.coef), backbone.width))
+    mean = np.zeros(backbone.width, "f")
     coef[:, columns], mean[columns] = narrow_head.coef, first.transform.mean
     record = {"epochs": epochs, "blocks": len(network.numbers), "mirrors": mirrors}
     return replace(backbone, tuning=tuning), replace(narrow_head, coef=coef), mean, record

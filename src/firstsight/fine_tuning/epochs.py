@@ -52,7 +52,9 @@ class Trainer:
     def run(self, checkpoint: Path) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
         """The best weights, and each epoch's figures. It goes on from the checkpoint, if any."""
         torch, count = pytorch(), epoch_count(len(self.fold.train))
-        optimiser, progress, weights = self.network.optimiser(), Progress(), self.network.weights
+        optimiser = self.network.optimiser()
+        progress = Progress()
+        weights = self.network.weights
         rates = [group["lr"] for group in optimiser.param_groups]
         with suppress(FileNotFoundError), torch.no_grad():
             saved = torch.load(checkpoint, "cpu", weights_only=True)
@@ -76,7 +78,9 @@ class Trainer:
         return {name: weight.numpy() for name, weight in progress.best.items()}, progress.epochs
 
     def _epoch(self, optimiser: Any, rates: list[float], progress: Progress, count: int) -> float:
-        epoch, target, losses = len(progress.epochs), self.task.target.for_logits(), []
+        epoch = len(progress.epochs)
+        target = self.task.target.for_logits()
+        losses = []
         random = np.random.default_rng([self.task.seed, epoch])
         batches = np.array_split(
             random.permutation(self.fold.train), ceil(len(self.fold.train) / BATCH)
@@ -99,7 +103,9 @@ class Trainer:
     def _batch(
         self, rows: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        tokens, shares, count = [], [], max(2, round(PATCHES_SEEN * self.store.backbone.patches))
+        tokens = []
+        shares = []
+        count = max(2, round(PATCHES_SEEN * self.store.backbone.patches))
         for row in rows:
             own, grid = self.store.read(row, self.mirrors and random.random() < 0.5)
             others = len(own) - grid[0] * grid[1]  # a class token is always kept

@@ -36,16 +36,12 @@ class LastBlocks:
     def __init__(
         self, network: Network, pools: list[Pool], head: LinearHead, mean: np.ndarray, device: str
     ) -> None:
-        self._torch, self._shape, self._pools, self._device = (
-            pytorch(),
-            network.shape,
-            pools,
-            device,
-        )
-        self._side, self._readout = (
-            len(network.outer.positions),
-            self._tensor(network.outer.readout),
-        )
+        self._torch = pytorch()
+        self._shape = network.shape
+        self._pools = pools
+        self._device = device
+        self._side = len(network.outer.positions)
+        self._readout = self._tensor(network.outer.readout)
         self._mean = self._tensor(mean)
         (first,) = network.shape.layers([Pool(FROZEN_TWELFTHS, "mean", 1)])
         self.numbers = range(first, network.shape.depth)

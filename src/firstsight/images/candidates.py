@@ -76,7 +76,8 @@ class Pairs:
 
 class CandidateSearch:
     def __init__(self, miniatures: np.ndarray) -> None:
-        self._miniatures, self._is_large = miniatures, len(miniatures) > _ALL_PAIRS_UP_TO
+        self._miniatures = miniatures
+        self._is_large = len(miniatures) > _ALL_PAIRS_UP_TO
         # Crops of tiny pictures can seldom be verified, which in a large set is not worth the time.
         is_tiny = np.median(true_pixels(miniatures[fixed_sample(len(miniatures), 99)])) <= 32 * 32
         self._crops = _CROPS[:1] if self._is_large and is_tiny else _CROPS
@@ -85,11 +86,13 @@ class CandidateSearch:
 
     def leaves(self) -> Iterator[np.ndarray]:
         """All the rows, or for many the leaves of random trees, on traits that no turn changes."""
-        everyone, random = np.arange(len(self._miniatures)), np.random.default_rng(0)
+        everyone = np.arange(len(self._miniatures))
+        random = np.random.default_rng(0)
         if not self._is_large:
             yield everyone
             return
-        traits, pending = per_picture(self._miniatures, _traits), [everyone] * _TREES
+        traits = per_picture(self._miniatures, _traits)
+        pending = [everyone] * _TREES
         while pending:
             if len(rows := pending.pop()) <= _LEAF_SIZE:
                 yield rows
@@ -120,7 +123,8 @@ class CandidateSearch:
 
     def _waves_of(self, miniatures: np.ndarray) -> np.ndarray:
         """For each crop, the cosine transform of its pattern, at one length."""
-        light, crops = np.rint(blurred(luma(miniatures), 1, SIDE // 2)).astype(np.uint8), []
+        light = np.rint(blurred(luma(miniatures), 1, SIDE // 2)).astype(np.uint8)
+        crops = []
         for crop in self._crops:  # a turned picture usually has black corners
             crops.append(
                 blurred(np.nan_to_num(warped(light, np.tile(crop, (len(light), 1)))), 0.8, _GRID)
@@ -132,7 +136,8 @@ class CandidateSearch:
 
 def _traits(miniatures: np.ndarray) -> np.ndarray:
     """Quantiles of light, of detail and of colour, each relative to the mean light."""
-    light, colour = blurred(luma(miniatures), 2, _GRID), chroma(miniatures) - np.float32(128)
+    light = blurred(luma(miniatures), 2, _GRID)
+    colour = chroma(miniatures) - np.float32(128)
     level = light.mean(axis=(1, 2), keepdims=True) + 8
     planes = np.stack([light, light - blurred(light, 2), *2 * colour.swapaxes(0, 1)], axis=1)
     ranked = np.sort((planes / level[:, None]).reshape(len(light), 4, -1))

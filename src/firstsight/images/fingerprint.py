@@ -43,7 +43,8 @@ def signs_of(waves: np.ndarray) -> np.ndarray:
 def match_any(miniatures: np.ndarray, known: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Whether each picture is closer to a known one than unrelated known ones are to each other."""
     ours, theirs = (np.unpackbits(prints, axis=1) for prints in (fingerprints(miniatures), known))
-    index, sample = ExactIndex(theirs, "l1"), fixed_sample(len(theirs), 1000)
+    index = ExactIndex(theirs, "l1")
+    sample = fixed_sample(len(theirs), 1000)
     most = np.interp(true_pixels(miniatures), [0, SIDE**2], [_FEWEST_DIFFERENT, _MOST_DIFFERENT])
     if groups is not None and len(np.unique(groups)) > 1:
         codes = np.unique(groups, return_inverse=True)[1]

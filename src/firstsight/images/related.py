@@ -55,7 +55,8 @@ def _find(miniatures: np.ndarray) -> np.ndarray:
                 unmoved.append(pairs.take((pairs.warps == IDENTITY).all(axis=1)))
             else:
                 pairs = search.pairs(asking, leaf, related, _LIKELIEST_AGAIN)
-            before, related = related, _link(related, verifier.shortlist(pairs), verifier)
+            before = related
+            related = _link(related, verifier.shortlist(pairs), verifier)
             has_grown = np.bincount(related)[related[leaf]] > np.bincount(before)[before[leaf]]
             if not len(asking := leaf[has_grown]):
                 break
@@ -76,7 +77,8 @@ def _copies(unmoved: list[Pairs], related: np.ndarray, verifier: Verifier) -> np
     """Copies do not chain, as frames do: each must match the first of its group."""
     first, second = np.hstack([(pairs.first, pairs.second) for pairs in unmoved])
     pairs = Pairs.unwarped(first, second).take(related[first] == related[second])
-    pairs, rows = pairs.take(verifier.are_copies(pairs)), np.arange(len(related))
+    pairs = pairs.take(verifier.are_copies(pairs))
+    rows = np.arange(len(related))
     chains = joined(rows, pairs.first, pairs.second)
     leaders = np.unique(chains, return_index=True)[1][chains]
     pairs = Pairs.unwarped(rows, leaders).take(rows != leaders)

@@ -191,7 +191,8 @@ def _colours_differ(one: np.ndarray, other: np.ndarray, warps: np.ndarray) -> np
     ours, theirs = (
         (c - c.mean(axis=(2, 3), keepdims=True)).reshape(len(c), -1) for c in (ours, theirs)
     )
-    powers, cross = np.square([ours, theirs]).mean(axis=2), (ours * theirs).mean(axis=1)
+    powers = np.square([ours, theirs]).mean(axis=2)
+    cross = (ours * theirs).mean(axis=1)
     # What is left of the paler one, after the best multiple of the other is taken off.
     left = powers.min(axis=0) - np.maximum(cross, 0) ** 2 / (powers.max(axis=0) + 1e-6)
     return 4 * left > _OTHER_COLOUR**2

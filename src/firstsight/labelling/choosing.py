@@ -26,8 +26,10 @@ def choose(
         return free
     random = np.random.default_rng(len(labelled))
     kept = _some_of_each(doubt, random, max(_SCREENED, 4 * count))
-    free, weights = free[kept], (doubt[kept] + _LEAST_DOUBT).astype(np.float32)
-    directions, covered = unit_rows(Z[free]), np.zeros(len(free), np.float32)
+    free = free[kept]
+    weights = (doubt[kept] + _LEAST_DOUBT).astype(np.float32)
+    directions = unit_rows(Z[free])
+    covered = np.zeros(len(free), np.float32)
     if len(labelled):
         known = unit_rows(Z[labelled[fixed_sample(len(labelled), _LABELLED)]])
         covered = _likeness((directions @ known.T).max(axis=1))

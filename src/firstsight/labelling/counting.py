@@ -21,7 +21,8 @@ def pile_shares(guesses: Guesses, now: Standing, labels: np.ndarray) -> dict[str
     ready = ready[np.lexsort((~now.is_labelled[ready], ~now.is_blind[ready]))]
     rows = ready[np.unique(now.groups[ready], return_index=True)[1]]
     given, rest = rows[now.is_inherited[rows]], rows[~now.is_inherited[rows]]
-    sample, classes = np.flatnonzero(now.is_blind[rest]), len(guesses.classes)
+    sample = np.flatnonzero(now.is_blind[rest])
+    classes = len(guesses.classes)
     if len(sample) < _FEWEST_BLIND or not guesses.exist:
         return None
     found = class_shares(guesses.unseen_probabilities(rest), sample, labels[rest[sample]], True)

@@ -66,7 +66,8 @@ class EarlierRun:
         by_hash = {digest: row for row, digest in enumerate(pile.hashes) if digest}
         found = []
         for suspect in self.suspects:
-            digest, row = self.hashes.get(suspect["path"]), pile.row_of.get(suspect["path"])
+            digest = self.hashes.get(suspect["path"])
+            row = pile.row_of.get(suspect["path"])
             if row is None or pile.hash_of(row) != digest:
                 row = by_hash.get(digest)
             if row is not None:

@@ -105,7 +105,8 @@ class LabelTable:
 
     def reload(self) -> None:
         """Another program may still be writing, so a strange file must first lie still."""
-        content, known = self._read_bytes(), (self.version.digest, self.journal.digest)
+        content = self._read_bytes()
+        known = (self.version.digest, self.journal.digest)
         for _ in range(_LOOKS) if _digest(content) not in known else ():
             time.sleep(_SECONDS_STILL)
             if content == (content := self._read_bytes()):
@@ -121,7 +122,9 @@ class LabelTable:
     def changed(self, changes: Mapping[str, Entry], classes: Collection[str]) -> Version:
         """The table with those entries, not yet written. For tags, each class has a column."""
         now = self.version
-        sheet, rows_of, columns = now.sheet.copy(), dict(now.rows_of), now.columns
+        sheet = now.sheet.copy()
+        rows_of = dict(now.rows_of)
+        columns = now.columns
         if columns.label is None:
             tags = {tag: sheet.column(tag, columns.split) for tag in classes}
             columns = columns._replace(tags=columns.tags | tags)

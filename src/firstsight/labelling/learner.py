@@ -57,8 +57,10 @@ def _average(features: Features, rows: np.ndarray, labels: np.ndarray, count: in
     """Each view's scores are brought to a spread of 1 over the pile, and count alike."""
     present, codes = np.unique(labels, return_inverse=True)
     ready = np.flatnonzero(features.is_ready)
-    pile, views = features.Z[ready[fixed_sample(len(ready), 512)]], features.space.views
-    coef, intercept = np.zeros((count, pile.shape[1])), np.full(count, _ABSENT)
+    pile = features.Z[ready[fixed_sample(len(ready), 512)]]
+    views = features.space.views
+    coef = np.zeros((count, pile.shape[1]))
+    intercept = np.full(count, _ABSENT)
     intercept[present] = 0
     for columns, scale in views:
         fit = _discriminant if scale == "whiten" else _softmax

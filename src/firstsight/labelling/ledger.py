@@ -183,14 +183,17 @@ class Ledger:
 
     def _reconcile(self) -> None:
         """Makes the journal and the table agree. Hold the lock."""
-        table, journal, steps = self.table, self.journal, len(self.journal.steps)
+        table = self.table
+        journal = self.journal
+        steps = len(self.journal.steps)
         journal.catch_up()
         if self._is_reconciled and len(journal.steps) == steps and not table.has_changed:
             return
         self._is_reconciled = False
         table.reload()
         saved = {name: entry.cells() for name, entry in table.entries.items()}
-        changes, digest = differences(journal.cells, saved), table.version.digest
+        changes = differences(journal.cells, saved)
+        digest = table.version.digest
         if journal.digest in ("", digest):  # then at most the folders have changed
             if changes or not journal.digest:
                 self._record(Step(OPENED, changes, digest=digest))

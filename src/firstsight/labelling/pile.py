@@ -144,7 +144,8 @@ class Pile:
     def _refit_space(self, sample: dict[int, np.ndarray]) -> None:
         X, count = np.stack(list(sample.values())), len(self.names)
         placed = (space := Space.fit(X, self.extractor))(X)
-        Z, is_ready = np.zeros((count, placed.shape[1]), np.float32), np.zeros(count, bool)
+        Z = np.zeros((count, placed.shape[1]), np.float32)
+        is_ready = np.zeros(count, bool)
         Z[list(sample)], is_ready[list(sample)] = placed, True
         self.features = Features(space, Z, is_ready)
 

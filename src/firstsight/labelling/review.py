@@ -32,7 +32,9 @@ def doubts(bench: Workbench) -> Doubts:
         others = [tag for tag in bench.ledger.classes if bench.tag and tag != bench.tag]
         others = [tag for tag in others if _runs_suspects(bench, run, listed, tag)]
         return Doubts(_runs_suspects(bench, run, listed, bench.tag), [], [], True, others)
-    now, guesses, copies = bench.standing(), bench.guesses(), defaultdict(list)
+    now = bench.standing()
+    guesses = bench.guesses()
+    copies = defaultdict(list)
     if relations := bench.pile.relations:
         for row in np.flatnonzero(now.is_labelled).tolist():
             copies[relations.copies[row]].append(row)

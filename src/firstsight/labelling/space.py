@@ -20,7 +20,9 @@ class Space:
 
     @classmethod
     def fit(cls, sample: np.ndarray, extractor: Extractor) -> "Space":
-        rows, projections, views = np.arange(len(sample)), list[tuple[slice, Affine]](), []
+        rows = np.arange(len(sample))
+        projections = list[tuple[slice, Affine]]()
+        views = []
         places: dict[str, slice] = {}
         for view in extractor.views(sample.shape[1]):
             if view.pools not in places:

@@ -37,7 +37,8 @@ def advise(guesses: Guesses, earlier: Advice | None) -> Advice | None:
         return None
     ready = np.flatnonzero(guesses.features.is_ready)
     Z = guesses.features.Z[ready[fixed_sample(len(ready), _MOST_PHOTOS)]]
-    chances, old = softmax(learner.logits(Z), axis=1), learner.half.logits(Z).argmax(axis=1)
+    chances = softmax(learner.logits(Z), axis=1)
+    old = learner.half.logits(Z).argmax(axis=1)
     doubling = np.mean(chances.max(axis=1) - chances[np.arange(len(Z)), old])
     gain = float(doubling * (1 - (count / (count + MORE_LABELS)) ** _POWER) / (2**_POWER - 1))
     sizes = np.bincount(guesses.labels, minlength=len(guesses.classes))

@@ -88,7 +88,8 @@ def _list_column(table: Table, layout: Layout, taken: Collection[int]) -> int | 
 
 def _lists(table: Table, column: int, layout: Layout) -> list[frozenset[str]]:
     """For each row, the names in it and in its photo's other rows."""
-    cells, images = list(map(uncell, table.cells(column))), table.cells(table.image_column)
+    cells = list(map(uncell, table.cells(column)))
+    images = table.cells(table.image_column)
     separator = separator_of(Counter(filter(None, cells)), layout.target == TAGS)
     names: dict[str, frozenset[str]] = defaultdict(frozenset)
     for image, cell in zip(images, cells, strict=True):
@@ -98,7 +99,8 @@ def _lists(table: Table, column: int, layout: Layout) -> list[frozenset[str]]:
 
 def _has_lists(table: Table, lists: list[frozenset[str]]) -> bool:
     of_photos = dict(zip(table.cells(table.image_column), lists, strict=True)).values()
-    several, labelled = sum(len(names) > 1 for names in of_photos), sum(map(bool, of_photos))
+    several = sum(len(names) > 1 for names in of_photos)
+    labelled = sum(map(bool, of_photos))
     return several > _FEW and several >= _FEW_SHARE * labelled
 
 

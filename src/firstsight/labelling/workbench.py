@@ -63,7 +63,8 @@ class Workbench:
             raise FirstsightError(f"There are no images in {folder}.")
         listing = without_masks(folder, listing)
         if earlier:
-            settings, extractor = _as_in(earlier, settings), earlier.model.extractor
+            settings = _as_in(earlier, settings)
+            extractor = earlier.model.extractor
         else:
             some: list = [folder / listing.images[i] for i in fixed_sample(len(listing.images), 32)]
             extractor = choose_extractor(settings.features, settings.size, some)
@@ -120,7 +121,8 @@ class Workbench:
         Early batches are small, as each refit then changes what is worth asking.
         """
         now = self.standing()
-        tested, is_last = int(now.is_test.sum()), not (now.is_open & ~now.is_reserved).any()
+        tested = int(now.is_test.sum())
+        is_last = not (now.is_open & ~now.is_reserved).any()
         is_due = blind_sample.is_due(tested, now.by_person)
         if is_due or (is_last and tested < blind_sample.USUAL_SIZE):
             wanted = min(most, blind_sample.BATCH)
@@ -143,7 +145,8 @@ class Workbench:
         guesses = self.guesses()
         if not guesses or not (is_free & guesses.features.is_ready).any():
             return self._order[is_free[self._order]][:count]
-        Z, free = guesses.features.Z, np.flatnonzero(is_free & guesses.features.is_ready)
+        Z = guesses.features.Z
+        free = np.flatnonzero(is_free & guesses.features.is_ready)
         if self.earlier and guesses.exist and not self.tag:
             return free[np.argsort(guesses.probabilities(free).max(axis=1), kind="stable")[:count]]
         free = np.random.default_rng(len(guesses.rows)).permutation(free)[:_MOST_CONSIDERED]
@@ -152,14 +155,16 @@ class Workbench:
         chances = guesses.probabilities(free)
         # Most photos lack any one tag, so half of a screenful is those likeliest to have it.
         likeliest = np.argsort(-chances[:, -1], kind="stable")[: count // 2 * bool(self.tag)]
-        rest, doubt = np.delete(free, likeliest), np.delete(margin_doubt(chances), likeliest)
+        rest = np.delete(free, likeliest)
+        doubt = np.delete(margin_doubt(chances), likeliest)
         chosen = choose(Z, rest, doubt, guesses.rows, count - len(likeliest))
         return np.concatenate([free[likeliest], chosen])
 
     def most_like(self, row: int, count: int) -> np.ndarray:
         if not (features := self.pile.features) or not features.is_ready[row]:
             raise FirstsightError("This photo's features have not been computed yet.")
-        lengths, now = np.sqrt(np.einsum("nd,nd->n", features.Z, features.Z)), self.standing()
+        lengths = np.sqrt(np.einsum("nd,nd->n", features.Z, features.Z))
+        now = self.standing()
         likeness = features.Z @ unit_rows(features.Z[row]) / (lengths + 1e-9)
         return _best(likeness, now.is_open & ~now.is_reserved & features.is_ready, count)
 
@@ -192,7 +197,8 @@ class Workbench:
         """`may_guess` is one truth value, or one for each row."""
         rows, guesses = np.asarray(rows, int), self.guesses()
         groups = self.pile.relations.related if self.pile.relations else np.arange(len(self._order))
-        sizes, photos = np.bincount(groups)[groups[rows]].tolist(), list[dict[str, Any]]()
+        sizes = np.bincount(groups)[groups[rows]].tolist()
+        photos = list[dict[str, Any]]()
         for row, size in zip(rows.tolist(), sizes, strict=True):
             entry = self.ledger.entry(row)
             photos.append(
@@ -226,7 +232,8 @@ class Workbench:
         return Guesses(features, classes, rows[is_ready], labels[is_ready], self._prior())
 
     def _prior(self) -> Prior | None:
-        pile, names = self.pile, [self.tag] if self.tag else self.ledger.classes
+        pile = self.pile
+        names = [self.tag] if self.tag else self.ledger.classes
         if self.earlier and pile.model_chances is not None:
             chances = self.earlier.class_chances(
                 pile.model_chances, names, self.ledger.current_name
@@ -240,7 +247,8 @@ class Workbench:
 
     def _measure(self, guesses: Guesses, now: Standing) -> dict[str, Any]:
         place = {name: number for number, name in enumerate(guesses.classes)}
-        labels, known = np.full(len(now.groups), -1), np.flatnonzero(now.is_labelled)
+        labels = np.full(len(now.groups), -1)
+        known = np.flatnonzero(now.is_labelled)
         labels[known] = [place[self.answer(row)] for row in known]
         tested = np.flatnonzero(now.is_test & guesses.features.is_ready)
         tested = tested[[self.ledger.entry(row).source != CONFIRMED for row in tested]]

@@ -33,6 +33,7 @@ def far_offsets(X: np.ndarray) -> np.ndarray:
     varies, as with timestamps. Otherwise 0.
     """
     sample = X[fixed_sample(len(X), 1000)]
-    low, high = sample.min(axis=0).astype(float), sample.max(axis=0).astype(float)
+    low = sample.min(axis=0).astype(float)
+    high = sample.max(axis=0).astype(float)
     spread = np.where(high > low, high - low, (high - low).max() or np.inf)
     return np.where(np.abs(low) > _FAR * spread, (low + high) / 2, 0)

@@ -166,7 +166,8 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
     def _start_descent(self, problem: Problem) -> None:
         self._random = check_random_state(self.random_state)
         self._safe_rate = safe_learning_rate(problem.X, self.reg)
-        self.coef_, self.intercept_ = np.zeros(problem.shape)[:, 1:], np.zeros(problem.class_count)
+        self.coef_ = np.zeros(problem.shape)[:, 1:]
+        self.intercept_ = np.zeros(problem.class_count)
         self.loss_history_: list[float] = []
 
     def _descend(self, problem: Problem, spectrum: Spectrum | None, steps: int) -> Solution:
@@ -184,7 +185,8 @@ class _LinearClassifier(ClassifierMixin, BaseEstimator):
     def _adopt(self, solution: Solution) -> None:
         self.coef_, self.intercept_ = self._loss().split(solution.coefficients)
         self.objective_, self.gap_ = solution.objective, solution.gap
-        self.n_iter_, self.converged_ = solution.passes, solution.meets(self.tol)
+        self.n_iter_ = solution.passes
+        self.converged_ = solution.meets(self.tol)
 
 
 class SoftmaxClassifier(_LinearClassifier):

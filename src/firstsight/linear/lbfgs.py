@@ -28,7 +28,8 @@ class History:
     """The last few steps and the changes of gradient along them."""
 
     def __init__(self, size: int, length: int = 12) -> None:
-        self._steps, self._changes = np.empty((length, size)), np.empty((length, size))
+        self._steps = np.empty((length, size))
+        self._changes = np.empty((length, size))
         self._products = np.zeros((length, length))  # step i . change j, for i no newer than j
         self._order: list[int] = []  # places in the arrays, oldest first
         self._scale = 1.0
@@ -80,7 +81,8 @@ def line_search(
     low, low_slope, high, high_slope, length = 0.0, slope, np.inf, 0.0, 1.0
     for _ in range(_LINE_SEARCH_TRIES if slope < 0 else 0):
         point = evaluate(start.position + length * direction)
-        new_slope, gain = np.vdot(point.gradient, direction), start.value - point.value
+        new_slope = np.vdot(point.gradient, direction)
+        gain = start.value - point.value
         decreased = gain >= -_SUFFICIENT_DECREASE * length * slope or (
             gain >= -noise and new_slope <= -_FLATTER * slope
         )

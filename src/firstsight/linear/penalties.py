@@ -36,7 +36,8 @@ class Penalty:
 
     def smoothed(self, coefficients: np.ndarray) -> tuple[float, np.ndarray, float]:
         """A value, a gradient, and the charge for moving the multipliers."""
-        W, gradient = coefficients[:, self.columns], np.zeros_like(coefficients)
+        W = coefficients[:, self.columns]
+        gradient = np.zeros_like(coefficients)
         value, charge = self.l2 * np.vdot(W, W), 0.0
         gradient[:, self.columns] = 2 * self.l2 * W
         if self.l1:

@@ -57,7 +57,8 @@ class Solver:
     ) -> None:
         self.problem, self.spectrum, self.loss = problem, spectrum, loss
         self.l1_ratio, self.has_intercept = l1_ratio, has_intercept
-        self._start, self._reg = np.zeros(problem.shape), self.strongest_useful_reg
+        self._start = np.zeros(problem.shape)
+        self._reg = self.strongest_useful_reg
         self._signs: np.ndarray | float = 0.0
         if problem.labels.ndim == 2 and has_intercept:  # from each tag's odds
             yes, no = (problem.weights @ (problem.labels == tick) + 1e-6 for tick in (1, 0))
@@ -153,7 +154,8 @@ class _Descent:
         return self.loss.run_pass(self.problem, W, self.precise)
 
     def _evaluate(self, W: np.ndarray) -> Point[_Detail]:
-        data, (value, gradient, moved) = self._run_pass(W), self.penalty.smoothed(W)
+        data = self._run_pass(W)
+        (value, gradient, moved) = self.penalty.smoothed(W)
         detail = _Detail(data, data.moved + moved)
         return Point(W, data.smoothed + value, data.gradient + gradient, detail)
 

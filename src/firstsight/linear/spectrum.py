@@ -35,7 +35,8 @@ class Spectrum:
         budget = (
             _COVARIANCE_WORK // width**2 if width <= _FULL_RANK_UP_TO else _SAMPLE_VALUES // width
         )
-        centre, rows = column_means(X, rows), rows[fixed_sample(len(rows), max(64, budget))]
+        centre = column_means(X, rows)
+        rows = rows[fixed_sample(len(rows), max(64, budget))]
         if X.dtype != np.float64:
             centre = centre.astype(np.float32).astype(float)  # as the kernel holds it
         if width <= _FULL_RANK_UP_TO:

@@ -74,7 +74,8 @@ def pack(contents: dict[str, Any], path: Path) -> None:
 def unpack(path: Path) -> Contents:
     with damage_in(path, EXPECTED):
         with path.open("rb") as raw:
-            header_bytes, opening = int.from_bytes(raw.read(8), "little"), raw.read(1)
+            header_bytes = int.from_bytes(raw.read(8), "little")
+            opening = raw.read(1)
         if opening != b"{":
             raise FirstsightError(f"{path} is empty, truncated or not {EXPECTED}.")
         if header_bytes > limits.MODEL_HEADER_BYTES:

@@ -119,7 +119,8 @@ class NeighborHead(Head):
 
     @classmethod
     def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self:
-        rows, k = file.array("rows", ("uint8", *FLOATS), len(labels), width), file["k"]
+        rows = file.array("rows", ("uint8", *FLOATS), len(labels), width)
+        k = file["k"]
         require(type(k) is int and 1 <= k <= len(rows), "its k is wrong")
         for name, choices in (("metric", METRICS), ("vote", VOTES), ("search", SEARCHES)):
             check_choice(f"the {name}", file[name], choices)
@@ -191,7 +192,8 @@ class Voter:
 
     @classmethod
     def restored(cls, file: Contents, width: int, target: Target, labels: np.ndarray) -> Self:
-        first, projection = file["first_column"], file.array("projection", FLOATS, None, None)
+        first = file["first_column"]
+        projection = file.array("projection", FLOATS, None, None)
         require(type(first) is int and 0 <= first <= width - len(projection), "a voter is wrong")
         neighbors = NeighborHead.restored(file, projection.shape[1], target, labels)
         return cls(first, projection, neighbors, file.array("weights", FLOATS, len(target.classes)))

@@ -125,14 +125,17 @@ class Model:
 
         The class is the one at `place`, or else the answer, or the likeliest tag.
         """
-        cache, extractor, target = cache or Cache(enabled=False), self.extractor, self.target
+        cache = cache or Cache(enabled=False)
+        extractor = self.extractor
+        target = self.target
         x = features_of([source], extractor, cache)
         if place is None:
             place = int((target.calibration.logits(self.scores(x)) + target.decision).argmax())
         template = self.head.template(
             self.transform(x)[0], place, target, self.training_index.labels
         )
-        direction, mean = self.transform.pulled_back(template), self.transform.mean
+        direction = self.transform.pulled_back(template)
+        mean = self.transform.mean
         mean = np.zeros(self.width) if mean is None else mean
         exact = extractor.evidence(extractor.picture(source), direction, mean)
         return occlusion_map(source, extractor, direction, cache) if exact is None else exact
@@ -199,7 +202,8 @@ class Model:
 
     def nearest(self, X: np.ndarray, count: int) -> Neighbors:
         """Places in the training index. For k-NN they are those that vote."""
-        voters, examples = self.head.nearest(self.transform(X), count), self.training_index.examples
+        voters = self.head.nearest(self.transform(X), count)
+        examples = self.training_index.examples
         assert examples
         return voters or examples.sketch.nearest(X, count)
 

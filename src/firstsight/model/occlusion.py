@@ -70,7 +70,8 @@ def _regions(extractor: Extractor, picture: Image.Image) -> np.ndarray:
     def distances(centres: np.ndarray) -> np.ndarray:
         return np.square(centres).sum(axis=1) - 2 * points @ centres.T + lengths[:, None]
 
-    lengths, centres = np.square(points).sum(axis=1), points.mean(axis=0, keepdims=True)
+    lengths = np.square(points).sum(axis=1)
+    centres = points.mean(axis=0, keepdims=True)
     while len(centres) < _REGIONS:
         centres = np.vstack([centres, points[distances(centres).min(axis=1).argmax()]])
     for _ in range(4):
@@ -83,7 +84,8 @@ def _painted_out(picture: Image.Image, is_hidden: np.ndarray) -> Image.Image:
     """With the colours that surround it."""
     if not is_hidden.any():
         return picture
-    mask, size = Image.fromarray(is_hidden.astype(np.uint8) * 255), (_SIDE, _SIDE)
+    mask = Image.fromarray(is_hidden.astype(np.uint8) * 255)
+    size = (_SIDE, _SIDE)
     shown = 1 - np.asarray(mask.resize(size, Image.Resampling.BOX)) / np.float32(255)
     planes = np.asarray(picture.resize(size, Image.Resampling.BOX)).transpose(2, 0, 1) * shown
     sums, totals = (blurred(x, 2) + 1e-3 * blurred(x, 12) for x in (planes, shown[None]))

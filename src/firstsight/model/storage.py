@@ -39,7 +39,9 @@ MODEL_FILE, EXAMPLES_FILE = "model.safetensors", "examples.safetensors"
 
 def write_model(model: Model, path: Path) -> None:
     model = model.shareable()
-    target, index, folder = model.target, model.training_index, path.parent.resolve()
+    target = model.target
+    index = model.training_index
+    folder = path.parent.resolve()
     features = model.extractor.spec()
     for part in features.get("parts", [features]):
         if part.get("path"):  # a user's own backbone
@@ -229,7 +231,8 @@ def _training_index(file: Contents, width: int, class_count: int, folder: Path) 
 
 
 def _sketch(file: Contents, width: int) -> Sketch:
-    transform, types = _transform(file, "sketch_", width), ("uint8", "float16", *FLOATS)
+    transform = _transform(file, "sketch_", width)
+    types = ("uint8", "float16", *FLOATS)
     check_choice("the metric", metric := file["sketch_metric"], METRICS)
     return Sketch(
         transform, file.array("sketch_rows", types, None, transform.width_for(width)), metric

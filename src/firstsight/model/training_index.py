@@ -68,7 +68,8 @@ class TrainingIndex:
         groups = np.arange(len(rows)) if self.groups is None else self.groups
         _, first = np.unique(groups, return_index=True)
         points = rows[first[fixed_sample(len(first), _MOST_GROUPS)]].astype(np.float32)
-        sketch, beyond = Sketch(self.sketch.transform, _centres(points), "l2"), None
+        sketch = Sketch(self.sketch.transform, _centres(points), "l2")
+        beyond = None
         if self.unknown_beyond is not None and len(points) > 1:
             fold_of = np.arange(len(points)) % _FOLDS
             found = [

@@ -13,7 +13,8 @@ class Ordering:
     """The leaves of a k-d tree, on the principal axes of a sample of the columns."""
 
     def __init__(self, rows: np.ndarray, metric: str) -> None:
-        self._columns, self._is_cosine = fixed_sample(rows.shape[1], _COLUMNS), metric == "cosine"
+        self._columns = fixed_sample(rows.shape[1], _COLUMNS)
+        self._is_cosine = metric == "cosine"
         sample = self._narrowed(rows[fixed_sample(len(rows), _SAMPLE_ROWS)])
         sample -= sample.mean(axis=0)
         self._axes = np.linalg.eigh(sample.T.astype(float) @ sample)[1][:, -_AXES:].astype("f")

@@ -40,7 +40,8 @@ def _fixes(record: Record, scores: Record | None) -> Iterator[tuple[float, str]]
     """Each with the share of the figure that it could move."""
     total = max(1, sum(record.get("counts", {}).values()) or (scores or {}).get("count", 0))
     for finding in record["findings"]:
-        text, affected = "{message} {advice}".format_map(finding), len(finding["images"])
+        text = "{message} {advice}".format_map(finding)
+        affected = len(finding["images"])
         if finding["severity"] == CRITICAL:
             is_scored_leak = finding["code"] == "leak" and scores and not on_all(record)
             yield affected / scores["count"] if is_scored_leak and scores else 2, text

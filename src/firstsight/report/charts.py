@@ -27,7 +27,9 @@ class Plot:
     def __init__(
         self, size: tuple[int, int], x_range: Sequence[float], y_range: Sequence[float]
     ) -> None:
-        self._size, self._ranges, self._marks = size, (x_range, y_range), list[str]()
+        self._size = size
+        self._ranges = (x_range, y_range)
+        self._marks = list[str]()
         self._legends = 0
 
     def axes(self, ticks: Mapping[Any, str], levels: Mapping[Any, str], name: str) -> None:
@@ -103,7 +105,8 @@ def validation_curves(record: Record) -> dict[str, str]:
 
 def learning_plot(points: list[Record]) -> str:
     images, accuracies = ([point[key] for point in points] for key in ("images", "accuracy"))
-    x, (low, high) = np.log(images), np.transpose([point["interval"] for point in points])
+    x = np.log(images)
+    (low, high) = np.transpose([point["interval"] for point in points])
     plot = Plot((440, 270), _padded(x), ends := _padded([*low, *high]))
     plot.axes(
         dict(zip(x, map("{:,}".format, images), strict=True)), _percents(ends), "training images"
@@ -124,7 +127,8 @@ def calibration_plot(confidence: np.ndarray, right: np.ndarray) -> str:
 
 
 def loss_plot(epochs: list[Record]) -> str:
-    x, names = [epoch["epoch"] for epoch in epochs], ("training_loss", "validation_loss")
+    x = [epoch["epoch"] for epoch in epochs]
+    names = ("training_loss", "validation_loss")
     top = max(epoch[name] or 0 for epoch in epochs for name in names) * 1.1 or 1
     plot = Plot((440, 270), _padded(x), (0, top))
     plot.axes({n: str(n) for n in x}, {y: f"{y:g}" for y in _round_numbers(0, top)}, "epoch")
@@ -181,10 +185,12 @@ def _curves(trials: list[Record], chosen: Record, ends: tuple[float, float]) -> 
         curves[", ".join(str(trial[name]) for name in varying)].append(trial)
     ranked = sorted(curves.items(), key=lambda curve: -max(t["accuracy"] for t in curve[1]))
     values = sorted({trial[knob] for trial in trials})
-    plot, step = Plot((330, 250), _padded(range(len(values))), ends), -(-len(values) // 5)
+    plot = Plot((330, 250), _padded(range(len(values))), ends)
+    step = -(-len(values) // 5)
     plot.axes({n: f"{values[n]:g}" for n in range(0, len(values), step)}, _percents(ends), knob)
     for (label, curve), colour in zip(ranked, _CURVE_COLOURS, strict=False):
-        x, y = [values.index(t[knob]) for t in curve], [t["accuracy"] for t in curve]
+        x = [values.index(t[knob]) for t in curve]
+        y = [t["accuracy"] for t in curve]
         folds = np.array([trial["fold_accuracies"] for trial in curve])
         plot.band(x, folds.min(axis=1), folds.max(axis=1), colour, 0.12)
         plot.line(x, y, colour)

@@ -13,7 +13,8 @@ def comparison_summary(result: Record) -> Lines:
     for run in result["runs"]:
         yield "Run", "{path}: {chosen}; {features}; {train:,} training images".format_map(run)
         if run["accuracy"] is not None:
-            share, (low, high) = "{accuracy:.1%} of {count:,}".format_map(run), run["interval"]
+            share = "{accuracy:.1%} of {count:,}".format_map(run)
+            (low, high) = run["interval"]
             yield "", f"{share} (95% interval {low:.1%} to {high:.1%})"
         if not run["answers"]:
             why = "its test images are gone" if run["count"] else "it has no test set"

@@ -49,10 +49,8 @@ class Confusion:
         pair_of = {cell: n for n, cell in enumerate(ranked[:_MOST_PAIRS])}
 
         by_trouble = dict.fromkeys([c for cell in ranked for c in cell] + list(range(len(classes))))
-        at, totals = (
-            {c: i for i, c in enumerate(sorted(list(by_trouble)[:_MOST_CLASSES]))},
-            np.bincount(truth),
-        )
+        at = {c: i for i, c in enumerate(sorted(list(by_trouble)[:_MOST_CLASSES]))}
+        totals = np.bincount(truth)
         cells = {
             (at[t], at[g]): Cell(count, count / totals[t], pair_of.get((t, g)))
             for (t, g), count in counts.items()

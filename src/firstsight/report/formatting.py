@@ -90,7 +90,8 @@ def recall_lines(scores: Record, most: int = 10) -> Lines:
 
 def lower_on_new_series(record: Record) -> Record | None:
     """The accuracy on new series, if it is lower than the main one by more than chance."""
-    found, scores = record.get("unfamiliar"), record.get("test") or record.get("validation")
+    found = record.get("unfamiliar")
+    scores = record.get("test") or record.get("validation")
     if not found or not scores:
         return None
     is_lower = scores["accuracy"] > max(found["interval"][1], found["accuracy"] + 0.03)
@@ -138,7 +139,8 @@ def why_chosen(record: Record) -> str:
         merit = "This one need not carry its training images."
     else:
         merit = "This one's confidence is closer to the truth."
-    lead, name = 100 * (leader["accuracy"] - best["accuracy"]), NAMES[kind_of(leader)]
+    lead = 100 * (leader["accuracy"] - best["accuracy"])
+    name = NAMES[kind_of(leader)]
     which = "Another" if kind_of(leader) == kind_of(best) else "The best"
     return f"{which} {name} was {lead:.1f} points ahead, which could be chance. {merit}"
 

@@ -34,10 +34,8 @@ def pair_galleries(
     confusion: Confusion, answers: ScoredRows, classes: list[Any], thumbnails: Thumbnails
 ) -> list[Gallery]:
     sizes = [len(pair.places) for pair in confusion.pairs]
-    drawn, named = (
-        _shared_out(_PAIR_PICTURES, sizes, _MOST_IN_PAIR),
-        _shared_out(_PAIR_NAMES, sizes, 200),
-    )
+    drawn = _shared_out(_PAIR_PICTURES, sizes, _MOST_IN_PAIR)
+    named = _shared_out(_PAIR_NAMES, sizes, 200)
     galleries = []
     for pair, pictures, names in zip(confusion.pairs, drawn, named, strict=True):
         places = pair.places[:names]

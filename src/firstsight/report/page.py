@@ -24,7 +24,8 @@ from firstsight.utils.text import counted
 def run_report(record: Record, run: Results | None, folder: Path) -> bytes:
     """Without the `run` itself, as after `decide`, there are figures and no photos."""
     points = (record["learning_curve"] or {"points": []})["points"]
-    scores, tuning = record["test"] or record["validation"], record.get("fine_tuning")
+    scores = record["test"] or record["validation"]
+    tuning = record.get("fine_tuning")
     has_trials = record["trials"] and not formatting.is_tuned(record)
     return _render(
         run,
@@ -44,7 +45,8 @@ def run_report(record: Record, run: Results | None, folder: Path) -> bytes:
 def evaluation_report(
     record: Record, result: Results, model: Path, data: Path, robustness: Robustness | None
 ) -> bytes:
-    best, features = {"classifier": result.model.head.classifier}, result.model.extractor.spec()
+    best = {"classifier": result.model.head.classifier}
+    features = result.model.extractor.spec()
     return _render(
         result,
         record | {"best": best, "features": features},
@@ -61,7 +63,8 @@ def _render(
     result: Results | None, record: Record, scores: Record | None, data: str | None, **given: Any
 ) -> bytes:
     absent = "robustness contenders learning losses model_name suspects groups shown templates"
-    sections, kind = dict.fromkeys(absent.split()) | given, KINDS[record["target"]]
+    sections = dict.fromkeys(absent.split()) | given
+    kind = KINDS[record["target"]]
     if result:
         with Cache() as cache:
             thumbnails, labels = Thumbnails(result, cache), result.data.labels

@@ -37,11 +37,9 @@ class Thumbnails:
 
     def __init__(self, result: Results, cache: Cache) -> None:
         self._images, self._labels = result.data.images, result.data.labels
-        self._model, self._training_folder, self._cache = (
-            result.model,
-            result.training_folder,
-            cache,
-        )
+        self._model = result.model
+        self._training_folder = result.training_folder
+        self._cache = cache
         self._row_of = {digest: row for row, digest in enumerate(self._images.hashes)}
 
     def of_examples(self, rows: list[int], drawn: int | None = None) -> list[Picture]:
@@ -63,7 +61,8 @@ class Thumbnails:
 
         def of(number: int) -> str | None:
             with suppress(FirstsightError):
-                source, place = items[rows[number]], None if places is None else int(places[number])
+                source = items[rows[number]]
+                place = None if places is None else int(places[number])
                 return as_uri(heat_picture(self._model, source, THUMBNAIL_SIDE, place, self._cache))
             return None
 

@@ -161,7 +161,8 @@ def _changes(changes: Record) -> str:
             parts.append(f"classes {what}: {some_of(names)}")
     for name, values in changes["settings"].items():
         parts.append("--{} from {} to {}".format(name.replace("_", "-"), *map(as_flag, values)))
-    text, then = f"{', '.join(parts) or 'none'} since the earlier run", changes["earlier_accuracy"]
+    text = f"{', '.join(parts) or 'none'} since the earlier run"
+    then = changes["earlier_accuracy"]
     return text if then is None else f"{text} (it scored {then:.1%})"
 
 

@@ -23,7 +23,8 @@ def tsne(rows: np.ndarray) -> np.ndarray:
         Y = rows[:, :2] / (100 * rows[:, 0].std())
         velocity = np.zeros_like(Y)
         for step in range(_STEPS):
-            kernel, pull = 1 / (1 + _squared_distances(Y)), 8 if step < _EXAGGERATED else 1
+            kernel = 1 / (1 + _squared_distances(Y))
+            pull = 8 if step < _EXAGGERATED else 1
             forces = (pull * P - kernel / (kernel.sum() - count)) * kernel
             gradient = forces.sum(axis=1, keepdims=True) * Y - forces @ Y
             velocity = 0.7 * velocity - count / pull * gradient

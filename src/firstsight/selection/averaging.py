@@ -68,7 +68,8 @@ class AverageSpec(Spec):
         coef, intercept, voters = np.zeros((count, width)), np.zeros(count), []
         figures: dict[str, Any] = {}
         for space, members in groupby(self.members, lambda member: member[0].space):
-            seen, columns = TransformedFold.fit(task, rows, *space), task.columns(space[0])
+            seen = TransformedFold.fit(task, rows, *space)
+            columns = task.columns(space[0])
             for spec, weight, calibration in members:
                 head, of_member = spec.fit(seen)
                 factors = np.full(count, weight * calibration.inverse_temperature)

@@ -36,7 +36,8 @@ def decision_tables(target: Target, held_out: HeldOut, named: Collection[str]) -
 
 def check_worth(tables: list[dict]) -> None:
     for table in tables:
-        now, constant = next(row for row in table["rows"] if row["is_current"]), table["constant"]
+        now = next(row for row in table["rows"] if row["is_current"])
+        constant = table["constant"]
         if constant["is_always"] and now["cost"] >= _ALMOST * constant["cost"]:
             message = (
                 f"At these costs the model does no better than answering {table['label']} for "
@@ -47,10 +48,12 @@ def check_worth(tables: list[dict]) -> None:
 
 def _table(target: Target, held_out: HeldOut, place: int) -> dict[str, Any]:
     """A threshold is the least chance of the class, against its best rival, that names it."""
-    ticks, weights = target.is_named(held_out.truth, place), target.row_weights(held_out.truth)
+    ticks = target.is_named(held_out.truth, place)
+    weights = target.row_weights(held_out.truth)
     has, lacks, others = ticks == 1, ticks == 0, target.decision.copy()
     rivals = np.delete(others, place).min() * (held_out.truth.ndim == 1)
-    current, others[place] = float(1 / (1 + np.exp(others[place] - rivals))), rivals
+    current = float(1 / (1 + np.exp(others[place] - rivals)))
+    others[place] = rivals
     shortfalls = target.shortfalls(held_out.logits + others, place)
 
     def outcome(is_answer: np.ndarray) -> dict[str, Any]:

@@ -91,7 +91,8 @@ def tune(tasks: list[Task], train: np.ndarray, val: np.ndarray, settings: Settin
     if not folds:
         fit = Fit.of(task, train, list_families(task, settings)[-1], task.target)
         return with_recall_targets(fit, extra, settings)
-    judge, searches = Judge(task, folds), [search(task, folds, settings) for task in tasks]
+    judge = Judge(task, folds)
+    searches = [search(task, folds, settings) for task in tasks]
     winners = [judge.winner(trials) for trials, _ in searches]
     place = max(range(len(tasks)), key=lambda n: (winners[n].accuracy, -winners[n].log_loss))
     chosen = tracked([winners[place]], "Refitting the winner", 1)
@@ -153,7 +154,9 @@ def label_check_answers(fit: Fit, rows: np.ndarray) -> list[ScoredRows]:
 
 def out_of_fold_probabilities(fit: Fit, train: np.ndarray) -> np.ndarray:
     """For every row, from a fit that never saw it. A row that no fold can hold out gets 1/K."""
-    task, count, chances = fit.task, len(fit.target.classes), fit.target.probabilities
+    task = fit.task
+    count = len(fit.target.classes)
+    chances = fit.target.probabilities
     probabilities = filled((len(task.X), count), float, lambda _: 1 / count)
     if len(others := np.setdiff1d(np.arange(len(task.X)), train)):
         probabilities[others] = chances(fit.scores(others))

@@ -53,7 +53,8 @@ def learning_curve(fit: Fit) -> dict[str, Any] | None:
     ]
     if not steps:
         return {"points": points, "trend": "unclear", "classes": [], "advice": _FEW}
-    gains, neediest = 1.0 * now - rights[-1], _neediest(fit, fit.winner.answers)
+    gains = 1.0 * now - rights[-1]
+    neediest = _neediest(fit, fit.winner.answers)
     verdict = trend(gains, task.groups[rows])
     advice = _advice(verdict, points, paired_interval(gains, task.groups[rows]), neediest)
     return {"points": points, "trend": verdict, "classes": neediest, "advice": advice}

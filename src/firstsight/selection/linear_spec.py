@@ -74,7 +74,8 @@ class LinearSpec(Family):
 
     def _solver(self, fold: TransformedFold, spectrum: Spectrum) -> Solver:
         task, rows, (X, places) = fold.task, fold.train_rows, fold.train_in_place
-        count, loss = len(task.target.classes), LOSSES[task.target.losses[self.classifier]]
+        count = len(task.target.classes)
+        loss = LOSSES[task.target.losses[self.classifier]]
         truth = task.truth[rows]
         weights = task.target.row_weights(truth) if self.fits_weights else np.ones(len(rows))
         problem = Problem.of(X, spectrum.centre, truth, weights, count, places)

@@ -86,7 +86,8 @@ class NeighborSpec(Family):
 
     def _search_all_folds(self, folds: list[TransformedFold], k: int) -> _Search:
         """With nothing fitted, the folds differ only in which rows a query may not have."""
-        task, everyone = folds[0].task, np.union1d(folds[0].train_rows, folds[1].train_rows)
+        task = folds[0].task
+        everyone = np.union1d(folds[0].train_rows, folds[1].train_rows)
         fold_of = np.full(len(task.X), -1)
         for number, fold in enumerate(folds):
             fold_of[fold.held_out_rows] = number

@@ -85,7 +85,8 @@ def with_test_split(
     """Every image's split. `earlier` gives the splits of an earlier run, to be kept."""
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
     pool = np.flatnonzero(splits == TRAIN)
-    before, share = [earlier[row] if earlier else None for row in pool], settings.test_size
+    before = [earlier[row] if earlier else None for row in pool]
+    share = settings.test_size
     if share is None and TEST not in splits:
         share = TEST_SIZE if len(splits) >= TINY or TEST in before or settings.shots else 0
     if share:
@@ -104,7 +105,8 @@ def strata_of(values: np.ndarray) -> np.ndarray:
 
 def with_shots(labels: Labels, groups: np.ndarray, settings: Settings) -> np.ndarray:
     """The splits, with --shots training images of each class, from as many groups as there are."""
-    splits, random = labels.splits.copy(), np.random.default_rng(settings.seed)
+    splits = labels.splits.copy()
+    random = np.random.default_rng(settings.seed)
     if settings.shots:
         rows = random.permutation(labels.rows_in(TRAIN))
         rows = rows[np.argsort(rank_in_class(groups[rows]), kind="stable")]

@@ -81,5 +81,6 @@ def meet_targets(
 
 def _shares(is_answer: np.ndarray, ticks: np.ndarray) -> list[float | None]:
     """Recall and precision."""
-    hits, totals = int((is_answer & (ticks == 1)).sum()), (ticks == 1, is_answer & (ticks >= 0))
+    hits = int((is_answer & (ticks == 1)).sum())
+    totals = (ticks == 1, is_answer & (ticks >= 0))
     return [hits / int(total.sum()) if total.any() else None for total in totals]

@@ -37,7 +37,8 @@ def search(
     task: Task, folds: list[Fold], settings: Settings
 ) -> tuple[list[Trial], list[tuple[Trial, int]]]:
     """The trials, and the best trial of each family that was screened out, with its rows."""
-    members, dropped = member_families(task, settings), list[tuple[Trial, int]]()
+    members = member_families(task, settings)
+    dropped = list[tuple[Trial, int]]()
     # Combined features are always averaged. One transform of them all would be slow, and worse.
     families = [] if members and len(task.extractor.parts) > 1 else list_families(task, settings)
     if members and task.extractor.is_backbone and settings.effort != "best":
@@ -89,7 +90,8 @@ def _screen(
     picked = fixed_sample(len(fold.train), max(_SCREENING_ROWS, len(fold.train) // 10))
     train = fold.train[np.union1d(picked, one_of_each)]
     sample = Fold(train, fold.held_out[fixed_sample(len(fold.held_out), _SCREENING_HELD_OUT)])
-    winner, each = Judge(task, [sample]).winner, _sweep(task, [sample], families, settings)
+    winner = Judge(task, [sample]).winner
+    each = _sweep(task, [sample], families, settings)
     tried = zip(families, tracked(each, "Screening on a sample", len(families)), strict=True)
     best = {family: winner(trials) for family, trials in tried if trials}
     kinds = {type(family) for family in best}

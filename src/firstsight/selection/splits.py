@@ -42,7 +42,9 @@ def stratified_group_split(
     members = defaultdict(list)
     for row, group in enumerate(groups.tolist()):
         members[group].append(row)
-    label_of, part_of, weights = labels.tolist(), parts.tolist(), _row_weights(labels, groups)
+    label_of = labels.tolist()
+    part_of = parts.tolist()
+    weights = _row_weights(labels, groups)
 
     def counts_in(rows: Iterable[int]) -> dict[int, float]:
         counts: dict[int, float] = defaultdict(float)
@@ -92,7 +94,8 @@ def stratified_group_split(
 
 def _row_weights(labels: np.ndarray, groups: np.ndarray) -> list[float]:
     """Or one huge group would fill its part, and leave all the other groups to the next."""
-    pairs, sizes = list(zip(labels.tolist(), groups.tolist(), strict=True)), defaultdict(list)
+    pairs = list(zip(labels.tolist(), groups.tolist(), strict=True))
+    sizes = defaultdict(list)
     for (label, _), size in (size_of := Counter(pairs)).items():
         sizes[label].append(size)
     most = {label: _LARGEST_GROUP * median_low(found) for label, found in sizes.items()}
@@ -104,7 +107,8 @@ def cross_folds(
 ) -> list[Fold]:
     """Up to `count` folds of `rows`. None holds out the whole of a class."""
     labels, groups = labels[rows], groups[rows]
-    parts, folds = stratified_group_split(labels, groups, [1] * min(count, len(rows)), seed), []
+    parts = stratified_group_split(labels, groups, [1] * min(count, len(rows)), seed)
+    folds = []
     for part in np.unique(parts):
         held_out = parts == part
         stranded = held_out & ~np.isin(labels, labels[~held_out])

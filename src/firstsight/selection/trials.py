@@ -109,7 +109,8 @@ class Judge:
     def __init__(self, task: Task, folds: Sequence[Fold]) -> None:
         self.rows = np.concatenate([fold.held_out for fold in folds])
         self.truth, self.target = task.truth[self.rows], task.target
-        self.weights, self.groups = task.target.row_weights(self.truth), task.groups[self.rows]
+        self.weights = task.target.row_weights(self.truth)
+        self.groups = task.groups[self.rows]
         self._fold_ends = np.cumsum([len(fold.held_out) for fold in folds])[:-1]
 
     def trial(self, spec: Spec, scores: np.ndarray, keep_scores: bool = False) -> Trial:

@@ -121,7 +121,8 @@ def create_app(
     def picture(file: UploadFile, heatmap: bool = False, label: str | None = None) -> Response:
         """For the upload page: the photo as a JPEG, or its heat map."""
         with turns.taken(2 if heatmap else 1):
-            content, place = file.file.read(), loaded().place_of(label) if heatmap else None
+            content = file.file.read()
+            place = loaded().place_of(label) if heatmap else None
             if heatmap:
                 image = heat_picture(loaded(), content, None, place)
             else:

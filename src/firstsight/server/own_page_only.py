@@ -14,7 +14,8 @@ class OwnPageOnly:
     """With `allows_other_sites`, only the name by which the server is asked for is checked."""
 
     def __init__(self, app: ASGIApp, allows_other_sites: bool = False) -> None:
-        self._app, self._is_allowed = app, _names_this_machine if allows_other_sites else _is_own
+        self._app = app
+        self._is_allowed = _names_this_machine if allows_other_sites else _is_own
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not self._is_allowed(Headers(scope=scope), scope["path"]):

@@ -36,7 +36,8 @@ class RequestLimits:
         if self._in_hand >= REQUESTS_IN_HAND:
             busy = JSONResponse({"detail": "The server is busy."}, 429, {"Retry-After": "1"})
             return await busy(scope, receive, send)
-        received, deadline = 0, asyncio.get_running_loop().time() + UPLOAD_SECONDS
+        received = 0
+        deadline = asyncio.get_running_loop().time() + UPLOAD_SECONDS
 
         async def receive_within_limits() -> Message:
             nonlocal received

@@ -33,7 +33,8 @@ def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[Calibration, floa
     That is Platt's label smoothing: the target is about (n + 1) / (n + 2), not 1, since a few rows
     that are all right do not justify certainty.
     """
-    known, offsets = np.flatnonzero(labels >= 0), np.zeros(count := scores.shape[1])
+    known = np.flatnonzero(labels >= 0)
+    offsets = np.zeros(count := scores.shape[1])
     known = known[fixed_sample(len(known), _SAMPLE_SCORES // count)]
     if not (n := len(known)):
         return Calibration(1.0, offsets), float(np.log(count))

@@ -57,7 +57,8 @@ def score(
     answers: ScoredClasses, labels: np.ndarray, classes: list[Any], groups: np.ndarray, method: str
 ) -> ClassScores:
     """`answers.rows` index the labels and the groups."""
-    (truth, names), groups = encode(labels[answers.rows], classes), groups[answers.rows]
+    (truth, names) = encode(labels[answers.rows], classes)
+    groups = groups[answers.rows]
     if unseen := some_of(names[len(classes) :], 10):
         advice = "Add training images of it, or use --merge or --ignore-label."
         warn("unseen-class", f"No training images, so always counted as wrong: {unseen}.", advice)

@@ -75,7 +75,8 @@ class Classes(Target):
         return coef[place] - sizes @ coef / sizes.sum()
 
     def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-        errors, own = self.for_logits().probabilities(logits), (np.arange(len(truth)), truth)
+        errors = self.for_logits().probabilities(logits)
+        own = (np.arange(len(truth)), truth)
         loss = -np.log(np.maximum(errors[own], 1e-300)).mean()
         errors[own] -= 1
         return float(loss), errors / len(truth)
@@ -87,7 +88,8 @@ class Classes(Target):
         return [self.classes[place] for place in answers]
 
     def calibrated(self, scores: np.ndarray, truth: np.ndarray) -> tuple[Self, float]:
-        (calibration, log_loss), offsets = calibrate(scores, truth), self.calibration.offsets
+        (calibration, log_loss) = calibrate(scores, truth)
+        offsets = self.calibration.offsets
         for _ in range(_ROUNDS_WITH_OFFSETS if offsets.any() else 0):
             shifted = scores + offsets / calibration.inverse_temperature
             calibration, log_loss = calibrate(shifted, truth)

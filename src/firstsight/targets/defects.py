@@ -59,7 +59,8 @@ class Defects(Classes):
 
     @classmethod
     def above(cls, good: Any, threshold: float) -> Self:
-        calibration, decision = Calibration(1.0, np.zeros(2)), np.array([0, -np.log(threshold)])
+        calibration = Calibration(1.0, np.zeros(2))
+        decision = np.array([0, -np.log(threshold)])
         return cls([good, DEFECT], np.ones(2), calibration, decision)
 
     @property

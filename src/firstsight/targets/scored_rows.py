@@ -59,7 +59,9 @@ class ScoredClasses(ScoredRows):
         cls, rows: np.ndarray, probabilities: np.ndarray, truth: np.ndarray, decision: ArrayLike = 0
     ) -> Self:
         """`truth` follows `rows`, and holds places in the classes or else -1."""
-        places, each, known = np.arange(probabilities.shape[1]), np.arange(len(rows)), truth >= 0
+        places = np.arange(probabilities.shape[1])
+        each = np.arange(len(rows))
+        known = truth >= 0
         merits = probabilities * np.exp(decision) if np.any(decision) else probabilities
         guesses, own = merits.argmax(axis=1), merits[each, truth, None]
         ahead = (merits > own) | ((merits == own) & (places < truth[:, None]))

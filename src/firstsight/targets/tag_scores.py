@@ -41,7 +41,8 @@ class ScoredTags(ScoredRows):
     def doubts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The one tag that is likeliest to be wrong or forgotten is turned over."""
         against = np.where(self.truth < 0, 0, np.abs(self.truth - self.probabilities))
-        better, worst = self.truth == 1, (np.arange(len(self.rows)), against.argmax(axis=1))
+        better = self.truth == 1
+        worst = (np.arange(len(self.rows)), against.argmax(axis=1))
         better[worst] = ~better[worst]
         return against[worst] > 0.5, better, against[worst], 1 - against[worst]
 
@@ -54,7 +55,8 @@ class ScoredTags(ScoredRows):
 
         A pseudo-value is the mean plus the row's influence on it, so their spread gives its error.
         """
-        precisions, total = np.full(self.truth.shape[1], np.nan), np.zeros(len(self.rows))
+        precisions = np.full(self.truth.shape[1], np.nan)
+        total = np.zeros(len(self.rows))
         for tag in np.flatnonzero((self.truth == 1).any(axis=0)):
             known = self.truth[:, tag] >= 0
             found = average_precision(self.logits[known, tag], self.truth[known, tag])
@@ -112,7 +114,8 @@ def score(
 ) -> TagScores:
     groups, truth = groups[answers.rows], answers.truth
     has, is_given = truth == 1, answers.guesses & (truth >= 0)
-    hits, sizes = (has & is_given).sum(axis=0), has.sum(axis=0) + is_given.sum(axis=0)
+    hits = (has & is_given).sum(axis=0)
+    sizes = has.sum(axis=0) + is_given.sum(axis=0)
     f1, is_tested, per_tag = 2 * hits / sizes.clip(1), has.any(axis=0), {}
     for n, tag in enumerate(tags):
         known, own, given = truth[:, n] >= 0, has[:, n], is_given[:, n]
@@ -125,7 +128,8 @@ def score(
             | {"precision_at_recall": precision_curve(answers.probabilities[known, n], own[known])}
         )
     counts, stated, actual = reliability(answers.probabilities[truth >= 0], has[truth >= 0])
-    priors, tested = has.sum(axis=0) / (truth >= 0).sum(axis=0).clip(1), max(1, is_tested.sum())
+    priors = has.sum(axis=0) / (truth >= 0).sum(axis=0).clip(1)
+    tested = max(1, is_tested.sum())
     return TagScores(
         method,
         len(truth),

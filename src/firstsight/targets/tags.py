@@ -106,7 +106,8 @@ class Tags(Target):
         """
         order = np.argsort(-np.where(truth >= 0, logits, -np.inf), axis=0, kind="stable")
         ticks, chances = (np.take_along_axis(a, order, 0) for a in (truth, _sigmoid(logits)))
-        given, count = np.arange(1, len(truth) + 1)[:, None], (truth == 1).sum(axis=0)
+        given = np.arange(1, len(truth) + 1)[:, None]
+        count = (truth == 1).sum(axis=0)
         seen, expected = (
             (2 * np.cumsum(y, axis=0) / (given + y.sum(axis=0))).max(axis=0)
             for y in (ticks == 1, chances * (ticks >= 0))
@@ -136,7 +137,8 @@ class Tags(Target):
 
     def scored(self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> ScoredRows:
         """A row's confidence is that of its least sure tag."""
-        logits, guesses = self.calibration.logits(scores).astype(np.float32), self.decide(scores)
+        logits = self.calibration.logits(scores).astype(np.float32)
+        guesses = self.decide(scores)
         chances = _sigmoid(logits)
         confidence = np.where(guesses, chances, 1 - chances).min(axis=1).astype(float)
         return ScoredTags(rows, guesses, confidence, chances, truth, logits)
@@ -198,5 +200,6 @@ def _platt(scores: np.ndarray, truth: np.ndarray) -> Calibration:
             firmness = _SLOPE_PRIOR / max(common, 0.5) ** 2
             change = (pull + firmness * (slopes - common)) / (curvature + firmness)
         change = np.clip(change, -np.maximum(slopes, 0.5), np.minimum(slopes / 2, slopes - 1e-3))
-        slopes, offsets = slopes - change, offsets - np.clip((by_b - ab * change) / bb, -4, 4)
+        slopes = slopes - change
+        offsets = offsets - np.clip((by_b - ab * change) / bb, -4, 4)
     return Calibration(slopes / unit, offsets - slopes / unit * means)

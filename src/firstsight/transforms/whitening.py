@@ -49,7 +49,7 @@ def _take_off_classes(residuals: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Gives the classes' means."""
     classes, codes = np.unique(labels, return_inverse=True)
     means = class_means(residuals, codes, len(classes)).astype(np.float32)
-    for rows in blocks(*residuals.shape, _CACHED_VALUES):
+    for rows in blocks(len(codes), residuals.shape[1], _CACHED_VALUES):
         residuals[rows] -= means[codes[rows]]
     return means
 

@@ -34,7 +34,8 @@ def fixed_sample(count: int, size: int) -> np.ndarray:
 
 def rank_in_class(labels: np.ndarray) -> np.ndarray:
     """For each row, how many earlier ones have its label."""
-    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), int)
+    order = np.argsort(labels, kind="stable")
+    ranks = np.empty(len(labels), int)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return ranks
 

@@ -61,10 +61,8 @@ class Graph:
             return image if name == "image" else name and f"{image}/{name}"
 
         for node in other.nodes:
-            node.input[:], node.output[:] = (
-                map(renamed, [*node.input]),
-                map(renamed, [*node.output]),
-            )
+            node.input[:] = map(renamed, [*node.input])
+            node.output[:] = map(renamed, [*node.output])
         for constant in other.constants:
             constant.name = renamed(constant.name)
         self.nodes += other.nodes

@@ -29,7 +29,8 @@ def class_shares(
     """
     sample, truth = np.asarray(sample, int), np.asarray(truth, int)
     (total, classes), count = probabilities.shape, len(sample)
-    y, f = truth[:, None] == np.arange(classes), probabilities[sample].astype(float)
+    y = truth[:, None] == np.arange(classes)
+    f = probabilities[sample].astype(float)
     in_pile = probabilities.mean(axis=0, dtype=float)
     if not is_random or not count:
         shares = in_pile + (y - f).sum(axis=0) / total

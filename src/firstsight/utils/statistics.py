@@ -23,14 +23,16 @@ def interval(right: np.ndarray, groups: np.ndarray) -> list[float]:
     Related images count as less than one sample each: n is p(1-p) over the variance across groups.
     That serves too for the pseudo-values of any other figure from 0 to 1.
     """
-    p, sizes = float(np.clip(right.mean(), 0, 1)), np.unique(groups, return_counts=True)[1]
+    p = float(np.clip(right.mean(), 0, 1))
+    sizes = np.unique(groups, return_counts=True)[1]
     n = len(right) ** 2 / float(sizes @ sizes)  # if each group were right or wrong as one
     if (n < len(right) or right.dtype != bool) and (
         error := standard_error(1.0 * right, groups)
     ) > 1e-9:
         effective = p * (1 - p) / error**2
         n = min(len(right), max(n, effective)) if right.dtype == bool else max(1, effective)
-    centre, half = p + _Z**2 / (2 * n), _Z * np.sqrt(p * (1 - p) / n + (_Z / (2 * n)) ** 2)
+    centre = p + _Z**2 / (2 * n)
+    half = _Z * np.sqrt(p * (1 - p) / n + (_Z / (2 * n)) ** 2)
     low, high = (float(end / (1 + _Z**2 / n)) for end in (centre - half, centre + half))
     return [min(p, max(0.0, low)), max(p, min(1.0, high))]
 

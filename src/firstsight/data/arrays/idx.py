@@ -33,7 +33,8 @@ def read_idx_folder(folder: Path) -> Dataset | None:
         )
     parts = []
     for split in (TRAIN, TEST):
-        images, labels = files.get((split, "images")), files.get((split, "labels"))
+        images = files.get((split, "images"))
+        labels = files.get((split, "labels"))
         if images and labels:
             pixels = read_idx(images)
             if images.name.lower().startswith("emnist") and pixels.ndim == 3:
@@ -53,7 +54,8 @@ def read_idx(path: Path) -> np.ndarray:
         if zero or kind not in _TYPES or not 1 <= rank <= 4:
             raise FirstsightError(f"{path} is not an IDX file: its first four bytes are wrong.")
         shape = struct.unpack(f">{rank}I", file.read(4 * rank))
-        size, stored = prod(shape) * np.dtype(_TYPES[kind]).itemsize, path.stat().st_size
+        size = prod(shape) * np.dtype(_TYPES[kind]).itemsize
+        stored = path.stat().st_size
         if file is not raw:
             limits.check_expansion(path, stored, size)
         content = b"" if file is raw and size > stored else file.read(size + 1)

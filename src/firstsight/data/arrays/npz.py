@@ -61,7 +61,8 @@ def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -
 
 def write_npz(path: Path, dataset: Dataset) -> None:
     """In the form that `read_npz` reads."""
-    arrays, labels = {_EXTRACTOR: np.array(json.dumps(dataset.made_by))}, dataset.labels
+    arrays = {_EXTRACTOR: np.array(json.dumps(dataset.made_by))}
+    labels = dataset.labels
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
     columns = {"paths": dataset.names, "groups": labels.groups}
     if labels.is_given.any():

@@ -71,7 +71,8 @@ class Tiff:
         values, axes = self._part.asarray(maxworkers=1), self._part.axes
         if axes == "YX" and self._part is not self._page:  # pages that were written one by one
             twins = [s for s in self._file.series[:_MOST_CHANNELS] if s.shape == values.shape]
-            values, axes = np.stack([values, *(twin.asarray() for twin in twins[1:])]), "IYX"
+            values = np.stack([values, *(twin.asarray() for twin in twins[1:])])
+            axes = "IYX"
         pages = slices = 1
         for axis in reversed([n for n, name in enumerate(axes) if name not in "YXS"]):
             name, length = axes[axis], values.shape[axis]

@@ -122,7 +122,8 @@ def _places_in_splits(
     branches: dict[str, Tree], splits: dict[str, str], known: Collection[str]
 ) -> dict[str, Place]:
     _name_left_out("the split folders", branches.keys() - splits.keys() - {""})
-    places, known = {name: Place(UNASSIGNED, ()) for name in branches.get("", ())}, set(known)
+    places = {name: Place(UNASSIGNED, ()) for name in branches.get("", ())}
+    known = set(known)
     for top in sorted(splits, key=lambda top: splits[top] != TRAIN):
         tree = branches[top]
         while len(inner := _branches(tree)) == 1 and (only := min(inner)) and only not in known:

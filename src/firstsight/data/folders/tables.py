@@ -136,7 +136,8 @@ def with_tables(folders: Dataset, readings: list[TableReading], is_asked_for: bo
 
 def with_groups(dataset: Dataset, readings: list[TableReading], layout: Layout) -> Dataset:
     """A table tells which images belong together even where the labels come from elsewhere."""
-    labels, row_of = dataset.labels, {name: row for row, name in enumerate(dataset.names)}
+    labels = dataset.labels
+    row_of = {name: row for row, name in enumerate(dataset.names)}
     groups, ids, faults = labels.groups.copy(), labels.ids.copy(), []
     for reading in readings:
         table = reading.table

@@ -70,7 +70,8 @@ def _records(content: Any) -> list[Record]:
 
 
 def _coco(content: Record) -> list[Record]:
-    names, classes = {kind["id"]: kind["name"] for kind in content["categories"]}, defaultdict(list)
+    names = {kind["id"]: kind["name"] for kind in content["categories"]}
+    classes = defaultdict(list)
     for annotation in content["annotations"]:
         classes[annotation["image_id"]].append(names[annotation["category_id"]])
     return [

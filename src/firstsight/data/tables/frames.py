@@ -48,7 +48,8 @@ def frame_rows(frame: Any, prefix: str = "") -> Rows:
             frame = frame.with_format("arrow")[:]
         if any(getattr(getattr(frame, "index", None), "names", ())):  # as after set_index("image")
             frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-        table, class_names = narwhals.from_native(frame, eager_only=True), _class_names(frame)
+        table = narwhals.from_native(frame, eager_only=True)
+        class_names = _class_names(frame)
         names = [class_names.get(column) for column in table.columns]
         body = [
             (line, [as_cell(*pair, f"{prefix}{line - 1}") for pair in zip(row, names, strict=True)])

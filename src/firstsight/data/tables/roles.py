@@ -47,7 +47,8 @@ def find_splits(
             return splits, {column}
     unused = {i for i in free if _tells_of_splits(table, i) and len(set(table.cells(i)) - {""}) > 1}
     for column in sorted(unused):
-        heading, values = table.headings[column], sorted(set(table.cells(column)) - {""})
+        heading = table.headings[column]
+        values = sorted(set(table.cells(column)) - {""})
         message = f"The column {heading!r} ({some_of(values)}) may give splits, and is not used."
         advice = f"To test on one value's rows, use --split-column '{heading}={values[-1]}'."
         warn("unused-column", message, advice)
@@ -95,7 +96,8 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
 
 
 def _tells_of_splits(table: Table, column: int) -> bool:
-    heading, values = table.headings[column], {cell.lower() for cell in table.cells(column)}
+    heading = table.headings[column]
+    values = {cell.lower() for cell in table.cells(column)}
     is_yes_or_no = bool(split_in(heading)) and values <= _TRUTH.keys()
     has_names = len({split_in(value) for value in values} - {UNASSIGNED}) > 1 and len(values) < 10
     return is_yes_or_no or has_names or any(map(_SPLIT_WORD.fullmatch, words_in(heading)))

@@ -52,7 +52,9 @@ class OwnOnnx(Extractor):
 
     @classmethod
     def at(cls, path: Path, size: int | None) -> "OwnOnnx":
-        digest, settings, path = file_hash(path), _settings_file(path), _beside_its_data(path)
+        digest = file_hash(path)
+        settings = _settings_file(path)
+        path = _beside_its_data(path)
         wanted = _image_input(session := _open(path), path)
         shape = wanted.shape
         sides = shape[2:] if _has_channels_first(shape) else shape[1:3]

@@ -97,7 +97,8 @@ class Timm(Extractor):
 
     def each(self, images: Iterable[Image.Image]) -> Iterator[np.ndarray]:
         """Batches are padded to one size, so that no image's features depend on the others."""
-        torch, size = import_extra("torch", "torch", PREFIX), self.images_in_task
+        torch = import_extra("torch", "torch", PREFIX)
+        size = self.images_in_task
         inputs = [self._preprocess(image) for image in images]
         for start in range(0, len(inputs), size):
             batch = inputs[start : start + size]

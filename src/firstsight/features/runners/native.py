@@ -69,7 +69,9 @@ class NativeBlocks:
     ) -> Iterator[tuple[int, np.ndarray]]:
         """The same before the norm. Each array is overwritten by the next layer."""
         count, width = tokens.shape
-        attention, simd, spans = _native.Attention(count, width), instruction_set(), _spans(count)
+        attention = _native.Attention(count, width)
+        simd = instruction_set()
+        spans = _spans(count)
         padded = np.pad(np.float32(tokens), [(0, attention.padded - count), (0, 0)])
 
         def block(layer: _native.Layer, x: np.ndarray) -> np.ndarray:
@@ -89,7 +91,9 @@ class NativeNetwork:
             for name, array in arrays.items()
             if name.startswith("outer.")
         }
-        self._outer, self._blocks, self._pools = OuterLayers(**outer), NativeBlocks(arrays), pools
+        self._outer = OuterLayers(**outer)
+        self._blocks = NativeBlocks(arrays)
+        self._pools = pools
 
     def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features of one image, and the last layer's normed tokens."""
@@ -121,7 +125,9 @@ def _run_span(step: Callable[[int, int], None], span: slice) -> None:
 
 def _packed(block: Block) -> dict[str, np.ndarray]:
     """Outlier units keep their places in the 8-bit matrices, as zeros."""
-    expand, contract, outliers = block.expand, block.contract, outlier_units(block.expand)
+    expand = block.expand
+    contract = block.contract
+    outliers = outlier_units(block.expand)
     spare, spare_outliers = -len(outliers) % RUN, -outliers.sum() % _PANEL
     denses = (
         block.qkv,

@@ -27,7 +27,9 @@ class OnnxNetwork:
     """`features`, `last_tokens` and each pooled layer's `normed` tokens are names in `graph`."""
 
     def __init__(self, network: Network, pools: tuple[Pool, ...], rounding: Rounding) -> None:
-        self.graph, self._shape, self._outer = Graph(), network.shape, network.outer
+        self.graph = Graph()
+        self._shape = network.shape
+        self._outer = network.outer
         self._op, self._rounding, self._int8 = self.graph.op, rounding, rounding != "none"
         tokens, shares = self._embed()
         blocks = (partial(self._block, network.block(n)) for n in range(self._shape.depth))
@@ -36,10 +38,8 @@ class OnnxNetwork:
         self.normed = normed
         pooled = [self._pool(normed[n], p, shares) for n, p in zip(layers, pools, strict=True)]
         features = self._affine(self._op("Concat", *pooled, axis=1), self._outer.readout)
-        self.features, self.last_tokens = (
-            self._op("Reshape", features, [1, -1]),
-            normed[max(layers)],
-        )
+        self.features = self._op("Reshape", features, [1, -1])
+        self.last_tokens = normed[max(layers)]
 
     def _embed(self) -> tuple[str, dict[str, str]]:
         """The tokens, and for each pooling a row of shares over them."""

@@ -61,7 +61,8 @@ class TorchNetwork:
 
 
 def _timm_block(block: Block, shape: Shape) -> Any:
-    torch, timm_vit = import_module("torch"), import_module("timm.models.vision_transformer")
+    torch = import_module("torch")
+    timm_vit = import_module("timm.models.vision_transformer")
     with torch.device("meta"):  # or its random weights would move the caller's seed
         module = timm_vit.Block(
             shape.width,
@@ -71,7 +72,8 @@ def _timm_block(block: Block, shape: Shape) -> Any:
             norm_layer=partial(torch.nn.LayerNorm, eps=shape.epsilon, elementwise_affine=False),
             act_layer=partial(torch.nn.GELU, "none" if shape.has_exact_gelu else "tanh"),
         )
-    names, state = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2"), dict[str, Any]()
+    names = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
+    state = dict[str, Any]()
     for name, (matrix, bias) in zip(names, (block.qkv, *block[3:]), strict=True):
         state |= {f"{name}.weight": np.ascontiguousarray(matrix.T), f"{name}.bias": bias}
     state = {name: torch.tensor(array, dtype=torch.float16) for name, array in state.items()}

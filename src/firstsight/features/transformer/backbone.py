@@ -182,7 +182,8 @@ class Backbone(Extractor):
         pools = tuple(Pool(layer, "mean", 1.0) for layer in twelfths)
         with self.reading_weights() as read:
             built = OnnxNetwork(network := self.network(*read), pools, self._rounding(network))
-        first, layers = int(network.outer.class_token is not None), network.shape.layers(pools)
+        first = int(network.outer.class_token is not None)
+        layers = network.shape.layers(pools)
         return built.graph, [
             built.graph.op("Slice", built.normed[n], [first], [2**31], [1]) for n in layers
         ]

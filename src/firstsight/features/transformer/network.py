@@ -61,7 +61,9 @@ class OuterLayers:
 
     def tokens(self, pixels: Any, xp: Any = np) -> Any:
         """From (N, height, width, 3), in floats from 0 to 255. `xp` is numpy or torch."""
-        (count, height, width, _), patch, side = pixels.shape, self.patch, len(self.positions)
+        (count, height, width, _) = pixels.shape
+        patch = self.patch
+        side = len(self.positions)
         rows, columns = height // patch, width // patch
         patches = pixels.reshape(count, rows, patch, columns, 3 * patch).swapaxes(2, 3)
         down, across = (_like(pixels, resizing(side, n), xp) for n in (rows, columns))

@@ -85,7 +85,8 @@ class _TextEncoder:
         self._positions, self._head = arrays["positions"], arrays["head"]
 
     def __call__(self, caption: str) -> np.ndarray:
-        shape, tokens = self._blocks.shape, self._tokenizer(caption, len(self._positions))
+        shape = self._blocks.shape
+        tokens = self._tokenizer(caption, len(self._positions))
         with self._reading() as (tensors, _):
             table = tensors.get_slice(_WORDS)
             words = np.vstack([table[token : token + 1] for token in tokens]).astype(float)

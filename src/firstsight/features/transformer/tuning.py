@@ -19,10 +19,8 @@ class Tuning:
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray]) -> "Tuning":
-        arrays, digest = (
-            {name: np.ascontiguousarray(a, np.float16) for name, a in arrays.items()},
-            sha256(),
-        )
+        arrays = {name: np.ascontiguousarray(a, np.float16) for name, a in arrays.items()}
+        digest = sha256()
         for name in sorted(arrays):
             digest.update(name.encode() + arrays[name].tobytes())
         return cls(digest.hexdigest(), arrays)

@@ -54,7 +54,8 @@ class Detector(Model):
         self, X: np.ndarray, are_images: bool = False, *, options: PredictOptions
     ) -> list[Prediction]:
         """With `explain`, boxes are left, top, right and bottom, as shares of the picture."""
-        predictions, memory = list(self.target.described(self.scores(X), 1)), self.extractor.memory
+        predictions = list(self.target.described(self.scores(X), 1))
+        memory = self.extractor.memory
         for prediction, row in zip(predictions, X if options.explain else (), strict=False):
             nearest, half = int(row[5]), row[3:5] / 2
             ours, theirs = (

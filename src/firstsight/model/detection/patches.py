@@ -45,7 +45,8 @@ def windows(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
 def window_pictures(
     backbone: Backbone, image: Image.Image
 ) -> Iterator[tuple[tuple[slice, slice], Image.Image]]:
-    (rows, columns), side = grid_for(*image.size, backbone.patches), backbone.patch
+    (rows, columns) = grid_for(*image.size, backbone.patches)
+    side = backbone.patch
     image = squashed(image, columns * side, rows * side)
     for down, across in windows(rows, columns):
         box = across.start * side, down.start * side, across.stop * side, down.stop * side

@@ -42,10 +42,8 @@ class PatchScores(Extractor):
         require(
             images.min() >= 0 and images.max() < len(file["hashes"]), "a patch's image is wrong"
         )
-        scales, places = (
-            file.array("scales", FLOATS, layers),
-            file.array("places", FLOATS, count, 2),
-        )
+        scales = file.array("scales", FLOATS, layers)
+        places = file.array("places", FLOATS, count, 2)
         return cls.of(backbone, Memory(patches, scales, images, places))  # type: ignore[arg-type]
 
     def stored(self) -> dict[str, np.ndarray]:
@@ -71,7 +69,9 @@ class PatchScores(Extractor):
 
     def onnx(self) -> OnnxFeatures:
         """For one window. It gives the log of the score, and zeros for the rest."""
-        (graph, layers), memory, found = self.backbone.onnx_tokens(TWELFTHS), self.memory, []
+        (graph, layers) = self.backbone.onnx_tokens(TWELFTHS)
+        memory = self.memory
+        found = []
         op = graph.op
         for tokens, patches, scale in zip(
             layers, memory.patches.swapaxes(0, 1), memory.scales, strict=True
@@ -99,10 +99,8 @@ class PatchScores(Extractor):
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         distances, nearest = self.distances(image)
-        worst, shares = (
-            np.unravel_index(distances.argmax(), distances.shape),
-            1 / np.array(distances.shape),
-        )
+        worst = np.unravel_index(distances.argmax(), distances.shape)
+        shares = 1 / np.array(distances.shape)
         place = (np.add(worst, 0.5) * shares).tolist()
         return np.array(
             [np.log(image_score(distances)), *place, *shares, nearest[worst]], np.float32

@@ -22,7 +22,8 @@ _MISTAKES, _MAPPED, _NEIGHBOURS, _MAP_POINTS = 12, 4, 3, 400
 
 
 def verdict(scores: Record) -> tuple[str, str]:
-    count, right = scores["count"], round(scores["accuracy"] * scores["count"])
+    count = scores["count"]
+    right = round(scores["accuracy"] * scores["count"])
     if count < FEWEST_TO_JUDGE:
         return f"{right} of {counted(count, 'image')} right", "That is too few to judge by."
     name, row = max(scores["per_class"].items(), key=lambda pair: pair[1]["count"])
@@ -62,18 +63,15 @@ def fixes(record: Record, scores: Record) -> Iterator[tuple[float, str]]:
 
 
 def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> dict[str, Any]:
-    model, X = result.model, result.data.images.features(result.model.extractor)
-    rows, guesses, confidence, right = (
-        answers.rows,
-        answers.guesses,
-        answers.confidence,
-        answers.right,
-    )
+    model = result.model
+    X = result.data.images.features(result.model.extractor)
+    rows = answers.rows
+    guesses = answers.guesses
+    confidence = answers.confidence
+    right = answers.right
     truth, classes = encode(result.data.labels.values[rows], model.classes)
-    colours, confusion = (
-        charts.class_colours(len(classes)),
-        Confusion.of(truth, guesses, confidence, classes),
-    )
+    colours = charts.class_colours(len(classes))
+    confusion = Confusion.of(truth, guesses, confidence, classes)
     worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
     heats = thumbnails.heat_maps(rows[worst[:_MAPPED]], guesses[worst[:_MAPPED]])
     nearest: Any = (
@@ -86,7 +84,8 @@ def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> di
         near = map(thumbnails.of_training_image, nearest[n])
         # After cross-validation the final model has trained on the mistake itself.
         others = [other for other in near if other.name != picture.name][:_NEIGHBOURS]
-        guess, heat = classes[guesses[worst[n]]], heats[n] if n < len(heats) else None
+        guess = classes[guesses[worst[n]]]
+        heat = heats[n] if n < len(heats) else None
         mistakes.append((picture, guess, confidence[worst[n]], others, heat))
     shown = fixed_sample(len(rows), _MAP_POINTS)
     vectors = model.transform(X[rows[shown]])

@@ -20,7 +20,8 @@ _MAPS = 8
 def verdict(scores: Record) -> tuple[str, str]:
     alarms = "No good image was tested, so false alarms are unknown."
     if scores["good"]:
-        share, ends = scores["false_alarms"], between(scores["false_alarms_interval"])
+        share = scores["false_alarms"]
+        ends = between(scores["false_alarms_interval"])
         alarms = f"False alarms: {share:.1%} of {counted(scores['good'], 'good image')} ({ends})."
     if not scores["defective"]:
         return "Recall is unknown, with no defects to test on", alarms
@@ -46,7 +47,8 @@ def fixes(record: Record, scores: Record) -> Iterator[tuple[float, str]]:
 def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> dict[str, Any]:
     target, scores, is_alarm = result.model.target, answers.confidence, answers.guesses == 1
     assert isinstance(target, Defects)
-    is_bad, maps = target.encode(result.data.labels.values[answers.rows]) == 1, {}
+    is_bad = target.encode(result.data.labels.values[answers.rows]) == 1
+    maps = {}
     kinds = {
         "Missed": is_bad & ~is_alarm,
         "False alarms": ~is_bad & is_alarm,
@@ -58,7 +60,8 @@ def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> di
             np.unique(np.linspace(0, len(places) - 1, min(_MAPS, len(places))).astype(int))
         ]
         rows = answers.rows[shown]
-        pictures, heats = thumbnails.of_examples(rows.tolist()), thumbnails.heat_maps(rows)
+        pictures = thumbnails.of_examples(rows.tolist())
+        heats = thumbnails.heat_maps(rows)
         maps[title] = len(places), list(zip(pictures, heats, scores[shown].tolist(), strict=True))
     return {
         "maps": maps,
