@@ -24,8 +24,7 @@ def cold_run(data, *flags, size=SIZE):
         return seconds, peak, json.loads(Path(name, "run/run.json").read_text())
 
 
-def compared(name, with_peer=False):
-    """The share of the frozen run's errors that tuning avoids."""
+def compared(name):
     frozen = firstsight.train(DATA / name, features=f"dinov2-small@{SIZE}").test.accuracy
     seconds, peak, record = cold_run(DATA / name, "--fine-tune")
     test, tuning = record["test"], record["fine_tuning"]
@@ -33,25 +32,14 @@ def compared(name, with_peer=False):
     say(name, "frozen, tuned", frozen, test["accuracy"], "fewer errors", fewer, tuning["chosen"])
     say("", "calibration error", test["calibration_error"], "seconds", seconds, "MB", peak)
     say("", record["seconds"], tuning)
-    if with_peer:
-        from usual_fine_tuning import after_each_epoch
-
-        def split(which):
-            images = [image for image in record["images"] if image["split"] == which]
-            return [DATA / name / one["path"] for one in images], [one["label"] for one in images]
-
-        for seconds, accuracy in after_each_epoch(split("train"), split("test"), SIZE):
-            say("", "peer: seconds, accuracy", seconds, accuracy)
-    return fewer
 
 
 def tiles():
-    say("tiles, frozen: seconds", cold_run(DATA / "tiles")[0])
-    compared("tiles", with_peer=True)
+    compared("tiles")
 
 
 def clothing():
-    compared("clothing", with_peer=True)
+    compared("clothing")
 
 
 def trashnet():
@@ -65,6 +53,20 @@ def grocery():
 def fashion():
     dataset("fashion-2000")
     compared("fashion-2000")
+
+
+def peer(name="tiles"):
+    """On the split that firstsight makes, whose frozen run is timed too."""
+    from usual_fine_tuning import after_each_epoch
+
+    def split(which):
+        images = [image for image in record["images"] if image["split"] == which]
+        return [DATA / name / one["path"] for one in images], [one["label"] for one in images]
+
+    seconds, _, record = cold_run(DATA / name)
+    say(name, "frozen: seconds, accuracy", seconds, record["test"]["accuracy"])
+    for seconds, accuracy in after_each_epoch(split("train"), split("test"), SIZE):
+        say(name, "peer: seconds, accuracy", seconds, accuracy)
 
 
 def by_chance():
@@ -97,4 +99,4 @@ def many_images():
 
 
 if __name__ == "__main__":
-    run(tiles, clothing, trashnet, grocery, fashion, by_chance, many_images)
+    run(tiles, clothing, trashnet, grocery, fashion, peer, by_chance, many_images)

@@ -128,14 +128,14 @@ def min_recall(target=0.95):
         )
 
 
-def few_shot(shots=5):
+def few_shot(shots=5, **flags):
     for name in SETS:
         y, splits, results = dataset(name).labels.values, outer_folds(name), []
         for draw in range(10):
             pool, test = splits[draw % len(splits)]
             pool = np.random.default_rng(draw).permutation(pool)
             rows = np.concatenate([pool[y[pool] == c][:shots] for c in np.unique(y)])
-            model = train_on(name, rows).model
+            model = train_on(name, rows, **flags).model
             ours = model.predict(images(name).features(model.extractor)[test])
             results.append(
                 [np.mean(answers == y[test]) for answers in (ours, usual(name, rows, test))]
@@ -188,23 +188,43 @@ def exports():
             say(*flags, process(*FIRSTSIGHT, "export", name, "-o", Path(name, "m.onnx"))[2])
 
 
-def efforts():
-    """Accuracy against the time of a cold run, on clothing. It draws docs/efforts.png."""
-    folder, points = DATA / "clothing", {}
-    with tempfile.TemporaryDirectory() as name:
-        seconds, peak, output = process(*SCRIPT, "train", folder, Path(name, "usual.npz"))
-        points["the usual script"] = seconds, float(output.split()[-1])
-        say("script", *points["the usual script"], "MB", peak)
-    for effort in ("quick", "standard", "best"):
-        with tempfile.TemporaryDirectory() as name:
-            flags = "--effort", effort, "--json", "-o", Path(name, "run")
+def cold_runs(name, efforts):
+    """By title, the seconds and the test accuracy of a first run."""
+    folder, points = DATA / name, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        script, peak, output = process(*SCRIPT, "train", folder, Path(scratch, "usual.npz"))
+    points["the usual script"] = script, float(output.split()[-1])
+    say(name, "script", *points["the usual script"], "MB", peak)
+    for effort in efforts:
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = "--effort", effort, "--json", "-o", Path(scratch, "run")
             seconds, peak, output = process(
-                *FIRSTSIGHT, "train", folder, *flags, FIRSTSIGHT_CACHE=name
+                *FIRSTSIGHT, "train", folder, *flags, FIRSTSIGHT_CACHE=scratch
             )
-        record, title = json.loads(output), f"--effort {effort}"
-        points["no flags" if effort == "standard" else title] = seconds, record["test"]["accuracy"]
-        say(effort, record["features"]["name"], seconds, record["test"]["accuracy"], "MB", peak)
-    draw(points)
+        record = json.loads(output)
+        accuracy = record["test"]["accuracy"]
+        points["no flags" if effort == "standard" else f"--effort {effort}"] = seconds, accuracy
+        say(
+            effort,
+            record["features"]["name"],
+            seconds,
+            f"{script / seconds:.2f}x",
+            accuracy,
+            "MB",
+            peak,
+        )
+        say("", record["seconds"])
+    return points
+
+
+def efforts():
+    """Accuracy against time, on clothing. It draws docs/efforts.png."""
+    draw(cold_runs("clothing", ("quick", "standard", "best")))
+
+
+def textures():
+    """Where clothing keeps SigLIP 2 alone, tiles keeps both backbones."""
+    cold_runs("tiles", ("quick", "standard"))
 
 
 def draw(points):
@@ -251,4 +271,4 @@ def bfloat16():
 
 if __name__ == "__main__":
     accuracy = standard, quick, best, weighted, min_recall, few_shot
-    run(*accuracy, heat_maps, deletion, exports, efforts, speed, bfloat16)
+    run(*accuracy, heat_maps, deletion, exports, efforts, textures, speed, bfloat16)
