@@ -12,7 +12,7 @@ from PIL import Image
 import firstsight
 from firstsight.export.sorting import Sorter
 from firstsight.utils.onnx_graph import open_session
-from tests.features.tiny import tiny_siglip
+from tests.features.tiny import tiny_dinov2, tiny_siglip
 from tests.helpers import COMMAND, blobs, class_folders, picture, save
 
 DOCS = Path(__file__).parents[2] / "docs/shipping.md"
@@ -61,10 +61,20 @@ def test_a_grey_model(command, tmp_path):
     )
 
 
-@pytest.mark.parametrize("classifier", ["knn", "svm"])
-def test_backbone_models(command, tmp_path, photos, backbone, classifier):
-    flags = {"features": "dinov2-small:float32", "size": 56, "reg": 1, "k": 12}
-    assert_export_matches(command, tmp_path, photos, classifier=classifier, **flags)
+@pytest.fixture
+def tiny(tmp_path):
+    """Folders of weights with the published architectures, whose graphs are built in no time."""
+    return {"dinov2": tiny_dinov2(tmp_path / "dinov2"), "siglip": tiny_siglip(tmp_path / "siglip")}
+
+
+def test_the_published_backbone_in_floats(command, tmp_path, photos, backbone):
+    flags = {"features": "dinov2-small:float32", "size": 56, "reg": 1}
+    assert_export_matches(command, tmp_path, photos, classifier="svm", **flags)
+
+
+def test_neighbours_on_a_backbone(command, tmp_path, photos, tiny):
+    flags = {"features": f"{tiny['dinov2']}:float32", "size": 56, "k": 12}
+    assert_export_matches(command, tmp_path, photos, classifier="knn", **flags)
 
 
 def test_in_8_bits_an_export_differs_only_by_its_rounding(command, tmp_path, photos, backbone):
@@ -73,12 +83,11 @@ def test_in_8_bits_an_export_differs_only_by_its_rounding(command, tmp_path, pho
 
 @pytest.mark.parametrize(
     "features",
-    ["SIGLIP:float32@32", "dinov2-small:class:float32@56", "dinov2-small:float32@56+pixels@4"],
+    ["{siglip}:float32@32", "{dinov2}:class:float32@56", "{dinov2}:float32@56+pixels@4"],
 )
-def test_other_backbones_and_combined_features(command, tmp_path, backbone, features):
-    features = features.replace("SIGLIP", str(tiny_siglip(tmp_path / "weights")))
+def test_other_backbones_and_combined_features(command, tmp_path, tiny, features):
     photos = class_folders(tmp_path / "photos", 2)
-    assert_export_matches(command, tmp_path, photos, features=features)
+    assert_export_matches(command, tmp_path, photos, features=features.format_map(tiny))
 
 
 def test_what_cannot_be_exported_is_refused_by_name(command, tmp_path, photos):
@@ -116,8 +125,9 @@ def test_class_names_stay_inside_the_folder_and_apart(tmp_path):
     assert len({folder.name.lower() for folder in folders}) == 8
 
 
-@pytest.mark.parametrize("features", ["pixels", "dinov2-small:float32"])
-def test_the_second_output_and_a_recall_target(command, tmp_path, photos, backbone, features):
+@pytest.mark.parametrize("features", ["pixels", "{dinov2}:float32"])
+def test_the_second_output_and_a_recall_target(command, tmp_path, photos, tiny, features):
+    features = features.format_map(tiny)
     save(photos / "red/hard.png", picture("green", 50))
     flags = {"features": features, "size": 28, "classifier": "softmax", "min_recall": "red=0.9"}
     assert_export_matches(command, tmp_path, photos, **flags)
