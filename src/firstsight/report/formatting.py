@@ -129,6 +129,8 @@ def screening_in_words(dropped: list[Record]) -> str:
 def why_chosen(record: Record) -> str:
     best = record["best"]
     leader = max(record["trials"], key=lambda trial: trial["accuracy"])
+    if len(record["trials"]) == 1 and "members" in best:
+        return "Combined features are always averaged, and held-out images set the weights."
     if len(record["trials"]) == 1:
         return "It was the only candidate."
     if leader["accuracy"] < best["accuracy"] + 0.0005:
