@@ -65,8 +65,8 @@ TABLES: Group = {
 CHANNELS: Group = {"channels": (str, "LIST", "Which bands to use, such as 4,3,2 (default: all).")}
 EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
 KINDS: Group = {
-    "normal": (str, "CLASS", "Learn from this good class alone, and find defects."),
-    "false_alarms": (float, "SHARE", "With --normal: of good images (default: 0.05)."),
+    "normal": (str, "CLASS", "Find defects. This names the good images, the only ones learned."),
+    "false_alarms": (float, "SHARE", "The good images that a detector may flag (default: 0.05)."),
     "target": (str, "classes|tags", "One label an image, or several (default: as the labels are)."),
 }
 RARE_CLASSES: Group = {

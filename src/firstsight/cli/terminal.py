@@ -138,10 +138,10 @@ def _as_lines() -> Watcher:
         now = time.monotonic()
         if total == NOTICE:
             say(task)
-        elif done == 0:
-            started[task] = now
+        elif done <= 1:  # the first step may load a backbone, and says nothing of the rest
+            started[task] = said = now
         elif done < total and now - said > _SECONDS_BETWEEN_LINES:
-            said, left = now, round((now - started[task]) * (total - done) / done)
+            said, left = now, round((now - started[task]) * (total - done) / (done - 1))
             say(f"{task}: {done:,} of {total:,}, about {left // 60}:{left % 60:02} left")
 
     return watch

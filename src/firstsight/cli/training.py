@@ -32,7 +32,7 @@ def train(
     ] = None,
     add: Annotated[list[Path] | None, flag("DATA", "With --from: more data. Repeatable.")] = None,
     fine_tune: Annotated[
-        bool, flags.switch("--fine-tune", "Also tune the backbone. Slower, and needs PyTorch.")
+        bool, flags.switch("--fine-tune", "Train the network too. Slow, and needs PyTorch.")
     ] = False,
     strict: flags.Strict = False,
     force: flags.Force = False,
@@ -135,8 +135,8 @@ def _train(
     if as_json:
         print(json.dumps(record))
     else:
-        saved = f"{output} after {sum(record['seconds'].values()):.0f} s. Open report.html there."
-        things = "vectors.npz" if record["features"]["kind"] == "vectors" else "new-photos/"
+        saved = f"after {sum(record['seconds'].values()):.0f} s. Open {output / 'report.html'}"
+        things = "YOUR_VECTORS.npz" if record["features"]["kind"] == "vectors" else "YOUR_PHOTOS/"
         words = ["firstsight", "predict", str(output), str(example or things)]
         words += ["--heatmaps", "maps/"] * (record["target"] == "defects")
         print_summary([*run_summary(record), ("Saved", saved), ("Next", shlex.join(words))])

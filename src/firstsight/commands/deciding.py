@@ -1,6 +1,7 @@
 """Moving a saved run's decision, from its held-out scores. No image is read, and nothing fitted."""
 
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,8 @@ def decide(run: Path, output: Path | None, force: bool, **goal: Any) -> dict[str
         check_output(output, force)
     model, stored = load(folder), StoredRun.read(folder)
     if isinstance(model.target, Defects):
-        raise FirstsightError("A detector's threshold is set by train's --false-alarms.")
+        again = f"firstsight train --from {shlex.quote(str(folder))} --false-alarms 0.01 -o NEW_RUN"
+        raise FirstsightError(f"A detector's threshold is set as it trains. To move it: {again}")
     scores = StoredScores.read(folder, model.identifier)
     target = model.target
     with damage_in(folder / RUN_FILE, "a firstsight run.json"):

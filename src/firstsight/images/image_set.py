@@ -91,7 +91,7 @@ class ImageSet:
         if (key := repr(extractor)) not in self._blocks:
             with Cache() as cache:
                 results = extract_each(self.items, extractor, cache, self.hashes)
-                results = tracked(results, f"Features ({extractor.kind})", len(self.names))
+                results = tracked(results, "Computing features", len(self.names))
                 X, hashes, computed = stack_features(results, len(self.names), fail)
             if len(changed := self.names[hashes != self.hashes]):
                 raise FirstsightError(

@@ -58,7 +58,7 @@ def _fixes(record: Record, scores: Record | None) -> Iterator[tuple[float, str]]
     yield from KINDS[record["target"]].fixes(record, scores)
     paths, how_many = sure_suspects(record)
     if paths:
-        yield len(paths) / total, f"The model firmly disagrees with {how_many}. Check those."
+        yield len(paths) / total, f"Check {how_many} that a model which had not seen them rejects."
     if (ends := scores["interval"]) and ends[1] - ends[0] > _WIDE:
         yield (
             (ends[1] - ends[0]) / 2,

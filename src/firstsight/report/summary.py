@@ -100,8 +100,10 @@ def detection_in_words(record: Record) -> list[str]:
     if not (found := record.get("detection")):
         return []
     lines = [
-        "{threshold:.2f}, for {false_alarms:.0%} of new good images to raise an alarm. That takes "
-        "{needed:,} unrelated good images, and there are {count:,}.".format_map(found)
+        "A score above {threshold:.2f} is a defect. About {false_alarms:.0%} of new good images "
+        "will pass that by mistake, and fewer with a lower --false-alarms.".format_map(found),
+        "Promising that rate takes {needed:,} good images that are not copies of each other, and "
+        "there are {count:,}.".format_map(found),
     ]
     if maps := found["maps"]:
         lines.append(

@@ -93,14 +93,14 @@ def _neediest(fit: Fit, answers: ScoredRows) -> list[Any]:
 
 def _advice(verdict: str, points: list[dict], ends: list[float], neediest: list[Any]) -> str:
     fewer, now = points[-2:]
-    step = f"going from {fewer['images']:,} to {now['images']:,}"
+    step = f"going from {fewer['images']:,} to {now['images']:,} in all"
     gain = 100 * (now["accuracy"] - fewer["accuracy"])
-    more = f"More images of {some_of(neediest)}" if neediest else "More images"
+    most = f" In validation, it missed {some_of(neediest)} most." * bool(neediest)
     if verdict == "rising":
-        return f"{more} should help: {step} added {gain:.1f} points."
+        return f"More images should help: {step} added {gain:.1f} points of accuracy.{most}"
     if verdict == "level":
         return (
             f"More images like these would add little: {step} added at most "
             f"{max(0, 100 * ends[1]):.1f} points."
         )
-    return f"{more} may help, but {step} made no clear difference."
+    return f"More images may help, but {step} made no clear difference.{most}"

@@ -78,11 +78,11 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
         if not advice and 0 < len(listing.tables) < 5:
             table = shlex.quote(str(root / min(listing.tables, key=lambda n: n.endswith(".txt"))))
             advice = f"If {table} holds their labels, give it as DATA, to see why it is not read."
-        advice = (
-            advice
-            or f"{EXPECTED} If they are all good, --normal {good} finds defects from them. "
-            f"To label them, run: firstsight label {shlex.quote(str(root))}"
-        )
+        folder = shlex.quote(str(root))
+        other_way = f"If they are all good, train with --normal {good} to find defects."
+        if known:
+            other_way = f"The classes so far are {some_of(sorted(map(str, known)))}."
+        advice = advice or f"{EXPECTED} {other_way} To label them, run: firstsight label {folder}"
     if classes:
         raise FirstsightError(
             f"{root} has only one class, {some_of(classes)}, and a classifier needs two. {advice}"

@@ -90,7 +90,7 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
         )
     if not headed and (table.has_header or len(others) > 1):
         heading = table.headings[candidates[0]]
-        message = f"The labels are taken from the column {heading!r}, the only one left."
+        message = f"The labels are taken from the column {heading!r}, as no other could hold them."
         warn("guessed-column", message, "To confirm that, name it with --label-column.")
     return table.cells(candidates[0]), {candidates[0]}
 

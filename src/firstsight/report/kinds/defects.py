@@ -24,8 +24,10 @@ def verdict(scores: Record) -> tuple[str, str]:
         ends = between(scores["false_alarms_interval"])
         alarms = f"False alarms: {share:.1%} of {counted(scores['good'], 'good image')} ({ends})."
     if not scores["defective"]:
-        return "Recall is unknown, with no defects to test on", alarms
-    ranking = "" if scores["auroc"] is None else f" AUROC is {scores['auroc']:.3f}."
+        return "Recall is unknown: no defects were given, to see how many it catches", alarms
+    ranking = ""
+    if (auroc := scores["auroc"]) is not None:
+        ranking = f" AUROC is {auroc:.3f}, where 1 ranks every defect above every good image."
     return (
         f"{scores['recall']:.1%} caught, of {counted(scores['defective'], 'defect')}",
         f"The 95% interval is {between(scores['recall_interval'])}. {alarms}{ranking}",
@@ -38,7 +40,9 @@ def details(scores: Record) -> Lines:
 
 def fixes(record: Record, scores: Record) -> Iterator[tuple[float, str]]:
     if not scores["defective"]:
-        yield 1, "Test it on a few defects, with `firstsight evaluate`."
+        good = record["classes"][0]
+        layout = f"Put new images in DIR/{good} and DIR/defect"
+        yield 1, f"Test it on a few defects. {layout}, and run: firstsight evaluate RUN DIR"
     elif (weakest := weakest_classes(scores)[0])[1]["recall"] < 1:
         advice = "Try a larger --size if they are small, or allow more --false-alarms."
         yield 1 - scores["recall"], f"It misses some of “{weakest[0]}”. {advice}"

@@ -23,7 +23,8 @@ def verdict(scores: Record) -> tuple[str, str]:
     ends, chance = between(scores["interval"]), scores["chance"]
     return (
         f"{scores['mean_average_precision']:.1%} {FIGURE}, on {counted(scores['count'], 'image')}",
-        f"The 95% interval is {ends}, and chance gets {chance:.1%}. {f1.format_map(scores)}",
+        f"That is how well each tag's images are ranked first. The 95% interval is {ends}, and "
+        f"chance gets {chance:.1%}. {f1.format_map(scores)}",
     )
 
 
@@ -34,10 +35,9 @@ def by_weakness(scores: Record) -> list[tuple[str, Record]]:
 
 def details(scores: Record) -> Lines:
     def in_words(row: Record) -> str:
-        precision = (
-            "none given" if row["precision"] is None else f"precision {row['precision']:.1%}"
-        )
-        return f"recall {row['recall']:6.1%} of {row['count']:<5,} {precision}"
+        precision = row["precision"]
+        right = "never given" if precision is None else f"{precision:.1%} right when given"
+        return f"found in {row['recall']:6.1%} of {row['count']:<5,} {right}"
 
     ranked = by_weakness(scores)
     rows = [(tag, in_words(row) if row["count"] else "not tested") for tag, row in ranked[:_SHOWN]]
