@@ -5,7 +5,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DATA, FIRSTSIGHT, dataset, groups, process, run, say, timed
+from common import (
+    DATA,
+    FIRSTSIGHT,
+    dataset,
+    groups,
+    images,
+    outer_folds,
+    process,
+    run,
+    say,
+    timed,
+    train_on,
+)
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
@@ -106,6 +118,16 @@ def false_alarms(name, good, count, draws=20):
     say(name, count, "good images; false alarms: mean, worst", float(np.mean(rates)), max(rates))
 
 
+def classifier():
+    """What the default classifier makes of tiles, with few defects to learn from, and with all."""
+    is_bad, (train, test) = dataset("tiles").labels.values != "MT_Free", outer_folds("tiles")[0]
+    bad = np.random.default_rng(0).permutation(train[is_bad[train]])
+    for count in (20, 80, len(bad)):
+        model = train_on("tiles", np.union1d(train[~is_bad[train]], bad[:count]), is_bad).model
+        chances = model.predict_proba(images("tiles").features(model.extractor)[test])[:, 1]
+        say(count, "defects: AUROC", roc_auc_score(is_bad[test], chances))
+
+
 def against_the_peer(name, good, test, is_bad):
     from patchcore import PatchCore
 
@@ -190,4 +212,4 @@ def speed(steps=200):
 
 
 if __name__ == "__main__":
-    run(paper, tiles, bottle, speed, peer, cost)
+    run(paper, tiles, bottle, classifier, speed, peer, cost)
