@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import firstsight
 from firstsight.report import formatting
+from firstsight.report.advice import other_ways
 from tests.helpers import QUICK, blobs, class_folders, picture, save
 
 NASTY = "<script>alert(1)<\\script><img src=x onerror=alert(2)>$^$"
@@ -173,3 +174,21 @@ def test_robustness_has_one_baseline_and_the_worst_condition_first(command, save
     assert result["robustness"]["baseline"] == result["accuracy"]
     lowest = [min(accuracies) for accuracies in result["robustness"]["challenges"].values()][:-1]
     assert lowest == sorted(lowest)
+
+
+@pytest.mark.parametrize(
+    ("train", "names", "expected"),
+    [
+        (300, ["ok", "dent"], ["--normal ok"]),
+        (3000, ["ok", "dent"], ["--fine-tune"]),
+        (40, ["ok", "dent"], ["--effort best", "--normal ok"]),
+        (40, ["0", "1"], ["--normal 0"]),
+    ],
+)
+def test_other_kinds_of_model_are_named_where_they_tend_to_help(train, names, expected):
+    record = {"features": {"kind": "dinov2"}, "classes": names, "counts": {"train": train}}
+    record["settings"] = {"effort": None, "fine_tune": False}
+    scores = {"accuracy": 0.9, "balanced_accuracy": 0.7, "count": 100}
+    scores["per_class"] = dict(zip(names, [{"count": 90}, {"count": 10}], strict=True))
+    for flag, line in zip(expected, other_ways(record, scores), strict=True):
+        assert flag in line

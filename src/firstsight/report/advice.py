@@ -9,6 +9,7 @@ from firstsight.report.kinds import KINDS
 
 _WIDE = 0.15  # an interval that leaves the figure in doubt
 _ENOUGH_TO_TUNE, _FEW_IN_CLASS = 400, 20
+_FEW_DEFECTS = 50  # with more, a classifier tends to rank them better than a detector does
 
 
 def first_fix(record: Record, scores: Record | None) -> str:
@@ -30,7 +31,8 @@ def other_ways(record: Record, scores: Record | None) -> Iterator[str]:
         yield "With so few images, try --effort best, which also reads the classes' names."
     name, largest = max(scores["per_class"].items(), key=lambda pair: pair[1]["count"])
     errors = 1 - scores["balanced_accuracy"]
-    if largest["count"] > 0.65 * scores["count"] and errors > 0.15:
+    others = 1 - largest["count"] / scores["count"]
+    if others < 0.35 and others * record["counts"]["train"] < _FEW_DEFECTS and errors > 0.15:
         yield f"If {name} is the good class, try --normal {name}, which finds new defects too."
     if errors > 0.15 and record["counts"]["train"] >= _ENOUGH_TO_TUNE and not settings["fine_tune"]:
         yield "--fine-tune often helps on scans, textures and small defects."
