@@ -3,9 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 # Two processes share the cores, so no library's idle threads may spin. Many tests start the command,
-# which should not compile itself each time. Freed memory is kept, as fresh pages are slow to get.
-test_with = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
-	MALLOC_MMAP_THRESHOLD_=33000000 MALLOC_TRIM_THRESHOLD_=500000000 $(1)/pytest --numprocesses 2 --dist worksteal
+# which should not compile itself each time.
+test_with = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(1)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm test-oldest \
 	test-windows build-macos wheel

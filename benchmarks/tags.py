@@ -10,9 +10,9 @@ import firstsight
 
 
 def accuracy():
-    """The peer gets the C that is best on the test set."""
+    """On the same backbone. The peer gets the C that is best on the test set."""
     for name in ("scenes", "posters"):
-        result = firstsight.train(DATA / name / "labels.csv")
+        result = firstsight.train(DATA / name / "labels.csv", features="dinov2-small")
         labels = dataset(name).labels
         target, X = result.model.target, features(name)[:, CLASS_TOKEN]
         train = labels.rows_in("train")

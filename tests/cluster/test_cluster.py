@@ -127,7 +127,7 @@ def test_a_worker_killed_in_mid_run_loses_nothing(client, address, tmp_path, mon
         client.wait_for_workers(3, timeout=60)
 
         def kill(task, done, total):
-            if task.startswith("Features") and done == 1:  # when it has tasks in hand
+            if task == "Computing features" and done == 1:  # when it has tasks in hand
                 doomed.kill()
 
         with watching(kill):

@@ -153,7 +153,11 @@ def test_a_pile_is_tagged_one_tag_at_a_time(pile, page, served):
 
         second = names_on(page, not_with=first[0])
         assert set(ticked()) == {name for name in second if colour_of(name) == "red"} != set()
-        press(page, "Backspace", "Enter")
+        for key in ("End", "Home", "Backspace"):  # Enter answers only once all have been in view
+            press(page, key)
+            names_on(page)
+        expect(page.locator("#photos")).to_contain_text("skipped")
+        press(page, "Enter")
         expect_labelled(page, len(first + second) - 1)
         assert {name: (row["warm"], row["cold"]) for name, row in rows(pile).items()} == {
             name: (str(int(colour_of(name) == "red")), "") for name in first + second[1:]

@@ -32,7 +32,7 @@ def similar(
     extractor = extractor_for(everything, features, size, "cpu")
     with Cache() as cache:
         query = features_of([photo], extractor, cache)
-        results = tracked(extract_each(paths, extractor, cache), "Features", len(paths))
+        results = tracked(extract_each(paths, extractor, cache), "Computing features", len(paths))
         X, hashes, _ = stack_features(results, len(paths), lambda *_: None)
     if not len(rows := np.flatnonzero(hashes != "")):
         raise FirstsightError(f"There is no other image in {folder} that can be read.")

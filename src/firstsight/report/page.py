@@ -3,6 +3,7 @@
 import shlex
 from base64 import b64encode
 from datetime import date
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -66,18 +67,13 @@ def _render(
     sections = dict.fromkeys(absent.split()) | given
     kind = KINDS[record["target"]]
     if result:
-        with Cache() as cache:
-            thumbnails, labels = Thumbnails(result, cache), result.data.labels
+        with Cache() as pictures:
+            thumbnails, labels = Thumbnails(result, pictures), result.data.labels
             sections["suspects"] = galleries.suspect_gallery(result.suspects, thumbnails)
             sections["groups"] = galleries.group_galleries(result.audit, labels, thumbnails)
             sections["shown"] = scores and kind.sections(result, result.scored.answers, thumbnails)
         sections["templates"] = class_templates(result.model)
-    environment = Environment(
-        loader=PackageLoader("firstsight.report"), autoescape=True, undefined=StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True, finalize=_cut_short,
-    )  # fmt: skip
-    environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
-    environment.filters |= {"uri": as_uri, "counted": counted}
+    environment = _environment()
     script = environment.get_template("report.js").render()
     page = environment.get_template(f"{record['target']}.html").render(
         version=__version__,
@@ -96,6 +92,21 @@ def _render(
         **sections,
     )
     return page.encode(errors="replace")
+
+
+@cache  # compiling the templates takes longer than filling them in
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("firstsight.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_cut_short,
+    )
+    environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
+    environment.filters |= {"uri": as_uri, "counted": counted}
+    return environment
 
 
 def _fixing_command(
