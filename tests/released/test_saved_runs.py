@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import PIL
 import pytest
 
@@ -66,6 +67,12 @@ def test_other_kinds_of_model_give_their_answers(name, field, tolerance, command
     expected = (run / "expected.jsonl").read_text().splitlines()
     for now, then in zip(output.splitlines(), expected, strict=True):
         assert json.loads(now)[field] == pytest.approx(json.loads(then)[field], abs=tolerance)
+
+
+def test_an_average_keeps_its_neighbours():
+    run = HERE / "v3/average-with-neighbours"
+    answers = firstsight.load(run).predict_proba(np.eye(10)[:4])
+    np.testing.assert_allclose(answers, json.loads((run / "expected.json").read_text()), atol=1e-4)
 
 
 def test_stored_scores_still_move_a_decision(command, tmp_path):
