@@ -21,7 +21,7 @@ from firstsight.settings import Settings
 from firstsight.utils.scratch import stacked
 from firstsight.utils.workers import distributed_map
 
-_MEMBER_WEAKER = 30  # than the strongest useful reg
+_MEMBER_WEAKER = 1, 5, 30  # than the strongest useful reg. Noisy labels and tags want the first.
 _LOOSER = 10  # candidates need only be ranked, and the winner is refitted at the full tolerance
 
 
@@ -95,10 +95,12 @@ def _walk_path(
         heads = map(family.head, solvers, solutions)
         scores = stacked([head.scores(rows) for head, rows in zip(heads, held_out, strict=True)])
         trials.append(judge.trial(replace(family, reg=reg), scores, family.is_member))
+        best = min(trials, key=lambda trial: trial.log_loss)  # the one that may join an average
+        trials[:] = [trial if trial is best else replace(trial, scores=None) for trial in trials]
         return trials[-1].accuracy
 
     if family.is_member:
-        regs = (float(f"{solvers[0].strongest_useful_reg / _MEMBER_WEAKER:.0e}"),)
+        regs = tuple(float(f"{solvers[0].strongest_useful_reg / n:.0e}") for n in _MEMBER_WEAKER)
     for reg in sorted(regs or [], reverse=True):
         try_reg(reg)
     if not regs:

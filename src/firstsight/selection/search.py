@@ -53,7 +53,8 @@ def search(
     tried = dict(zip(everyone, each, strict=True))
     trials = [trial for family in families for trial in tried[family]]
     if members:
-        trials.append(average([tried[member][0] for member in members], Judge(task, folds)))
+        best = [min(tried[member], key=lambda trial: trial.log_loss) for member in members]
+        trials.append(average(best, Judge(task, folds)))
     if not trials:
         fewest = min(len(task.distinct(fold.train)) for fold in folds)
         raise FirstsightError(

@@ -57,7 +57,7 @@ class Spec(ABC):
 class Family(Spec):
     """A candidate that also stands for those that differ from it only in k, vote or reg."""
 
-    # An average's member stands for itself alone: searching its settings gains nothing.
+    # An average's member tries few settings, as the other members make up for the rest.
     is_member: bool = field(default=False, kw_only=True)
 
     def record(self) -> dict[str, Any]:
