@@ -27,7 +27,7 @@ from firstsight.utils.scratch import filled
 
 _CENTRED_WIDTH = 256
 _VOTING_NEIGHBORS = 20
-_MOST_ROWS_CARRIED = 50_000  # by an average, for its k-NN: about 50 MB
+_MOST_ROWS_CARRIED = 50_000  # by an average, for its k-NN: about 30 MB with few classes
 _PRIOR_ROWS = 10  # how many held-out rows the belief in equal weights is worth
 _LEAST_WEIGHT = 0.03
 _SAMPLE_SCORES = 1 << 19

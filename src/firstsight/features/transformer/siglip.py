@@ -100,7 +100,9 @@ def fewer_positions(positions: np.ndarray, count: int) -> np.ndarray:
     side = len(positions)
     lengths = np.linalg.norm(positions - positions.mean(axis=(0, 1)), axis=2)
     is_sink = lengths > _SINK_LENGTH * np.median(lengths)
-    shifts = np.square((np.arange(count)[:, None] + 0.5) * side / count - 0.499 - np.arange(side))
+    # Where each new line lies among the old. The 0.001 gives a tie to the later one.
+    places = (np.arange(count) + 0.5) * side / count - 0.5 + 0.001
+    shifts = np.square(places[:, None] - np.arange(side))
     rows, columns = (
         linear_sum_assignment(shifts - side**3 * is_sink.any(axis=other))[1] for other in (1, 0)
     )
