@@ -68,7 +68,7 @@ struct InPairs {
 };
 
 // Replaces those tokens' queries by their mixtures of values.
-template <class Real, class Form, size_t tokens_in_chunk>
+template <class Real, class Form>
 void attend(const Attention& attention, size_t width, size_t first, size_t last, float* scratch) {
     const size_t padded = attention.padded, columns = round_up(attention.count, panel_columns);
     const size_t depth = round_up(attention.count, Form::numbers_in_cell);

@@ -15,7 +15,6 @@ struct ProductShape {
     typedef uint16_t Halves __attribute__((vector_size(vector_bytes_)));
     static constexpr size_t rows = rows_, vectors = vectors_;
     static constexpr bool narrow = narrow_;  // whether it sums in 16 bits, and has `widen`
-    static constexpr size_t chunk = 66;      // tokens, so that the hidden units stay in the L2 cache
     static constexpr int shift = 0;          // subtracted from activations, to make bytes signed
 };
 
@@ -69,9 +68,10 @@ struct Bytes {
     }
 
     // totals = codes x weights, less the zeros' share if the sums are narrow. It also asks memory
-    // for `ahead`. Not inlined, so that the compiler has every register for the sums.
+    // for `ahead`, `pace` bytes a group. Not inlined, so that the compiler has every register for the sums.
     [[gnu::noinline]] static void tile(const uint8_t* codes, const int32_t* zeros, const char* weights,
-                                       const char* half_sums, size_t inputs, const char* ahead, Whole* totals) {
+                                       const char* half_sums, size_t inputs, const char* ahead, size_t pace,
+                                       Whole* totals) {
         const size_t run = Step::narrow ? run_inputs : inputs;
         for (size_t start = 0; start < inputs; start += run) {
             Whole sums[rows * vectors];
@@ -85,7 +85,7 @@ struct Bytes {
             const size_t last_group = (start + run) / 4;
 #pragma GCC unroll 1
             for (size_t group = start / 4; group < last_group; ++group) {
-                __builtin_prefetch(ahead + 64 * group, 0, 2);
+                __builtin_prefetch(ahead + pace * group, 0, 2);
                 Whole w[vectors];
 #pragma GCC unroll 4
                 for (size_t v = 0; v < vectors; ++v) w[v] = read_as<Whole>(at(weights, inputs / 4, v, group));
@@ -114,18 +114,19 @@ struct Bytes {
     template <class Use>
     static void multiply(const Coded& coded, size_t count, const Dense dense, Use use) {
         constexpr size_t panels = round_up(columns, panel_columns) / panel_columns;
-        const size_t inputs = dense.inputs;
+        const size_t inputs = dense.inputs, tiles = round_up(count, rows) / rows;
+        // The tiles share the fetching of the next panels evenly, since memory cannot keep up with a burst.
+        const size_t pace = least(64, 64 * panels / tiles);
         for (size_t first = 0; first < dense.outputs; first += columns) {
             const char* weights = at(dense.codes, inputs / 4, first / lanes, 0);
             const char* half_sums = at(dense.half_sums, inputs / run_inputs, first / lanes, 0);
+            const size_t next = (first / panel_columns + panels) * panel_columns % dense.outputs;
             for (size_t token = 0; token < count; token += rows) {
-                // The first tiles each fetch one of the panels that come next.
-                const size_t next = first / panel_columns + panels + least(token / rows, panels - 1);
-                const char* ahead = at(dense.codes, inputs / 4, next * panel_columns % dense.outputs / lanes, 0);
+                const char* ahead = at(dense.codes, inputs / 4, next / lanes, 0) + token / rows * pace * inputs / 4;
                 Whole totals[rows * vectors];
 #pragma GCC unroll 24
                 for (size_t s = 0; Step::narrow && s < rows * vectors; ++s) totals[s] = Whole{};
-                tile(coded.codes + token * inputs, coded.zeros + token, weights, half_sums, inputs, ahead, totals);
+                tile(coded.codes + token * inputs, coded.zeros + token, weights, half_sums, inputs, ahead, pace, totals);
                 for (size_t r = 0; r < rows; ++r)
 #pragma GCC unroll 4
                     for (size_t v = 0; v < vectors; ++v) {

@@ -56,11 +56,12 @@ struct LayerKernel {
     LayerStep update;   // the rest of the layer, once every token has been projected
 };
 
-constexpr size_t most_tokens_in_chunk = 96;
+// Each chunk reads all the weights from memory. Its own hidden units should stay in the L2 cache.
+constexpr size_t tokens_in_chunk = 96;
 
 static constexpr size_t layer_scratch_bytes(const Layer& layer, const Attention& attention) {
     const size_t width = layer.qkv.inputs, widest = layer.qkv.outputs + layer.expand.outputs;
-    return most_tokens_in_chunk * (4 * (width + widest + attention.padded + layer.outliers) + widest + 16) +
+    return tokens_in_chunk * (4 * (width + widest + attention.padded + layer.outliers) + widest + 16) +
            4 * head_width * attention.padded;
 }
 

@@ -11,7 +11,6 @@ template <class Step>
 struct Chunk {
     using Real = typename Step::Real;
     using Vector = typename Real::Vector;
-    static constexpr size_t tokens_in_chunk = Step::chunk;
 
     const Layer& layer;
     const Attention& attention;
@@ -98,14 +97,14 @@ struct Chunk {
 
 template <class Step>
 void update(const Layer& layer, const Attention& attention, float* tokens, size_t first, size_t last, void* scratch) {
-    attend<typename Step::Real, typename Step::AttentionForm, Step::chunk>(
+    attend<typename Step::Real, typename Step::AttentionForm>(
         attention, layer.qkv.inputs, first, round_up(last, token_alignment), static_cast<float*>(scratch));
     Chunk<Step>::template each<&Chunk<Step>::update>(layer, attention, tokens, first, last, scratch);
 }
 
 template <class Step>
 constexpr LayerKernel layer_kernel() {
-    static_assert(token_alignment % Step::rows == 0 && Step::chunk % token_alignment == 0 && Step::chunk <= most_tokens_in_chunk);
+    static_assert(token_alignment % Step::rows == 0 && tokens_in_chunk % token_alignment == 0);
     return {Chunk<Step>::template each<&Chunk<Step>::project>, update<Step>};
 }
 

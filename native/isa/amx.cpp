@@ -65,16 +65,14 @@ struct MatrixUnit {
     }
 };
 
-struct MatrixProducts : Products {
-    static constexpr size_t chunk = most_tokens_in_chunk;
-};
+struct MatrixProducts : Products {};
 
 // The last step may run past `count`, into rows of the scratch whose sums are never used.
 template <>
 template <class Use>
 void Bytes<MatrixProducts>::multiply(const Coded& coded, size_t count, const Dense dense, Use use) {
     using Unit = MatrixUnit<16, false>;
-    static_assert(MatrixProducts::chunk % 32 == 0);
+    static_assert(tokens_in_chunk % 32 == 0);
     const Unit unit;
     const size_t inputs = dense.inputs, panel = panel_columns * inputs;
     for (size_t first = 0; first < dense.outputs; first += Unit::columns) {

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from scipy import linalg
 
 from firstsight.errors import FirstsightError
 from firstsight.transforms.affine import Affine
@@ -12,6 +11,7 @@ from firstsight.utils.arrays import blocks, column_means, fixed_sample, range_ba
 
 SCALES = ("none", "center", "standard", "whiten")
 _PCA_VALUES = 1 << 27
+_NO_VARIANCE = 1e-13  # of the widest axis's: float32's rounding
 
 
 def parse_reduce(reduce: str) -> tuple[str, int]:
@@ -72,11 +72,17 @@ def _reduction(
 
 
 def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
-    """As rows, the widest first. Many axes are found well enough with no power iteration."""
+    """As rows, the widest first. An axis along which the sample does not vary is zero.
+
+    Many axes are found well enough with no power iteration.
+    """
     sample = sample - sample.mean(axis=0)
-    basis = range_basis(sample, min(count + 10, *sample.shape))
-    for _ in range(0 if count >= 256 else 3):
-        basis = np.linalg.qr(sample @ (sample.T @ basis / (np.abs(sample).max() or 1)))[0]
-    axes = linalg.qr(sample.T @ basis, mode="economic", check_finite=False)[0]
-    inside = (sample @ axes).astype(float)
-    return (axes @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1][:, :count].astype(axes.dtype)).T
+    if len(sample) > (size := min(count + 10, sample.shape[1])):
+        basis = range_basis(sample, size)
+        for _ in range(0 if count >= 256 else 3):
+            basis = np.linalg.qr(sample @ (sample.T @ basis / (np.abs(sample).max() or 1)))[0]
+        sample = basis.T @ sample
+    rows = sample.astype(float)
+    squares, mixes = (part[..., ::-1][..., :count] for part in np.linalg.eigh(rows @ rows.T))
+    lengths = np.sqrt(np.where(squares > _NO_VARIANCE * squares[0], squares, np.inf))
+    return ((mixes / lengths).T @ rows).astype(sample.dtype)

@@ -36,13 +36,18 @@ def whitening_matrix(
     variance = max(within, 1e-4 * between / len(means)) / width or 1.0
     shrinkage = variance * (_SHRINKAGE + 10 * width / freedom**2)
     if width <= _WHOLE_UP_TO:
-        basis = np.eye(width, dtype=np.float32)
-    else:
-        telling = _solve(residuals, shrinkage, means.T)
-        basis = _span(np.hstack([telling, _widest_axes(residuals)]))
-    inside = (residuals @ basis).astype(float)
-    variances, axes = np.linalg.eigh(inside.T @ inside)
-    return basis @ (axes / np.sqrt(np.maximum(variances, 0) + shrinkage) @ axes.T)
+        return _inverse_root(residuals.astype(float), shrinkage)
+    telling = _solve(residuals, shrinkage, means.T)
+    directions = unit_rows(np.vstack([telling.T, _widest_axes(residuals)]))
+    mixes = _orthonormal_mixes(directions)
+    mixes = mixes @ _inverse_root(residuals @ directions.T @ mixes, shrinkage)
+    return directions.T @ mixes.astype(np.float32)
+
+
+def _inverse_root(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
+    """(S + a*I)^-1/2"""
+    variances, axes = np.linalg.eigh(residuals.T @ residuals)
+    return axes / np.sqrt(np.maximum(variances, 0) + shrinkage) @ axes.T
 
 
 def _take_off_classes(residuals: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -90,15 +95,13 @@ def _solve(residuals: np.ndarray, shrinkage: float, targets: np.ndarray) -> np.n
 
 
 def _widest_axes(residuals: np.ndarray) -> np.ndarray:
-    """Columns that span them, roughly, by a randomised range finder."""
-    if len(residuals) <= _AXES:
-        return residuals.T
-    return residuals.T @ range_basis(residuals, _AXES)
+    """Rows that span them, roughly, by a randomised range finder."""
+    return residuals if len(residuals) <= _AXES else range_basis(residuals, _AXES).T @ residuals
 
 
-def _span(columns: np.ndarray) -> np.ndarray:
-    """An orthonormal basis, with no column for what the others already span."""
-    unit = unit_rows(columns.T.astype(float)).T
-    squares, mixes = np.linalg.eigh(unit.T @ unit)
+def _orthonormal_mixes(directions: np.ndarray) -> np.ndarray:
+    """directions' @ mixes is an orthonormal basis, with no column for what the others span."""
+    rows = directions.astype(float)
+    squares, mixes = np.linalg.eigh(rows @ rows.T)
     kept = squares >= min(1e-8, squares[-1])
-    return (unit @ (mixes[:, kept] / np.sqrt(np.maximum(squares[kept], 1e-8)))).astype(np.float32)
+    return mixes[:, kept] / np.sqrt(np.maximum(squares[kept], 1e-8))

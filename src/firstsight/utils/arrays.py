@@ -1,7 +1,6 @@
 """Rows of numbers: checking them, and walking through them in blocks of bounded size."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -92,10 +91,6 @@ def range_basis(matrix: np.ndarray, size: int) -> np.ndarray:
     """
     from scipy.linalg import qr
 
-    mixes = _random_mixes(matrix.shape[1], size).astype(matrix.dtype, copy=False)
+    noise = np.frombuffer(np.random.RandomState(0).bytes(matrix.shape[1] * size), np.int8)
+    mixes = (noise.reshape(-1, size) + matrix.dtype.type(0.5)) / 128
     return qr(matrix @ mixes, mode="economic", check_finite=False)[0]
-
-
-@lru_cache(maxsize=4)  # every fold asks for the same, and drawing them takes longer than using them
-def _random_mixes(rows: int, columns: int) -> np.ndarray:
-    return np.random.RandomState(0).normal(size=(rows, columns)).astype(np.float32)
