@@ -25,12 +25,14 @@ def cold_run(data, *flags, size=SIZE):
 
 
 def compared(name):
-    frozen = firstsight.train(DATA / name, features=f"dinov2-small@{SIZE}").test.accuracy
+    frozen_seconds, _, record = cold_run(DATA / name)
+    frozen = record["test"]["accuracy"]
     seconds, peak, record = cold_run(DATA / name, "--fine-tune")
     test, tuning = record["test"], record["fine_tuning"]
     fewer = 1 - (1 - test["accuracy"]) / (1 - frozen)
     say(name, "frozen, tuned", frozen, test["accuracy"], "fewer errors", fewer, tuning["chosen"])
-    say("", "calibration error", test["calibration_error"], "seconds", seconds, "MB", peak)
+    say("", "calibration error", test["calibration_error"], "MB", peak)
+    say("", "seconds: frozen, tuned", frozen_seconds, seconds, f"{seconds / frozen_seconds:.1f}x")
     say("", record["seconds"], tuning)
 
 
@@ -55,7 +57,12 @@ def fashion():
     compared("fashion-2000")
 
 
-def peer(name="tiles"):
+def peer():
+    beside_the_peer("tiles")
+    beside_the_peer("clothing")
+
+
+def beside_the_peer(name):
     """On the split that firstsight makes, whose frozen run is timed too."""
     from usual_fine_tuning import after_each_epoch
 

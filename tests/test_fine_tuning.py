@@ -65,7 +65,7 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     assert done == [1, 2, 2, 3]
     assert not tuning["mirrors"]
     assert tuning["chosen"] != "frozen"
-    assert tuning["epochs"][-1]["training_loss"] < tuning["epochs"][1]["training_loss"]
+    assert tuning["epochs"][-1]["validation_loss"] < 0.9 * tuning["epochs"][0]["validation_loss"]
 
     model = firstsight.load(tmp_path / "run")
     tested = [row for row in run.predictions if row["split"] == "test"]
@@ -74,7 +74,7 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
         chances.max(axis=1), [row["confidence"] for row in tested], atol=1e-5
     )
     tuned = model.extractor.parts[-1]
-    assert {name.split(".")[0] for name in tuned.tuning.arrays} == {"8", "9", "10", "11"}
+    assert {name.split(".")[0] for name in tuned.tuning.arrays} == set(map(str, range(4, 12)))
     assert cache_prefix(tuned) != cache_prefix(run.fit.task.extractor)
 
     letter(999).save(photo := tmp_path / "new.png")
@@ -86,6 +86,14 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     assert answer["confidence"] == pytest.approx(model.predict_proba(photo).max(), abs=0.05)
     page.goto((tmp_path / "run/report.html").as_uri())
     assert "frozen" in page.inner_text("#tuning")
+
+
+@pytest.mark.parametrize(
+    ("losses", "stops"),
+    [([], False), ([1, 2, 3], False), ([1, 2, 3, 4], True), ([1, 3, 4, 2, 5], False)],
+)
+def test_it_stops_once_the_validation_loss_has_risen_three_times_running(losses, stops):
+    assert epochs.Progress([{"validation_loss": loss} for loss in losses]).keeps_worsening == stops
 
 
 def test_where_it_does_not_help_the_frozen_model_of_tags_is_saved(monkeypatch):

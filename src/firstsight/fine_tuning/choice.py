@@ -17,8 +17,9 @@ from firstsight.errors import FirstsightError
 from firstsight.features.combined import Combined
 from firstsight.features.stream import cache_prefix
 from firstsight.features.transformer.backbone import Backbone
-from firstsight.fine_tuning.epochs import PATCHES_SEEN, Trainer, epoch_count
+from firstsight.fine_tuning.epochs import Trainer, epoch_count
 from firstsight.fine_tuning.last_blocks import LastBlocks, parted, pytorch, tuned_pools
+from firstsight.fine_tuning.patch_sampling import count_seen
 from firstsight.fine_tuning.tokens import TokenStore
 from firstsight.labelled import LabelledImages
 from firstsight.model.heads import AverageHead, LinearHead
@@ -36,9 +37,9 @@ from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import announce
 from firstsight.utils.statistics import paired_interval, standard_error
 
-_RECIPE = 1  # raised when the training changes, so that no old checkpoint is resumed
+_RECIPE = 2  # raised when the training changes, so that no old checkpoint is resumed
 _FEWEST_IMAGES, _MOST_VALIDATED, _MIRRORS_TRIED = 100, 1000, 120
-_STEP_WORK = 2.4  # a step through a third of the blocks in float32, against the whole in 8 bits
+_STEP_WORK = 5.0  # a step through the tuned blocks in float32, against the whole in 8 bits
 _METHOD = "a validation part"
 
 
@@ -74,15 +75,14 @@ def fine_tuned(
     fold = _validation_part(frozen)
     backbone = _part_to_tune(frozen)
     rival, judge = frozen.refit(fold.train), Judge(task, [fold])
-    rival_scores = rival.scores(fold.held_out)
-    plain = judge.trial(frozen.spec, rival_scores)
+    plain = judge.trial(frozen.spec, rival.scores(fold.held_out), keep_scores=True)
     _say_cost(backbone, fold, len(task.X), device)
     tuned, head, mean, record = _tuned(backbone, rival, plain, data, fold, device)
 
     own_task = replace(task, X=data.images.features(tuned), extractor=tuned)
     own_scores = head.scores(own_task.X[fold.held_out] - mean)
     own = judge.trial(_Fitted("softmax", "center", "none"), own_scores, keep_scores=True)
-    logits = [t.target.calibration.logits(s) for t, s in ((plain, rival_scores), (own, own_scores))]
+    logits = [trial.target.calibration.logits(trial.kept_scores) for trial in (plain, own)]
     both = judge.trial(
         _Fitted("average", "center", "none"), np.mean(logits, axis=0), keep_scores=True
     )
@@ -165,9 +165,9 @@ def _tuned(
         network = LastBlocks(
             backbone.network(*read), pools, first.head, first.transform.mean, device
         )
-    arrays, epochs = Trainer(network, store, task, fold, mirrors).run(
-        store.folder / "checkpoint.pt"
-    )
+    frozen_logits = plain.target.calibration.logits(plain.kept_scores)
+    trainer = Trainer(network, store, task, fold, mirrors, frozen_logits)
+    arrays, epochs = trainer.run(store.folder / "checkpoint.pt")
     shutil.rmtree(store.folder, ignore_errors=True)
 
     tuning, narrow_head = parted(arrays)
@@ -228,10 +228,9 @@ def _averaged(
 
 def _say_cost(backbone: Backbone, fold: Fold, total: int, device: str) -> None:
     epochs, count = epoch_count(len(fold.train)), len(fold.train)
-    passes = 1.4 * count + total + len(fold.held_out) + _MIRRORS_TRIED
-    steps = (
-        epochs * _STEP_WORK * (PATCHES_SEEN * count + len(fold.held_out) / 3) * (device == "cpu")
-    )
+    passes = 0.7 * count + total + len(fold.held_out) + _MIRRORS_TRIED
+    seen = count * count_seen(backbone.patches) / backbone.patches
+    steps = epochs * _STEP_WORK * (seen + len(fold.held_out) / 3) * (device == "cpu")
     time = effort.time_in_words((backbone.work or 1) * (passes + steps))
     announce(
         f"Fine-tuning {backbone.sized_name} for up to {epochs} epochs should take about {time}. "

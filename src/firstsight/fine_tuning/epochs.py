@@ -1,19 +1,17 @@
-"""The loop of training: AdamW on one cycle, with a checkpoint after every epoch.
-
-Each step sees a random half of an image's patches, which halves its cost and regularises as dropout
-does. Validation sees them all.
-"""
+"""The loop of training: AdamW on one cycle, with a checkpoint after every epoch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from math import ceil
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from firstsight.fine_tuning.last_blocks import LastBlocks, pytorch
+from firstsight.fine_tuning.patch_sampling import count_seen, draw
 from firstsight.fine_tuning.tokens import TokenStore
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task
@@ -21,14 +19,21 @@ from firstsight.utils.files import replacing
 from firstsight.utils.parallel import thread_count
 from firstsight.utils.progress import tracked
 
-BATCH, PATCHES_SEEN = 16, 0.5
-_IMAGES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 5000, 3, 8
+BATCH = 16
+_IMAGES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 3, 8
 _WARM_UP, _SMOOTHING = 0.15, 0.1
-_PATIENCE = 3  # epochs with no lower validation loss
+_FEWEST_WARMING_STEPS = 40  # a few full steps, before Adam knows the gradients, can undo a network
+_PATIENCE = 3  # rises of the validation loss in a row. One or two are usual while steps are large.
 
 
 def epoch_count(images: int) -> int:
     return int(np.clip(round(_IMAGES_SEEN / images), _FEWEST_EPOCHS, _MOST_EPOCHS))
+
+
+def _one_cycle(step: float, steps: int) -> float:
+    """The share of the largest rate: a line up, and a line down to nothing."""
+    rising = step / max(_FEWEST_WARMING_STEPS, _WARM_UP * steps)
+    return min(rising, (1 - step / steps) / (1 - _WARM_UP))
 
 
 @dataclass
@@ -37,8 +42,16 @@ class Progress:
     best: dict[str, Any] = field(default_factory=dict)  # the weights of the lowest validation loss
 
     @property
-    def since_best(self) -> int:
-        return len(self.epochs) - 1 - int(np.argmin([e["validation_loss"] for e in self.epochs]))
+    def _losses(self) -> list[float]:
+        return [epoch["validation_loss"] for epoch in self.epochs]
+
+    @property
+    def is_at_best(self) -> bool:
+        return bool(np.argmin(self._losses) == len(self.epochs) - 1)
+
+    @property
+    def keeps_worsening(self) -> bool:
+        return bool((np.diff(self._losses)[-_PATIENCE:] > 0).sum() == _PATIENCE)
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Trainer:
     task: Task
     fold: Fold
     mirrors: bool
+    frozen_logits: np.ndarray  # of the held-out rows, calibrated
 
     def run(self, checkpoint: Path) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
         """The best weights, and each epoch's figures. It goes on from the checkpoint, if any."""
@@ -63,12 +77,10 @@ class Trainer:
             for name, weight in weights.items():
                 weight.copy_(saved["weights"][name])
         with _threads(torch):
-            while (epoch := len(progress.epochs)) <= count and (
-                not epoch or progress.since_best < _PATIENCE
-            ):
+            while (epoch := len(progress.epochs)) <= count and not progress.keeps_worsening:
                 loss = self._epoch(optimiser, rates, progress, count) if epoch else None
                 progress.epochs.append({"epoch": epoch, "training_loss": loss} | self._validated())
-                if not progress.since_best:
+                if progress.is_at_best:
                     progress.best = {name: w.detach().cpu().clone() for name, w in weights.items()}
                 with replacing(checkpoint) as draft:
                     torch.save(
@@ -87,9 +99,9 @@ class Trainer:
         )
         title = f"Epoch {epoch} of {count}, at {progress.epochs[-1]['validation_score']:.1%}"
         for step, rows in enumerate(tracked(batches, title, len(batches))):
-            done = (epoch - 1 + (step + 0.5) / len(batches)) / count
+            share = _one_cycle((epoch - 1) * len(batches) + step + 0.5, count * len(batches))
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+                group["lr"] = rate * share
             logits = self.network.logits(*self._batch(rows, random), random)
             values = logits.detach().cpu().numpy().astype(float)
             loss, gradient = target.log_loss(values, self.task.truth[rows])
@@ -105,31 +117,33 @@ class Trainer:
     ) -> tuple[np.ndarray, np.ndarray]:
         tokens = []
         shares = []
-        count = max(2, round(PATCHES_SEEN * self.store.backbone.patches))
+        count = count_seen(self.store.backbone.patches)
         for row in rows:
-            own, grid = self.store.read(row, self.mirrors and random.random() < 0.5)
-            others = len(own) - grid[0] * grid[1]  # a class token is always kept
-            kept = np.append(
-                np.arange(others), np.resize(others + random.permutation(len(own) - others), count)
-            )
-            tokens.append(own[kept])
-            shares.append(self.network.shares(len(own), grid)[:, kept])
+            own = self.store.read(row, self.mirrors and random.random() < 0.5)
+            others = len(own.values) - len(own.rarities)  # a class token is always kept
+            places, weights = draw(own.rarities, count, random)
+            kept = np.append(np.arange(others), others + places)
+            tokens.append(own.values[kept])
+            shares.append(self.network.shares(own)[:, kept] * np.append(np.ones(others), weights))
         return np.stack(tokens), np.stack(shares)
 
     def _validated(self) -> dict[str, float]:
-        """The loss is after calibration, as the saved model's will be."""
+        """Of what would be saved: the calibrated network, or its average with the frozen model."""
         rows, scores = self.fold.held_out, []
         with pytorch().no_grad():
-            for tokens, grid in (self.store.read(row, False) for row in rows):
-                shares = self.network.shares(len(tokens), grid)
-                scores.append(
-                    self.network.logits(tokens[None], shares[None], None)[0].cpu().numpy()
-                )
-        logits, truth = np.array(scores, float), self.task.truth[rows]
-        target, loss = self.task.target.calibrated(logits, truth)
-        score = np.average(
-            target.scored(rows, logits, truth).right, weights=target.row_weights(truth)
-        )
+            for own in (self.store.read(row, False) for row in rows):
+                shares = self.network.shares(own)
+                scores += self.network.logits(own.values[None], shares[None], None).tolist()
+        logits, truth = np.array(scores), self.task.truth[rows]
+        own, _ = self.task.target.calibrated(logits, truth)
+        average = (own.calibration.logits(logits) + self.frozen_logits) / 2
+        return min(map(self._figures, (logits, average)), key=itemgetter("validation_loss"))
+
+    def _figures(self, logits: np.ndarray) -> dict[str, float]:
+        rows = self.fold.held_out
+        target, loss = self.task.target.calibrated(logits, truth := self.task.truth[rows])
+        right = target.scored(rows, logits, truth).right
+        score = np.average(right, weights=target.row_weights(truth))
         return {"validation_loss": loss, "validation_score": float(score)}
 
 

@@ -9,10 +9,10 @@ from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.folding import Block
 from firstsight.features.transformer.network import Network, Pool, patch_shares
 from firstsight.features.transformer.tuning import Tuning
-from firstsight.fine_tuning.tokens import FROZEN_TWELFTHS
+from firstsight.fine_tuning.tokens import FROZEN_TWELFTHS, Tokens
 from firstsight.model.heads import LinearHead
 
-_STEP = 2e-3  # Adam's largest, as a share of the size of a matrix's entries
+_STEP = 1e-2  # Adam's largest, as a share of the size of a matrix's entries
 _WEIGHT_DECAY = 1e-5  # the share that a weight loses in such a step
 _DROPOUT, _STOCHASTIC_DEPTH = 0.1, 0.1
 
@@ -22,9 +22,14 @@ def pytorch() -> Any:
 
 
 def tuned_pools(backbone: Backbone) -> tuple[list[Pool], slice]:
-    """The last layer's pools that are sums of tokens, and their columns among the features."""
+    """The tuned layers' pools that are sums of tokens, and their columns among the features.
+
+    A head on the last layer alone learns textures more slowly, and large steps upset it.
+    """
     places = [
-        n for n, p in enumerate(backbone.pools) if p.twelfths == 12 and p.pooling != "attention"
+        place
+        for place, pool in enumerate(backbone.pools)
+        if pool.twelfths > FROZEN_TWELFTHS and pool.pooling != "attention"
     ]
     width = backbone.width // len(backbone.pools)
     return [backbone.pools[n] for n in places], slice(places[0] * width, (places[-1] + 1) * width)
@@ -63,19 +68,19 @@ class LastBlocks:
             size = float(
                 self.weights[name.replace(".bias", ".matrix")].detach().square().mean().sqrt()
             )
-            rate = _STEP * (10 if name.startswith("head") else 1) * (size or 1e-3)
+            rate = _STEP * (2 if name.startswith("head") else 1) * (size or 1e-3)
             decay = _WEIGHT_DECAY / rate * name.endswith(".matrix")
             groups.append({"params": [weight], "lr": rate, "weight_decay": decay})
-        return self._torch.optim.AdamW(groups)
+        return self._torch.optim.AdamW(groups, fused=True)
 
-    def shares(self, count: int, grid: tuple[int, int]) -> np.ndarray:
+    def shares(self, tokens: Tokens) -> np.ndarray:
         """(pools, tokens): what each token counts for in each pool."""
-        shares = np.zeros((len(self._pools), count), np.float32)
+        shares = np.zeros((len(self._pools), len(tokens.values)), np.float32)
         for row, pool in zip(shares, self._pools, strict=True):
             if pool.pooling == "class":
                 row[0] = 1
             else:
-                row[-grid[0] * grid[1] :] = patch_shares(pool.pooling, self._side, *grid)
+                row[-len(tokens.rarities) :] = patch_shares(pool.pooling, self._side, *tokens.grid)
         return shares
 
     def logits(
@@ -87,15 +92,18 @@ class LastBlocks:
         def kept(shape: tuple[int, ...], rate: float) -> Any:
             return self._tensor((random.random(shape) >= rate) / (1 - rate)) if random else 1
 
-        with torch.autocast(self._device, torch.bfloat16, enabled=self._has_fast_bfloat16):
-            for number in self.numbers:
-                for branch in (self._attention, self._mlp):
-                    x = x + kept((len(x), 1, 1), _STOCHASTIC_DEPTH) * branch(
-                        number, self._normed(x)
-                    )
         gains = np.array([pool.gain for pool in self._pools])[:, None]
-        pooled = self._tensor(gains * shares / shares.sum(axis=2, keepdims=True)) @ self._normed(x)
-        features = (pooled @ self._readout[:-1] + self._readout[-1]).flatten(1) - self._mean
+        weights = self._tensor(gains * shares / shares.sum(axis=2, keepdims=True))
+        layers, pooled = np.array(self._shape.layers(self._pools)), []
+        for number in self.numbers:
+            with torch.autocast(self._device, torch.bfloat16, enabled=self._has_fast_bfloat16):
+                for branch in (self._attention, self._mlp):
+                    change = branch(number, self._normed(x))
+                    x = x + kept((len(x), 1, 1), _STOCHASTIC_DEPTH) * change
+            if places := np.flatnonzero(layers == number + 1).tolist():
+                pooled.append(weights[:, places] @ self._normed(x))
+        features = torch.cat(pooled, 1) @ self._readout[:-1] + self._readout[-1]
+        features = features.flatten(1) - self._mean
         return self._dense("head", features * kept(features.shape, _DROPOUT))
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -3,17 +3,25 @@
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ImageOps
 
 from firstsight.features.transformer.backbone import Backbone
+from firstsight.fine_tuning.patch_sampling import rarity
 from firstsight.images.image_set import ImageSet
 from firstsight.utils.files import write_new
 from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 
-FROZEN_TWELFTHS = 8
+FROZEN_TWELFTHS = 4
+
+
+class Tokens(NamedTuple):
+    values: np.ndarray  # the patches come last, after any class token
+    grid: tuple[int, int]  # the patches' rows and columns
+    rarities: np.ndarray  # of the patches
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,8 @@ class TokenStore:
             picture = ImageOps.mirror(picture) if one[1] else picture
             tokens = self.backbone.tokens(picture, [FROZEN_TWELFTHS])[0]
             grid = np.array(picture.size[::-1]) // self.backbone.patch
-            np.savez(content := io.BytesIO(), tokens=tokens.astype(np.float16), grid=grid)
+            rarities, content = rarity(tokens[-grid.prod() :]), io.BytesIO()
+            np.savez(content, values=tokens.astype(np.float16), grid=grid, rarities=rarities)
             write_new(self._path(*one), content.getvalue())
 
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -41,10 +50,9 @@ class TokenStore:
         for _ in tracked(parallel_map(store, missing), "Tokens of the frozen blocks", len(missing)):
             pass
 
-    def read(self, row: int, is_mirrored: bool) -> tuple[np.ndarray, tuple[int, int]]:
-        """The tokens, and the rows and columns of the patches that come last among them."""
+    def read(self, row: int, is_mirrored: bool) -> Tokens:
         with np.load(self._path(row, is_mirrored)) as file:
-            return file["tokens"], tuple(file["grid"].tolist())
+            return Tokens(file["values"], tuple(file["grid"].tolist()), file["rarities"])
 
     def _path(self, row: int, is_mirrored: bool) -> Path:
         return self.folder / f"{self.images.hashes[row]}{'-mirrored' * is_mirrored}.npz"

@@ -1,0 +1,36 @@
+"""Which of an image's patches a training step sees.
+
+Seeing a third of them cuts the cost to a third, and regularises as dropout does. An even draw would
+often lose the one patch with the defect, so a patch is drawn more often the fewer are like it.
+"""
+
+import numpy as np
+
+from firstsight.utils.arrays import unit_rows
+
+_SHARE_SEEN, _FEWEST_SEEN = 0.35, 24
+_SHARPNESS = 5  # how fast two patches stop counting as alike, as their cosine falls
+
+
+def count_seen(patches: int) -> int:
+    return max(round(_SHARE_SEEN * patches), min(patches, _FEWEST_SEEN))
+
+
+def rarity(patches: np.ndarray) -> np.ndarray:
+    """For each token, the inverse of how many of the image's are like it."""
+    units = unit_rows(patches)
+    return 1 / np.exp(_SHARPNESS * (units @ units.T - 1)).sum(axis=1)
+
+
+def draw(
+    rarities: np.ndarray, count: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of `count` patches, and for how many each stands, so that a mean stays fair.
+
+    The patches race, each at its rarity as a rate. One is drawn if it beats the first that is not.
+    """
+    times = random.exponential(size=len(rarities)) / rarities
+    order = np.argsort(times)
+    places = np.resize(order, count)  # a very thin image may have too few
+    deadline = times[order[count]] if count < len(order) else np.inf
+    return places, -1 / np.expm1(-rarities[places] * deadline)
