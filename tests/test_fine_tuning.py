@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 import firstsight
 from firstsight import FirstsightError
 from firstsight.features.stream import cache_prefix
-from firstsight.fine_tuning import choice, epochs
+from firstsight.fine_tuning import choice, epochs, recipe
+from firstsight.targets.classes import Classes
 from tests.helpers import lacking, picture
 
 FLAGS = {"size": 42, "fine_tune": True, "classifier": "softmax", "related": "none"}
@@ -38,7 +39,7 @@ def three_epochs(backbone, monkeypatch):
         choice.pytorch()
     except FirstsightError as error:
         lacking(str(error))
-    monkeypatch.setattr(epochs, "_MOST_EPOCHS", 3)
+    monkeypatch.setattr(recipe, "_MOST_EPOCHS", 3)
 
 
 def test_without_pytorch_it_says_so_before_any_work(monkeypatch):
@@ -94,6 +95,17 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
 )
 def test_it_stops_once_the_validation_loss_has_risen_three_times_running(losses, stops):
     assert epochs.Progress([{"validation_loss": loss} for loss in losses]).keeps_worsening == stops
+
+
+def test_tuning_is_bolder_where_the_frozen_model_knows_less():
+    random, target = np.random.default_rng(0), Classes.of(["a", "b", "c"])
+    truth = random.choice(3, 2000, p=[0.9, 0.05, 0.05])
+    noise = random.standard_normal((2000, 3)) + np.log([0.9, 0.05, 0.05])
+    gentle, bold = (
+        recipe.Recipe.after(gap * np.eye(3)[truth] + noise, truth, target) for gap in (5, 0.5)
+    )
+    assert (gentle.step, bold.step) == (2e-3, 1e-2)  # though bold's is right nine times in ten
+    assert (gentle.epochs(640), bold.epochs(1600)) == (3, 3)
 
 
 def test_where_it_does_not_help_the_frozen_model_of_tags_is_saved(monkeypatch):

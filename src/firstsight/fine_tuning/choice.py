@@ -5,7 +5,7 @@ tuned one and their average, and calibrates. It is scored in 8 bits, as the save
 """
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from typing import Any, ClassVar
 
@@ -17,9 +17,9 @@ from firstsight.errors import FirstsightError
 from firstsight.features.combined import Combined
 from firstsight.features.stream import cache_prefix
 from firstsight.features.transformer.backbone import Backbone
-from firstsight.fine_tuning.epochs import Trainer, epoch_count
+from firstsight.fine_tuning.epochs import Trainer
 from firstsight.fine_tuning.last_blocks import LastBlocks, parted, pytorch, tuned_pools
-from firstsight.fine_tuning.patch_sampling import count_seen
+from firstsight.fine_tuning.recipe import Recipe
 from firstsight.fine_tuning.tokens import TokenStore
 from firstsight.labelled import LabelledImages
 from firstsight.model.heads import AverageHead, LinearHead
@@ -37,7 +37,7 @@ from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import announce
 from firstsight.utils.statistics import paired_interval, standard_error
 
-_RECIPE = 2  # raised when the training changes, so that no old checkpoint is resumed
+_VERSION = 2  # raised when the training changes, so that no old checkpoint is resumed
 _FEWEST_IMAGES, _MOST_VALIDATED, _MIRRORS_TRIED = 100, 1000, 120
 _STEP_WORK = 5.0  # a step through the tuned blocks in float32, against the whole in 8 bits
 _METHOD = "a validation part"
@@ -76,7 +76,6 @@ def fine_tuned(
     backbone = _part_to_tune(frozen)
     rival, judge = frozen.refit(fold.train), Judge(task, [fold])
     plain = judge.trial(frozen.spec, rival.scores(fold.held_out), keep_scores=True)
-    _say_cost(backbone, fold, len(task.X), device)
     tuned, head, mean, record = _tuned(backbone, rival, plain, data, fold, device)
 
     own_task = replace(task, X=data.images.features(tuned), extractor=tuned)
@@ -141,6 +140,9 @@ def _tuned(
     task, (pools, columns) = rival.task, tuned_pools(backbone)
     parts = task.extractor.parts
     start = sum(part.width for part in parts[: parts.index(backbone)])
+    frozen_logits = plain.target.calibration.logits(plain.kept_scores)
+    recipe = Recipe.after(frozen_logits, task.truth[fold.held_out], task.target)
+    _say_cost(backbone, recipe, fold, len(task.X), device)
     narrow = replace(task, X=task.X[:, start + columns.start : start + columns.stop])
     first = Fit.of(
         narrow, fold.train, LinearSpec("softmax", "center", "none", None, 0.0), task.target
@@ -148,7 +150,7 @@ def _tuned(
     assert isinstance(first.head, LinearHead) and first.transform.mean is not None
 
     facts = (
-        _RECIPE,
+        _VERSION,
         cache_prefix(backbone),
         task.seed,
         data.images.hashes.tolist(),
@@ -165,8 +167,7 @@ def _tuned(
         network = LastBlocks(
             backbone.network(*read), pools, first.head, first.transform.mean, device
         )
-    frozen_logits = plain.target.calibration.logits(plain.kept_scores)
-    trainer = Trainer(network, store, task, fold, mirrors, frozen_logits)
+    trainer = Trainer(network, store, task, fold, recipe, mirrors, frozen_logits)
     arrays, epochs = trainer.run(store.folder / "checkpoint.pt")
     shutil.rmtree(store.folder, ignore_errors=True)
 
@@ -174,7 +175,7 @@ def _tuned(
     coef = np.zeros((len(narrow_head.coef), backbone.width))
     mean = np.zeros(backbone.width, "f")
     coef[:, columns], mean[columns] = narrow_head.coef, first.transform.mean
-    record = {"epochs": epochs, "blocks": len(network.numbers), "mirrors": mirrors}
+    record = {"epochs": epochs, "blocks": len(network.numbers), "mirrors": mirrors} | asdict(recipe)
     return replace(backbone, tuning=tuning), replace(narrow_head, coef=coef), mean, record
 
 
@@ -226,10 +227,10 @@ def _averaged(
     return task, both, np.append(their_mean, mean)
 
 
-def _say_cost(backbone: Backbone, fold: Fold, total: int, device: str) -> None:
-    epochs, count = epoch_count(len(fold.train)), len(fold.train)
+def _say_cost(backbone: Backbone, recipe: Recipe, fold: Fold, total: int, device: str) -> None:
+    epochs, count = recipe.epochs(len(fold.train)), len(fold.train)
     passes = 0.7 * count + total + len(fold.held_out) + _MIRRORS_TRIED
-    seen = count * count_seen(backbone.patches) / backbone.patches
+    seen = count * recipe.patches_seen(backbone.patches) / backbone.patches
     steps = epochs * _STEP_WORK * (seen + len(fold.held_out) / 3) * (device == "cpu")
     time = effort.time_in_words((backbone.work or 1) * (passes + steps))
     announce(

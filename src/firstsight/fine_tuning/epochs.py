@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from firstsight.fine_tuning.last_blocks import LastBlocks, pytorch
-from firstsight.fine_tuning.patch_sampling import count_seen, draw
+from firstsight.fine_tuning.patch_sampling import draw
+from firstsight.fine_tuning.recipe import Recipe
 from firstsight.fine_tuning.tokens import TokenStore
 from firstsight.selection.splits import Fold
 from firstsight.selection.task import Task
@@ -20,14 +21,9 @@ from firstsight.utils.parallel import thread_count
 from firstsight.utils.progress import tracked
 
 BATCH = 16
-_IMAGES_SEEN, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 3, 8
 _WARM_UP, _SMOOTHING = 0.15, 0.1
 _FEWEST_WARMING_STEPS = 40  # a few full steps, before Adam knows the gradients, can undo a network
 _PATIENCE = 3  # rises of the validation loss in a row. One or two are usual while steps are large.
-
-
-def epoch_count(images: int) -> int:
-    return int(np.clip(round(_IMAGES_SEEN / images), _FEWEST_EPOCHS, _MOST_EPOCHS))
 
 
 def _one_cycle(step: float, steps: int) -> float:
@@ -60,13 +56,14 @@ class Trainer:
     store: TokenStore
     task: Task
     fold: Fold
+    recipe: Recipe
     mirrors: bool
     frozen_logits: np.ndarray  # of the held-out rows, calibrated
 
     def run(self, checkpoint: Path) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
         """The best weights, and each epoch's figures. It goes on from the checkpoint, if any."""
-        torch, count = pytorch(), epoch_count(len(self.fold.train))
-        optimiser = self.network.optimiser()
+        torch, count = pytorch(), self.recipe.epochs(len(self.fold.train))
+        optimiser = self.network.optimiser(self.recipe.step)
         progress = Progress()
         weights = self.network.weights
         rates = [group["lr"] for group in optimiser.param_groups]
@@ -102,7 +99,8 @@ class Trainer:
             share = _one_cycle((epoch - 1) * len(batches) + step + 0.5, count * len(batches))
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * share
-            logits = self.network.logits(*self._batch(rows, random), random)
+            batch = self._batch(rows, random)
+            logits = self.network.logits(*batch, random, self.recipe.stochastic_depth)
             values = logits.detach().cpu().numpy().astype(float)
             loss, gradient = target.log_loss(values, self.task.truth[rows])
             to_even = (target.probabilities(values) - target.probabilities(0 * values)) / len(rows)
@@ -117,7 +115,7 @@ class Trainer:
     ) -> tuple[np.ndarray, np.ndarray]:
         tokens = []
         shares = []
-        count = count_seen(self.store.backbone.patches)
+        count = self.recipe.patches_seen(self.store.backbone.patches)
         for row in rows:
             own = self.store.read(row, self.mirrors and random.random() < 0.5)
             others = len(own.values) - len(own.rarities)  # a class token is always kept
@@ -133,10 +131,10 @@ class Trainer:
         with pytorch().no_grad():
             for own in (self.store.read(row, False) for row in rows):
                 shares = self.network.shares(own)
-                scores += self.network.logits(own.values[None], shares[None], None).tolist()
+                scores += self.network.logits(own.values[None], shares[None]).tolist()
         logits, truth = np.array(scores), self.task.truth[rows]
-        own, _ = self.task.target.calibrated(logits, truth)
-        average = (own.calibration.logits(logits) + self.frozen_logits) / 2
+        target, _ = self.task.target.calibrated(logits, truth)
+        average = (target.calibration.logits(logits) + self.frozen_logits) / 2
         return min(map(self._figures, (logits, average)), key=itemgetter("validation_loss"))
 
     def _figures(self, logits: np.ndarray) -> dict[str, float]:

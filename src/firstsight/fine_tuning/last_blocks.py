@@ -12,9 +12,9 @@ from firstsight.features.transformer.tuning import Tuning
 from firstsight.fine_tuning.tokens import FROZEN_TWELFTHS, Tokens
 from firstsight.model.heads import LinearHead
 
-_STEP = 1e-2  # Adam's largest, as a share of the size of a matrix's entries
-_WEIGHT_DECAY = 1e-5  # the share that a weight loses in such a step
-_DROPOUT, _STOCHASTIC_DEPTH = 0.1, 0.1
+_HEAD_STEP = 2e-2  # Adam's largest, as a share of the size of the matrix's entries
+_WEIGHT_DECAY = 1e-5  # the share that a weight loses in a largest step
+_DROPOUT = 0.1
 
 
 def pytorch() -> Any:
@@ -61,14 +61,14 @@ class LastBlocks:
             name: self._tensor(array).requires_grad_() for name, array in arrays.items()
         }
 
-    def optimiser(self) -> Any:
+    def optimiser(self, step: float) -> Any:
         """Folding leaves matrices of very different sizes, so each has a rate of its own."""
         groups = []
         for name, weight in self.weights.items():
             size = float(
                 self.weights[name.replace(".bias", ".matrix")].detach().square().mean().sqrt()
             )
-            rate = _STEP * (2 if name.startswith("head") else 1) * (size or 1e-3)
+            rate = (_HEAD_STEP if name.startswith("head") else step) * (size or 1e-3)
             decay = _WEIGHT_DECAY / rate * name.endswith(".matrix")
             groups.append({"params": [weight], "lr": rate, "weight_decay": decay})
         return self._torch.optim.AdamW(groups, fused=True)
@@ -84,7 +84,11 @@ class LastBlocks:
         return shares
 
     def logits(
-        self, tokens: np.ndarray, shares: np.ndarray, random: np.random.Generator | None
+        self,
+        tokens: np.ndarray,
+        shares: np.ndarray,
+        random: np.random.Generator | None = None,
+        stochastic_depth: float = 0,
     ) -> Any:
         """From (N, tokens, width) and (N, pools, tokens). With `random`, it is in training."""
         torch, x = self._torch, self._tensor(tokens)
@@ -99,7 +103,7 @@ class LastBlocks:
             with torch.autocast(self._device, torch.bfloat16, enabled=self._has_fast_bfloat16):
                 for branch in (self._attention, self._mlp):
                     change = branch(number, self._normed(x))
-                    x = x + kept((len(x), 1, 1), _STOCHASTIC_DEPTH) * change
+                    x = x + kept((len(x), 1, 1), stochastic_depth) * change
             if places := np.flatnonzero(layers == number + 1).tolist():
                 pooled.append(weights[:, places] @ self._normed(x))
         features = torch.cat(pooled, 1) @ self._readout[:-1] + self._readout[-1]

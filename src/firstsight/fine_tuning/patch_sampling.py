@@ -1,19 +1,14 @@
 """Which of an image's patches a training step sees.
 
-Seeing a third of them cuts the cost to a third, and regularises as dropout does. An even draw would
-often lose the one patch with the defect, so a patch is drawn more often the fewer are like it.
+Leaving some out saves their time, and regularises as dropout does. An even draw would often lose
+the one patch with the defect, so a patch is drawn more often the fewer are like it.
 """
 
 import numpy as np
 
 from firstsight.utils.arrays import unit_rows
 
-_SHARE_SEEN, _FEWEST_SEEN = 0.35, 24
 _SHARPNESS = 5  # how fast two patches stop counting as alike, as their cosine falls
-
-
-def count_seen(patches: int) -> int:
-    return max(round(_SHARE_SEEN * patches), min(patches, _FEWEST_SEEN))
 
 
 def rarity(patches: np.ndarray) -> np.ndarray:
