@@ -87,14 +87,15 @@ def fine_tuned(
     )
 
     # A k-NN that won by itself has no linear part for the tuned head to join.
-    winner = min([own, both][: 1 + isinstance(frozen.head, LinearHead)], key=lambda t: t.log_loss)
-    helps = winner.log_loss < plain.log_loss and winner.accuracy >= plain.accuracy
+    rivals = [own, both] if isinstance(frozen.head, LinearHead) else [own]
+    better = [t for t in rivals if t.log_loss < plain.log_loss and t.accuracy >= plain.accuracy]
+    winner = min(better or rivals, key=lambda trial: trial.log_loss)
     gains = 1.0 * winner.answers.right - plain.answers.right
     record |= {"frozen": plain.accuracy, "tuned": own.accuracy, "average": both.accuracy}
     record |= {"count": len(gains), "gain": float(gains.mean())}
     record |= {"interval": paired_interval(gains, judge.groups)}
-    record |= {"chosen": ("tuned" if winner is own else "average") if helps else "frozen"}
-    if not helps:
+    record |= {"chosen": ("tuned" if winner is own else "average") if better else "frozen"}
+    if not better:
         return frozen, record
     if winner is both:
         own_task, head, mean = _averaged(frozen, plain, own_task, own, head, mean, data)
