@@ -222,9 +222,10 @@ def efforts():
     draw(cold_runs("clothing", ("quick", "standard", "best")))
 
 
-def textures():
-    """Where clothing keeps SigLIP 2 alone, tiles keeps both backbones."""
-    cold_runs("tiles", ("quick", "standard"))
+def first_runs():
+    """clothing keeps SigLIP 2 alone, and the others keep both backbones."""
+    for name in ("tiles", "clothing", "trashnet"):
+        cold_runs(name, ("quick", "standard"))
 
 
 def draw(points):
@@ -271,4 +272,4 @@ def bfloat16():
 
 if __name__ == "__main__":
     accuracy = standard, quick, best, weighted, min_recall, few_shot
-    run(*accuracy, heat_maps, deletion, exports, efforts, textures, speed, bfloat16)
+    run(*accuracy, heat_maps, deletion, exports, efforts, first_runs, speed, bfloat16)

@@ -52,8 +52,8 @@ class Fit:
         return next((trial for trial in self.trials if trial.spec == self.spec), None)
 
     def refit(self, rows: np.ndarray) -> "Fit":
-        """The same choice on other rows, with no search."""
-        return Fit.of(self.task, rows, self.spec, self.target)
+        """The same choice on other rows, with no search, and as loosely as a candidate."""
+        return Fit.of(replace(self.task, is_for_validation=True), rows, self.spec, self.target)
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         return self.head.scores(self.transform(self.task.X, rows))

@@ -4,6 +4,7 @@ The first points take 1, 2, 5, 10 and 20 images of each class, as few-shot studi
 ones take a share of the whole groups. The last is the validation itself.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,11 @@ def learning_curve(fit: Fit) -> dict[str, Any] | None:
     shares = [1 / 4, 1 / 2] if size <= plan.LARGE else [1 / 16, 1 / 4]
     shots = [n for n in _SHOTS if n * len(task.target.classes) < 0.7 * shares[0] * size]
     steps: list[float] = [*shots, *(s for s in shares if s * size >= len(task.target.classes))]
+    plain = replace(fit, target=fit.winner.target)  # with no recall target
 
     def answer(fold: Fold) -> ScoredRows:
         spec = fit.spec.for_share(min(1, len(fold.train) / size))
-        return Fit.of(task, fold.train, spec, fit.winner.target).answers(fold.held_out)  # type: ignore[union-attr]
+        return replace(plain, spec=spec).refit(fold.train).answers(fold.held_out)
 
     smaller = [Fold(_part_of(fit, fold, step), fold.held_out) for step in steps for fold in folds]
     answers = list(tracked(map_folds(answer, smaller), "Learning curve", len(smaller)))

@@ -22,7 +22,7 @@ from firstsight.utils.scratch import stacked
 from firstsight.utils.workers import distributed_map
 
 _MEMBER_WEAKER = 1, 5, 30  # than the strongest useful reg. Noisy labels and tags want the first.
-_LOOSER = 10  # candidates need only be ranked, and the winner is refitted at the full tolerance
+_LOOSER = 10  # for fits that are only scored. The one that is saved has the full tolerance.
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class LinearSpec(Family):
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
         solver = self._solver(fold, fold.spectrum)
         reg = solver.strongest_useful_reg / 10 if self.reg is None else self.reg
-        solution = solver.solve(reg, tol := solver.loss.default_tol)
+        tol = solver.loss.default_tol * (_LOOSER if fold.task.is_for_validation else 1)
+        solution = solver.solve(reg, tol)
         figures = {"objective": solution.objective, "gap": solution.gap}
         return self.head(solver, solution), figures | {"converged": bool(solution.meets(tol))}
 

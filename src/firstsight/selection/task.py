@@ -28,6 +28,7 @@ class Task:
     is_repeat: np.ndarray | None = None  # a training row that copies an earlier one and its label
     # SigLIP's vector for each class's name, under the pools that end in its pooled output.
     name_vectors: dict[str, np.ndarray] = field(default_factory=dict)
+    is_for_validation: bool = False  # its fits are only scored, and never saved
 
     @classmethod
     def of(cls, data: LabelledImages, extractor: Extractor, settings: Settings) -> "Task":
