@@ -158,6 +158,7 @@ def test_a_heat_map_can_be_tried_again_and_hidden_and_is_its_own_models(mock, pa
     expect(first.locator("img")).to_have_attribute("src", photos[0])
 
     page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))  # so only the click finds it out
+    page.evaluate("fetch('/health').then(() => {})")  # answered after any check already under way
     mock["health"]["model"] = "two"
     second.get_by_role("button", name="Show").click()
     expect(second).to_contain_text("no longer has")
