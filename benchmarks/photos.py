@@ -223,8 +223,8 @@ def efforts():
 
 
 def first_runs():
-    """clothing keeps SigLIP 2 alone, and the others keep both backbones."""
-    for name in ("tiles", "clothing", "trashnet"):
+    """clothing keeps SigLIP 2 alone, and tiles both backbones."""
+    for name in ("tiles", "clothing"):
         cold_runs(name, ("quick", "standard"))
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import firstsight
 from firstsight import FirstsightError
 from firstsight.features.stream import cache_prefix
 from firstsight.fine_tuning import choice, epochs, recipe
+from firstsight.model.heads import LinearHead
 from firstsight.targets.classes import Classes
 from tests.helpers import lacking, picture
 
@@ -106,6 +108,19 @@ def test_tuning_is_bolder_where_the_frozen_model_knows_less():
     )
     assert (gentle.step, bold.step) == (2e-3, 1e-2)  # though bold's is right nine times in ten
     assert (gentle.epochs(640), bold.epochs(1600)) == (3, 3)
+
+
+def test_a_knn_that_won_alone_votes_in_the_average():
+    run = firstsight.train(DATA, size=42, classifier="knn", related="none")
+    frozen, rows = run.fit, np.arange(len(run.fit.task.X))
+    silent = LinearHead("softmax", np.zeros((2, frozen.task.X.shape[1])), np.zeros(2))
+    own = replace(frozen.winner, target=frozen.task.target)
+    other = replace(frozen.task, extractor=replace(frozen.task.extractor, size=28))
+    task, head, mean = choice._averaged(
+        frozen, frozen.winner, other, own, silent, frozen.transform.mean, run.data
+    )
+    halves = frozen.target.calibration.logits(frozen.scores(rows)) / 2
+    np.testing.assert_allclose(head.scores(task.X - mean), halves, atol=1e-3)
 
 
 def test_where_it_does_not_help_the_frozen_model_of_tags_is_saved(monkeypatch):

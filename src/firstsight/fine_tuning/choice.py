@@ -24,12 +24,14 @@ from firstsight.fine_tuning.tokens import TokenStore
 from firstsight.labelled import LabelledImages
 from firstsight.model.heads import AverageHead, LinearHead
 from firstsight.selection import effort
+from firstsight.selection.averaging import AverageSpec
 from firstsight.selection.fit import Fit, with_recall_targets
 from firstsight.selection.linear_spec import LinearSpec
 from firstsight.selection.splits import Fold, one_fold
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.selection.trials import Judge, Spec, Trial
 from firstsight.settings import Settings
+from firstsight.targets.calibration import Calibration
 from firstsight.transforms.affine import Affine
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.files import cache_folder
@@ -86,8 +88,9 @@ def fine_tuned(
         _Fitted("average", "center", "none"), np.mean(logits, axis=0), keep_scores=True
     )
 
-    # A k-NN that won by itself has no linear part for the tuned head to join.
-    rivals = [own, both] if isinstance(frozen.head, LinearHead) else [own]
+    # A k-NN can vote in an average only through a projection.
+    can_join = isinstance(frozen.head, LinearHead) or frozen.transform.matrix is not None
+    rivals = [own, both] if can_join else [own]
     better = [t for t in rivals if t.log_loss < plain.log_loss and t.accuracy >= plain.accuracy]
     winner = min(better or rivals, key=lambda trial: trial.log_loss)
     gains = 1.0 * winner.answers.right - plain.answers.right
@@ -209,6 +212,10 @@ def _averaged(
     data: LabelledImages,
 ) -> tuple[Task, LinearHead, np.ndarray]:
     """One model, on the frozen features and the tuned ones side by side."""
+    if not isinstance(frozen.head, LinearHead):
+        alone = frozen.spec, 1.0, Calibration(1.0, np.zeros(len(head.coef)))
+        spec = AverageSpec("average", "center", "none", (alone,))
+        frozen = Fit.of(frozen.task, frozen.train_rows, spec, frozen.target)
     assert isinstance(frozen.head, LinearHead)
     coefs, intercept = [], np.zeros(len(head.coef))
     theirs = replace(frozen.head, coef=frozen.transform.pulled_back(frozen.head.coef))
