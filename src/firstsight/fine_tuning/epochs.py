@@ -104,9 +104,9 @@ class Trainer:
             values = logits.detach().cpu().numpy().astype(float)
             loss, gradient = target.log_loss(values, self.task.truth[rows])
             to_even = (target.probabilities(values) - target.probabilities(0 * values)) / len(rows)
-            optimiser.zero_grad()
             logits.backward(logits.new_tensor((1 - _SMOOTHING) * gradient + _SMOOTHING * to_even))
             optimiser.step()
+            optimiser.zero_grad()  # which frees their memory for the next forward pass
             losses.append(loss)
         return float(np.mean(losses))
 
