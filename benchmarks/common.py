@@ -18,7 +18,7 @@ from firstsight.data.dataset import Layout
 from firstsight.data.reading import Sources, read_sources
 from firstsight.features.choose import choose_extractor
 from firstsight.labelled import open_dataset
-from firstsight.selection.splits import cross_folds
+from firstsight.selection.splits.folds import cross_folds
 from firstsight.utils.parallel import instruction_set, thread_count
 
 DATA = Path(os.environ.get("FIRSTSIGHT_DATA", "~/.cache/firstsight-data")).expanduser()

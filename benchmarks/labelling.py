@@ -15,16 +15,15 @@ from PIL import Image
 from sklearn.isotonic import isotonic_regression
 
 from firstsight.data.files.hashes import content_hash
-from firstsight.data.labels import BLIND
+from firstsight.data.labels import BLIND, PERSON
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import cache_prefix
-from firstsight.labelling.entries import PERSON
-from firstsight.labelling.learner import Learner
-from firstsight.labelling.ledger import Change
+from firstsight.labelling.measuring.counting import class_shares
+from firstsight.labelling.table.ledger import Change
 from firstsight.labelling.workbench import Workbench
-from firstsight.settings import Settings
-from firstsight.utils.shares import class_shares
+from firstsight.learners.learner import Learner
+from firstsight.settings.settings import Settings
 from firstsight.utils.statistics import interval
 
 SETS = ("trashnet", "clothing", "grocery")

@@ -33,7 +33,7 @@ from firstsight.linear.solver import Solver
 from firstsight.linear.spectrum import Spectrum
 from firstsight.selection.fit import tune
 from firstsight.selection.task import Task
-from firstsight.settings import Settings
+from firstsight.settings.settings import Settings
 
 warnings.simplefilter("ignore")
 

@@ -18,9 +18,9 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from firstsight import NCA, KNNClassifier
 from firstsight.selection.search import search
-from firstsight.selection.splits import Fold
+from firstsight.selection.splits.folds import Fold
 from firstsight.selection.task import Task
-from firstsight.settings import Settings
+from firstsight.settings.settings import Settings
 from firstsight.utils.arrays import unit_rows
 from firstsight.utils.parallel import thread_count
 

@@ -18,8 +18,8 @@ from firstsight.data.dataset import Layout
 from firstsight.data.reading import Sources, read_sources
 from firstsight.findings import collect_findings
 from firstsight.labelled import open_dataset
-from firstsight.targets.class_scores import score
-from firstsight.targets.scored_rows import ScoredClasses
+from firstsight.selection.task import Task
+from firstsight.targets.classes import Classes
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -48,11 +48,19 @@ def shared(name):
     return SHARED / name
 
 
-def scored(probabilities, y):
+def answers(target, logits, y):
     rows = np.arange(len(y))
-    return score(
-        ScoredClasses.of(rows, probabilities, y), y, list(range(len(probabilities.T))), rows, ""
-    )
+    return target.answer(rows, logits, target.encode(y), rows)
+
+
+def scored(probabilities, y):
+    target = Classes.unweighted(list(range(probabilities.shape[1])))
+    return target.score(answers(target, np.log(probabilities + 1e-300), y), y, "")
+
+
+def task_of(X, y):
+    target = Classes.of(y.tolist())
+    return Task(X, target.encode(y), np.arange(len(y)), target)
 
 
 def blobs(count=120, width=6, classes=3, spread=1.5, seed=0):

@@ -9,8 +9,8 @@ from sklearn.metrics import precision_recall_curve
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.selection.decisions import HeldOut
-from firstsight.selection.recall_targets import meet_targets
+from firstsight.runs.held_out import HeldOut
+from firstsight.selection.decisions.recall_targets import meet_targets
 from firstsight.targets.class_scores import CURVE_RECALLS
 from firstsight.targets.classes import Classes
 from firstsight.utils.statistics import paired_interval

@@ -10,7 +10,7 @@ from PIL import ImageDraw
 import firstsight
 from firstsight import FirstsightError
 from firstsight.commands import training
-from firstsight.selection.splits import stratified_group_split
+from firstsight.selection.splits.folds import stratified_group_split
 from tests.helpers import QUICK, QUICK_FLAGS, blobs, class_folders, picture, save
 
 SOFTMAX = {"classifier": "softmax", "reg": 0.01}

@@ -9,8 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.model.detection import coreset, patches
-from firstsight.model.training_index import unusual_beyond
+from firstsight.features.transformer import patches
+from firstsight.model.detection import coreset
+from firstsight.utils.statistics import upper_limit
 from tests.helpers import picture, save
 
 SIZE = (112, 56)
@@ -109,7 +110,7 @@ def test_a_folder_of_good_photos_is_told_of_the_flag_and_needs_no_defect(
 @pytest.mark.parametrize(("count", "share"), [(24, 0.05), (200, 0.05), (200, 0.01)])
 def test_the_threshold_raises_the_promised_share_of_alarms(count, share):
     random = np.random.default_rng(0)
-    above = [1 - unusual_beyond(random.random(count), count, share) for _ in range(2000)]
+    above = [1 - upper_limit(random.random(count), count, share) for _ in range(2000)]
     assert np.mean(above) == pytest.approx(share, rel=0.08)
 
 

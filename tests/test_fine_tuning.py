@@ -12,8 +12,9 @@ from PIL import Image, ImageDraw, ImageFont
 import firstsight
 from firstsight import FirstsightError
 from firstsight.features.stream import cache_prefix
-from firstsight.fine_tuning import choice, epochs, recipe
-from firstsight.model.heads import LinearHead
+from firstsight.fine_tuning import epochs, recipe
+from firstsight.fine_tuning.last_blocks import pytorch
+from firstsight.model.on_features.heads import LinearHead
 from firstsight.targets.classes import Classes
 from tests.helpers import lacking, picture
 
@@ -38,7 +39,7 @@ DATA = [letter(seed) for seed in range(150)], ["b", "d"] * 75
 @pytest.fixture(autouse=True)
 def three_epochs(backbone, monkeypatch):
     try:
-        choice.pytorch()
+        pytorch()
     except FirstsightError as error:
         lacking(str(error))
     monkeypatch.setattr(recipe, "_MOST_EPOCHS", 3)

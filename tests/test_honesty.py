@@ -79,7 +79,7 @@ def test_series_that_cannot_be_found_show_in_a_figure_of_their_own(real, tmp_pat
     run = firstsight.train(data, classifier="knn", k=1, output=tmp_path / "run")
     assert run.test.accuracy > 0.95
     assert run.record["unfamiliar"]["accuracy"] < 0.65
-    assert "New series" in dict(run_summary(run.record))
+    assert "New series" in dict(run_summary(run.contents))
     assert 'id="series"' in (tmp_path / "run/report.html").read_text()
 
 

@@ -9,7 +9,8 @@ import pytest
 import firstsight
 from firstsight import FirstsightError, KNNClassifier
 from firstsight.neighbors import exact
-from firstsight.selection import plan, search
+from firstsight.selection import search
+from firstsight.selection.splits import plan
 from firstsight.utils import scratch
 from tests.helpers import QUICK, blobs
 

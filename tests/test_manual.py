@@ -11,7 +11,7 @@ import typer
 
 import firstsight
 from firstsight.cli import app
-from firstsight.selection import effort
+from firstsight.learners import backbones
 from tests.helpers import blobs, server, shared
 
 ROOT = Path(__file__).parents[1]
@@ -40,9 +40,9 @@ def blocks(page):
 def small_pictures():
     """The default backbones, at a third of their work."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(effort, "_SMALL_IMAGE", 10_000)
-        patch.setattr(effort, "_SMALL_SIZE", 84)
-        patch.setitem(effort._SECOND_SIZES, "standard", 80)
+        patch.setattr(backbones, "_SMALL_IMAGE", 10_000)
+        patch.setattr(backbones, "_SMALL_SIZE", 84)
+        patch.setitem(backbones._SECOND_SIZES, "standard", 80)
         yield
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from firstsight.utils.shares import class_shares
+from firstsight.labelling.measuring.counting import class_shares
 
 SHARES = [0.6, 0.38, 0.02]
 

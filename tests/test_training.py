@@ -5,7 +5,7 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.selection import plan
+from firstsight.selection.splits import plan
 from tests.helpers import QUICK, blobs, class_folders, picture, save
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class LabelledImages:
     images: ImageSet
     labels: Labels
     grouped_by: tuple[str, ...] = ()  # the headings of the columns that gave the groups
+    made_by: dict[str, Any] | None = None  # the extractor, for vectors that `embed` wrote
 
     def with_splits(self, splits: np.ndarray) -> "LabelledImages":
         return replace(self, labels=replace(self.labels, splits=splits))
@@ -46,7 +48,7 @@ def open_dataset(dataset: Dataset, strict: bool = False, related: str = "all") -
     if are_vectors(items):
         hashes = np.array([content_hash(row) for row in items], object)
         images = ImageSet(items, dataset.names, hashes, None, dataset.skipped, related)
-        return LabelledImages(images, dataset.labels, dataset.grouped_by)
+        return LabelledImages(images, dataset.labels, dataset.grouped_by, dataset.made_by)
 
     def fail(row: int, cause: str) -> None:
         failures.append(Skipped(dataset.names[row], cause))

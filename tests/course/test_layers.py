@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from firstsight import FirstsightError, course
-from firstsight.course.pooling import window_starts
+from firstsight.course.layers.pooling import window_starts
 from tests.helpers import blobs
 
 ALL_FOUR = {"dropout_keep": 0.7, "batchnorm": True, "branch_keep": 0.6, "fractional_pooling": True}

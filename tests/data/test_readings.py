@@ -148,7 +148,7 @@ def test_one_bad_file_costs_one_row(command, saved_run, tmp_path, monkeypatch):
         save(inbox / folder / long, picture("red", ord(folder)))
     gone, decide = save(inbox / "gone.png"), firstsight.load(saved_run).target.described.__func__
     monkeypatch.setattr(
-        "firstsight.targets.classes.Classes.described",
+        "firstsight.targets.classes.Classes.to_row",
         lambda *given: gone.unlink(missing_ok=True) or decide(*given),
     )
     outputs = "--copy-to", tmp_path / "sorted", "--heatmaps", tmp_path / "maps"

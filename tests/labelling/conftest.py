@@ -6,11 +6,11 @@ import uvicorn
 
 from firstsight.features.cache import Cache
 from firstsight.labelling.background import Background
-from firstsight.labelling.earlier_run import EarlierRun
+from firstsight.labelling.guessing.earlier_run import EarlierRun
 from firstsight.labelling.workbench import Workbench
 from firstsight.server.labelling import create_app
 from firstsight.server.web import listen
-from firstsight.settings import Settings
+from firstsight.settings.settings import Settings
 from tests.helpers import COLOURS, picture, save
 
 

@@ -3,7 +3,7 @@ import csv
 from playwright.sync_api import expect
 
 from firstsight.data.dataset import Layout
-from firstsight.labelling.ledger import Change
+from firstsight.labelling.table.ledger import Change
 from tests.helpers import read
 
 DESKTOP = {"width": 1280, "height": 800}

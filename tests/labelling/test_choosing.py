@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 import firstsight
-from firstsight.data.labels import BLIND
+from firstsight.data.labels import BLIND, PERSON
 from firstsight.features.transformer.siglip import Siglip
 from firstsight.features.transformer.siglip_text import Captions
-from firstsight.labelling import blind_sample
-from firstsight.labelling.choosing import choose
-from firstsight.labelling.entries import PERSON, REVIEWED
-from firstsight.labelling.guesses import Guesses
-from firstsight.labelling.ledger import Change
+from firstsight.labelling.guessing.choosing import choose
+from firstsight.labelling.guessing.guesses import Guesses
+from firstsight.labelling.guessing.space import Space
+from firstsight.labelling.measuring import blind_sample
+from firstsight.labelling.measuring.stopping import advise
 from firstsight.labelling.pile import Features
 from firstsight.labelling.review import doubts
-from firstsight.labelling.space import Space
-from firstsight.labelling.stopping import advise
+from firstsight.labelling.table.entries import REVIEWED
+from firstsight.labelling.table.ledger import Change
 from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors
 from tests.helpers import QUICK, blobs, class_folders, picture, save, shared

@@ -8,7 +8,7 @@ import pytest
 from firstsight import FirstsightError
 from firstsight.data.dataset import Layout
 from firstsight.data.labels import BLIND
-from firstsight.labelling.ledger import Change
+from firstsight.labelling.table.ledger import Change
 from tests.helpers import picture, read, save
 from tests.labelling.helpers import as_train_reads, give, rows, saved
 

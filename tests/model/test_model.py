@@ -3,7 +3,8 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.targets.calibration import calibrate
+from firstsight.targets.answers import Truth
+from firstsight.targets.calibration import fit_temperature
 from tests.helpers import QUICK, blobs, picture, save, scored
 
 each_classifier = pytest.mark.parametrize("classifier", ["knn", "svm", "softmax"])
@@ -82,8 +83,8 @@ def test_class_weights_shape_decisions(classifier):
 def test_calibrating_many_classes_in_bins_gives_the_same(monkeypatch):
     random, y = np.random.default_rng(0), np.arange(900) % 300
     scores = random.normal(size=(900, 300)) + 2.5 * np.eye(300)[y]
-    binned, loss = calibrate(scores, y)
+    binned, loss = fit_temperature(scores, Truth.from_codes(y))
     monkeypatch.setattr("firstsight.targets.calibration._EXACT_RANKS", 300)
-    exact, exact_loss = calibrate(scores, y)
-    assert binned.inverse_temperature == pytest.approx(exact.inverse_temperature, rel=1e-3)
+    exact, exact_loss = fit_temperature(scores, Truth.from_codes(y))
+    assert binned.slopes == pytest.approx(exact.slopes, rel=1e-3)
     assert loss == pytest.approx(exact_loss, abs=1e-3)

@@ -9,8 +9,8 @@ from safetensors.numpy import save_file
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.model import container
 from firstsight.model.storage import write_model
+from firstsight.utils import container
 from tests.helpers import blobs, fuzz_rounds, mutated, picture
 
 

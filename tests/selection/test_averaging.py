@@ -12,11 +12,13 @@ from firstsight.data.decoding.reading import Reading
 from firstsight.features import weights
 from firstsight.features.choose import choose_extractor
 from firstsight.labelled import open_dataset
+from firstsight.learners import backbones
 from firstsight.report.summary import run_summary
-from firstsight.selection import effort
-from firstsight.selection.splits import Fold
-from firstsight.selection.task import TransformedFold
-from firstsight.settings import Settings
+from firstsight.selection.fit import select
+from firstsight.selection.splits.folds import Fold
+from firstsight.selection.task import Task, TransformedFold
+from firstsight.settings.groups import Features, Goal, Search
+from firstsight.settings.settings import Settings
 from firstsight.utils.arrays import unit_rows
 from firstsight.utils.onnx_graph import Graph, open_session
 from tests.helpers import class_folders, picture, read, shared
@@ -36,14 +38,16 @@ def loud_early_layers(backbone, tmp_path):
 
 def test_held_out_rows_weigh_the_views_and_the_model_is_their_average(loud_early_layers):
     run = firstsight.train(loud_early_layers)
-    best, fit = run.record["best"], run.fit
+    best = run.record["best"]
+    task = Task.of(run.data, run.model.extractor, None, 0)
+    fit = select([task], run.data.labels.rows_in("train"), np.arange(0), Search()).fit
     assert max(best["members"], key=lambda member: member["weight"])["pools"] == "last"
     assert best["accuracy"] > max(t["accuracy"] for t in run.record["trials"][:-1]) + 0.1
     X, rows, expected = fit.task.X, Fold(fit.train_rows, np.arange(150)), 0
     for spec, weight, calibration in fit.spec.members:
         fold = TransformedFold.fit(fit.task, rows, *spec.space)
-        expected += weight * calibration.logits(spec.fit(fold)[0].scores(fold.held_out))
-    np.testing.assert_allclose(run.model.scores(X), expected, atol=1e-3)
+        expected += weight * calibration(spec.fit(fold)[0].scores(fold.held_out))
+    np.testing.assert_allclose(run.model.outputs(X), fit.calibration(expected), atol=1e-3)
     assert run.model.head.coef.shape == (3, 1000)
 
 
@@ -70,7 +74,7 @@ def test_neighbours_vote_in_the_average_and_are_saved(many_kinds_in_each_class, 
     weights = {member["classifier"]: member["weight"] for member in run.record["best"]["members"]}
     assert max(weights, key=weights.get) == "knn"
     assert run.test.accuracy > 0.8
-    X, loaded = run.fit.task.X, firstsight.load(tmp_path / "run")
+    X, loaded = run.data.images.items, firstsight.load(tmp_path / "run")
     np.testing.assert_array_equal(loaded.predict_proba(X), run.model.predict_proba(X))
     rows, graph = loaded.transform(X[:9]), Graph()
     scores = {str(n): (loaded.head.onnx(graph, graph.constant(rows[[n]])), None) for n in range(9)}
@@ -90,14 +94,14 @@ def test_a_flag_for_neighbours_keeps_them_out_of_the_average(many_kinds_in_each_
 )
 def test_dinov2_is_small_beside_siglip_and_full_size_alone(tmp_path, monkeypatch, weight, expected):
     weights = {"dinov2-small@154": weight, "siglip2-base@144": 1 - weight}
-    monkeypatch.setattr(effort, "_weights", lambda *_: weights)
-    monkeypatch.setattr(effort, "_obtainable", lambda parts, *_: parts)
-    monkeypatch.setattr(effort, "_SMALL_IMAGE", 0)
-    monkeypatch.setattr(effort, "_SAMPLE_IMAGES", {"standard": 18})
-    dataset, settings = read(class_folders(tmp_path / "photos", 12)), Settings()
+    monkeypatch.setattr(backbones.Chooser, "_weights", lambda *_: weights)
+    monkeypatch.setattr(backbones.Chooser, "_obtainable", lambda self, parts, _: parts)
+    monkeypatch.setattr(backbones, "_SMALL_IMAGE", 0)
+    monkeypatch.setattr(backbones, "_SAMPLE_IMAGES", {"standard": 18})
+    dataset = read(class_folders(tmp_path / "photos", 12))
     data = open_dataset(replace(dataset, labels=dataset.labels.all_in("train")), strict=True)
-    options = effort.candidates(dataset, settings, "cpu")
-    (kept,), _ = effort.pick_on_a_sample(options, [Reading()], data, settings)
+    (options,) = backbones.candidates(dataset.items, None, Features(), None)
+    kept, _ = backbones.Chooser(data, [Reading()], None, Goal(), 0).choose(options)
     assert kept.sized_name == expected
 
 
@@ -109,7 +113,7 @@ def test_features_are_compared_on_the_same_folds(photos, tmp_path):
     assert edges["fold_accuracies"] == alone["fold_accuracies"]
     assert pixels["accuracy"] > edges["accuracy"]
     assert firstsight.load(tmp_path / "run").extractor.kind == "pixels"
-    assert "Features" in dict(run_summary(run.record))
+    assert "Features" in dict(run_summary(run.contents))
     assert firstsight.train(from_run=tmp_path / "run").record["compared"] == run.record["compared"]
 
 
@@ -135,24 +139,23 @@ def test_combined_features_lean_on_the_better_and_survive_saving(tmp_path, comma
         ({}, "dinov2-small@154+siglip2-base@144"),
         ({"effort": "quick"}, "dinov2-small@154+siglip2-base@112"),
         ({"effort": "quick", "size": 56}, "dinov2-small@56"),
-        ({"effort": "quick", "features": "hog"}, "hog@64"),
         ({"effort": "best", "features": "siglip-base"}, "siglip-base"),
         ({"effort": "best"}, "dinov2-small+siglip2-base+dinov2-base"),
         ({"effort": "best", "size": 112}, "dinov2-small@112+siglip2-base@112+dinov2-base@112"),
     ],
 )
 def test_explicit_flags_win_over_the_effort(photos, flags, expected):
-    settings = Settings.parse(flags)
-    dataset = read(photos, settings.layout)
-    assert [one.sized_name for one in effort.candidates(dataset, settings, "cpu")] == [expected]
+    features = Settings.parse(flags).group(Features)
+    (found,) = backbones.candidates(read(photos).items, None, features, flags.get("effort"))
+    assert found.sized_name == expected
 
 
 def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_path, monkeypatch):
     photos = class_folders(tmp_path / "photos", 60)
     options = choose_extractor("edges+pixels@4", None, [])
-    monkeypatch.setattr(effort, "candidates", lambda *_: [options])
-    monkeypatch.setattr(effort, "_SAMPLE_IMAGES", {"best": 90})
-    monkeypatch.setattr(effort, "_LEAST_SHARE", {"best": 0.45})
+    monkeypatch.setattr(backbones, "candidates", lambda *_: [options])
+    monkeypatch.setattr(backbones, "_SAMPLE_IMAGES", {"best": 90})
+    monkeypatch.setattr(backbones, "_LEAST_SHARE", {"best": 0.45})
     run = firstsight.train(photos, effort="best")
     assert [one["rows"] for one in run.record["sampled"]] == [90, 90]
     assert run.model.extractor.kind == "pixels"
@@ -167,7 +170,7 @@ def test_it_says_what_it_will_download_before_it_does(photos, command, monkeypat
     monkeypatch.setattr("firstsight.features.transformer.backbone.Backbone.prepare", offline)
     errors = command("train", photos, "--effort", "best", "-o", photos / "run")[2]
     assert "siglip2-base (372 MB)" in errors
-    assert errors.index("should take about") < errors.index("error: offline")
+    assert errors.index("Downloading") < errors.index("error: offline")
 
 
 def test_the_default_on_real_photos_tries_the_average(backbone):
@@ -182,7 +185,7 @@ def test_a_model_has_one_name_everywhere(loud_early_layers, tmp_path):
     run = firstsight.train(loud_early_layers, output=tmp_path / "run")
     assert run.record["best"]["classifier"] == "average"
     assert "average on" in repr(firstsight.load(tmp_path / "run"))
-    assert "average of classifiers" in dict(run_summary(run.record))["Model"]
+    assert "average of classifiers" in dict(run_summary(run.contents))["Model"]
 
 
 def test_a_run_goes_on_without_the_second_backbone_and_repeats_so(backbone, tmp_path, monkeypatch):
@@ -190,12 +193,12 @@ def test_a_run_goes_on_without_the_second_backbone_and_repeats_so(backbone, tmp_
         raise weights.WeightsUnavailable("the hub answered 403")
 
     monkeypatch.setattr("firstsight.features.transformer.siglip.Siglip.prepare", refused)
-    monkeypatch.setattr(effort, "_SMALL_SIZE", 28)
+    monkeypatch.setattr(backbones, "_SMALL_SIZE", 28)
     run = firstsight.train(
         class_folders(tmp_path / "photos", 3), test_size=0, output=tmp_path / "run"
     )
     assert run.record["features"]["name"] == "dinov2-small"
-    assert "backbone-missing" in [finding.code for finding in run.findings]
+    assert "backbone-missing" in [finding.code for finding in run.contents.findings]
     again = firstsight.train(from_run=tmp_path / "run")
     assert again.model.identifier == run.model.identifier
 
@@ -213,7 +216,7 @@ def test_held_out_images_weigh_the_classes_names(tmp_path, monkeypatch, is_truth
         assert list(phrases)[2] == "a photo of red fox."
         return meanings if is_truthful else np.roll(meanings, 1, axis=0)
 
-    monkeypatch.setattr("firstsight.selection.class_names.Captions", lambda _: captions)
+    monkeypatch.setattr("firstsight.selection.candidates.class_names.Captions", lambda _: captions)
     plain, best = (
         firstsight.train(tmp_path / "x.npz", shots=5, test_size=0.5, effort=effort).test.accuracy
         for effort in (None, "best")

@@ -6,24 +6,22 @@ from sklearn.model_selection import KFold
 
 from firstsight import FirstsightError
 from firstsight.selection import task as tasks
-from firstsight.selection.linear_spec import LinearSpec
-from firstsight.selection.neighbor_spec import NeighborSpec
+from firstsight.selection.candidates.linear import LinearSpec
+from firstsight.selection.candidates.neighbors import NeighborSpec
+from firstsight.selection.candidates.trials import Judge
 from firstsight.selection.search import search
-from firstsight.selection.splits import Fold
-from firstsight.selection.task import Task
-from firstsight.selection.trials import Judge
-from firstsight.settings import Settings
-from firstsight.targets.classes import Classes
-from tests.helpers import ASSIGNMENT_FOLDS, blobs
+from firstsight.selection.splits.folds import Fold
+from firstsight.settings.groups import Search
+from firstsight.settings.settings import Settings
+from tests.helpers import ASSIGNMENT_FOLDS, blobs, task_of
 
 
 def task_and_folds(X, y):
-    task = Task(X, y, np.arange(len(y)), Classes.of(y.tolist()))
-    return task, [Fold(*split) for split in KFold(5).split(X)]
+    return task_of(X, y), [Fold(*split) for split in KFold(5).split(X)]
 
 
 def searched(X, y, **flags):
-    trials, _ = search(*task_and_folds(X, y), Settings.parse(flags))
+    trials, _ = search(*task_and_folds(X, y), Settings.parse(flags).group(Search))
     return SimpleNamespace(trials=trials, winner=Judge(*task_and_folds(X, y)).winner(trials))
 
 
@@ -69,9 +67,9 @@ def winner_among(*entries):
     """An entry is a classifier, the rows that it gets wrong, and how sure it is on those."""
     y = np.arange(400) % 2
     judge, trials = Judge(*task_and_folds(np.zeros((400, 1)), y)), []
-    for classifier, wrong, sureness in entries:
+    for classifier, wrong, confidence in entries:
         scores = np.eye(2)[y]
-        scores[wrong] = sureness * (1 - scores[wrong])
+        scores[wrong] = confidence * (1 - scores[wrong])
         spec = LinearSpec(classifier, "none", "none", 1, 0)
         if classifier == "knn":
             spec = NeighborSpec(classifier, "none", "none", 1, "l2", "uniform", "exact")

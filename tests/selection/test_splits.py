@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstsight.selection.splits import FREE, cross_folds, stratified_group_split
+from firstsight.selection.splits.folds import FREE, cross_folds, stratified_group_split
 
 items = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 25)), min_size=2, max_size=80)
 seeds = st.integers(0, 99)

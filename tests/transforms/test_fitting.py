@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
-from firstsight.transforms.fitting import SCALES, fit_transform
+from firstsight.targets.classes import Classes
+from firstsight.transforms.fitting import fit_transform
+from firstsight.transforms.names import SCALES
 from tests.helpers import blobs
 
 
 def fitted(X, y, scale, reduce="none", count=None):
     rows = np.arange(count or len(y))
-    return fit_transform(scale, reduce, X, rows, y[rows], 0)
+    target = Classes.of(y.tolist())
+    return fit_transform(scale, reduce, X, rows, target, target.encode(y[rows]), 0)
 
 
 @pytest.mark.parametrize("scale", SCALES)

@@ -30,13 +30,15 @@ def decide(
     """
     from firstsight.cli.terminal import print_summary, show_warnings
     from firstsight.commands import deciding
+    from firstsight.record import to_json
     from firstsight.report.summary import decision_summary
 
-    show_warnings(result := deciding.decide(run, output, force, **goal), quiet=False)
+    result, saved = deciding.decide(run, output, force, **goal)
+    show_warnings(result.findings, [], quiet=False)
     if as_json:
-        print(json.dumps(result))
+        print(json.dumps(to_json(result)))
     else:
-        print_summary(decision_summary(result))
+        print_summary(decision_summary(result, saved))
 
 
 def compare(
@@ -55,11 +57,12 @@ def compare(
     """
     from firstsight.cli.terminal import print_summary, working
     from firstsight.commands import comparing
+    from firstsight.record import to_json
     from firstsight.report.comparison import comparison_summary
 
     with working(None, quiet=False):
-        result = comparing.compare(*runs, on=on)
+        result = comparing.comparisons(runs, on)
     if as_json:
-        print(json.dumps(result))
+        print(json.dumps(to_json(result)))
     else:
         print_summary(comparison_summary(result))

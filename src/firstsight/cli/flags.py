@@ -18,7 +18,7 @@ def flag(metavar: str, help: str, *names: str) -> Any:
 
 
 def switch(name: str, help: str) -> Any:
-    return typer.Option(name, help=help)
+    return typer.Option(name, help=help, show_default=False)
 
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=DATA_HELP)]

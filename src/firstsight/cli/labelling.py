@@ -55,12 +55,12 @@ def label(
     from firstsight.cli.terminal import own_the_process, say
     from firstsight.features.cache import Cache
     from firstsight.labelling.background import Background
-    from firstsight.labelling.earlier_run import EarlierRun
+    from firstsight.labelling.guessing.earlier_run import EarlierRun
     from firstsight.labelling.real_run import train_arguments
     from firstsight.labelling.workbench import Workbench
     from firstsight.server.labelling import create_app
     from firstsight.server.web import listen, run
-    from firstsight.settings import Settings
+    from firstsight.settings.settings import Settings
     from firstsight.utils.files import check_writable
     from firstsight.utils.parallel import use_threads
 
@@ -98,7 +98,7 @@ def suggest(
     from firstsight.cli.terminal import printable, say, working
     from firstsight.features.cache import Cache
     from firstsight.labelling.workbench import Workbench
-    from firstsight.settings import Settings
+    from firstsight.settings.settings import Settings
 
     with working(threads, quiet), Cache() as cache:
         bench = Workbench(folder, labels, Settings.parse(settings), cache)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,22 +62,26 @@ def predict(
     from firstsight.cli.terminal import show_tally, working
     from firstsight.cluster import use_cluster
     from firstsight.commands.predicting import Tally, predict_paths
-    from firstsight.export.exported_model import load_any
     from firstsight.export.sorting import Sorter, with_copies
     from firstsight.model.predictions import PredictOptions
+    from firstsight.model.storage import load
+    from firstsight.report.kinds import KINDS
 
     _check_format(as_csv, as_json)
     if (copy_to or heatmaps) and any(path.suffix.lower() == ".npz" for path in paths):
         raise FirstsightError("--copy-to and --heatmaps need image files, not an .npz.")
     if label and not heatmaps:
         raise FirstsightError("--label says what --heatmaps should show, and goes with it.")
-    loaded, tally = load_any(model, device), Tally()
-    top = top if top is not None else 3 if as_json else 1
-    loaded.check(options := PredictOptions(top, unknown, min_confidence, explain))
+    loaded = load(model, device=device)
+    tally = Tally(KINDS[loaded.target.kind])
+    if top is None:
+        top = 3 if as_json else 1
+    options = PredictOptions(top, unknown, min_confidence, explain)
+    loaded.check(options)
     sorter = copy_to and Sorter(copy_to, loaded.classes)
-    show = (
-        CsvRows(options, loaded.target, watch) if as_csv else print_json if as_json else print_text
-    )
+    show: Any = print_json if as_json else partial(print_text, loaded.target)
+    if as_csv:
+        show = CsvRows(options, loaded.target, watch)
     where = options, tuple(exclude or ()), [folder for folder in (copy_to, heatmaps) if folder]
     # On a terminal the rows are the progress.
     with working(threads, quiet or sys.stdout.isatty()), use_cluster(cluster):
@@ -93,8 +98,8 @@ def predict(
                 answers,
                 loaded,
                 heatmaps,
-                loaded.place_of(label),
-                _training_folder(model) if explain else None,
+                loaded.output_for(label),
+                _training_files(model, loaded.identifier) if explain else {},
             )
         for answer in with_copies(answers, sorter) if sorter else answers:
             if "error" in answer and strict:
@@ -106,10 +111,11 @@ def predict(
     show_tally(tally, quiet)
 
 
-def _training_folder(model: Path) -> Path | None:
-    from firstsight.runs.stored import StoredRun
+def _training_files(model: Path, identifier: str) -> dict[str, Path]:
+    from firstsight.runs.saved import SavedRun
 
-    return run.training_folder if (run := StoredRun.beside(model)) else None
+    run = SavedRun.of_model(model, identifier)
+    return run.files if run else {}
 
 
 @flags.taking(flags.READING, flags.TABLES)
@@ -147,10 +153,11 @@ def evaluate(
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.cluster import use_cluster
     from firstsight.commands import evaluating
-    from firstsight.evaluation.assessment import prediction_columns
     from firstsight.evaluation.robustness import measure_robustness
     from firstsight.report.page import evaluation_report
-    from firstsight.report.summary import evaluation_summary, robustness_summary
+    from firstsight.report.pictures import Evidence
+    from firstsight.report.robustness import robustness_summary
+    from firstsight.report.summary import evaluation_summary
     from firstsight.utils.files import check_new_file, write_together
     from firstsight.utils.spreadsheet import write_csv
 
@@ -161,20 +168,23 @@ def evaluate(
         result = evaluating.evaluate(
             model, data, device=device, strict=strict, random_sample=random_sample, **settings
         )
-        parts = result.model, result.data, result.scored
-        trials = measure_robustness(*parts, seed) if robustness else None
+        answers, trials = result.assessment.fair_answers, None
+        if robustness:
+            scored = answers or result.assessment.answers
+            trials = measure_robustness(result.model, result.data, scored, seed)
         if output:
-            page = evaluation_report(result.record, result, model, data, trials)
+            evidence = Evidence(result.model, result.data, answers, result.training_files)
+            page = evaluation_report(result.contents, evidence, model, data, trials)
             write_together(output.parent, {output.name: page})
-    show_warnings(record := result.record, quiet)
+    show_warnings(result.contents.findings, result.contents.skipped, quiet)
     if as_csv:
-        write_csv(csv_output(), prediction_columns(result.model.target), result.predictions)
+        write_csv(csv_output(), result.predictions)
     elif as_json:
-        print(json.dumps(record | ({"robustness": trials.figures()} if trials else {})))
+        print(json.dumps(result.record | ({"robustness": trials.figures()} if trials else {})))
     else:
-        print_summary(
-            [*evaluation_summary(record), *(robustness_summary(trials.figures()) if trials else [])]
-        )
+        print_summary(evaluation_summary(result.contents))
+        if trials:
+            print_summary(robustness_summary(trials))
 
 
 @flags.taking(flags.FEATURES)

@@ -27,12 +27,12 @@ def export(
     """
     from firstsight.cli.terminal import printable, say, working
     from firstsight.export.agreement import agreement
-    from firstsight.export.exported_model import load_export
     from firstsight.export.onnx_model import exported
     from firstsight.export.with_weights import save_with_weights
+    from firstsight.model.exported import load_export
     from firstsight.model.model import HOLDS_PICTURES
     from firstsight.model.storage import load
-    from firstsight.runs.stored import StoredRun
+    from firstsight.runs.saved import SavedRun
     from firstsight.utils.files import check_new_file, write_together
 
     if (loaded := load(model)).holds_pictures:
@@ -46,15 +46,15 @@ def export(
         print(
             printable(f"Saved model {loaded.identifier} in {output} ({len(content) / 1e6:.3g} MB)")
         )
-        run = StoredRun.beside(model)
-        found = run and agreement(loaded, load_export(output), run.images, run.training_folder)
+        run = SavedRun.of_model(model, loaded.identifier)
+        found = run and agreement(loaded, load_export(output), run.labelled_images())
     if not found:
         return say(
             "It was not checked: the run's images are not at hand. `evaluate` takes the file."
         )
     print(
         "It gives the model's answer for {same:.1%} of {count:,} of the run's images. "
-        "The mean probability shifts by {shift:.4f}.".format_map(found)
+        "The mean probability shifts by {shift:.4f}.".format_map(vars(found))
     )
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from firstsight.data import limits
 from firstsight.data.dataset import Skipped, causes
-from firstsight.findings import CRITICAL, NOTE
+from firstsight.findings import CRITICAL, NOTE, Finding
 from firstsight.utils.parallel import use_threads
 from firstsight.utils.progress import NOTICE, Watcher, watching
 from firstsight.utils.text import counted, some_of
@@ -44,33 +44,30 @@ def say(text: str, style: str = "") -> None:
 def print_summary(lines: Iterable[tuple[str, str]]) -> None:
     """Sentences are wrapped. A table's rows, which have runs of spaces, and commands are not."""
     for heading, text in lines:
-        is_whole = "  " in text or text.startswith("firstsight ")
-        wrapped = (
-            []
-            if is_whole
-            else wrap(printable(text), _WIDTH - 12, break_long_words=False, break_on_hyphens=False)
-        )
+        wrapped = []
+        if "  " not in text and not text.startswith("firstsight "):
+            wrapped = wrap(
+                printable(text), _WIDTH - 12, break_long_words=False, break_on_hyphens=False
+            )
         for place, line in enumerate(wrapped or [printable(text)]):
             print(f"{'' if place else heading:<12}{line}".rstrip())
 
 
-def show_warnings(record: dict[str, Any], quiet: bool) -> None:
+def show_warnings(findings: list[Finding], skipped: list[Skipped], quiet: bool) -> None:
     """What makes a figure untrue is said even under --quiet."""
-    for cause in [] if quiet else causes([Skipped(**skip) for skip in record["skipped"]]):
+    for cause in [] if quiet else causes(skipped):
         say(f"warning: skipped {cause}", "yellow")
-    for finding, text in zip(record["findings"], record["warnings"], strict=True):
-        if finding["severity"] == CRITICAL or not quiet:
-            say(
-                *(f"note: {text}", "")
-                if finding["severity"] == NOTE
-                else (f"warning: {text}", "yellow")
-            )
+    for finding in findings:
+        if finding.severity == NOTE and not quiet:
+            say(f"note: {finding}")
+        elif finding.severity == CRITICAL or not quiet:
+            say(f"warning: {finding}", "yellow")
 
 
 def show_tally(tally: Any, quiet: bool) -> None:
     if tally.images + tally.errors > 1 and not quiet:
         counts = some_of((f"{count:,} {name}" for name, count in tally.labels.most_common()), 20)
-        unread = f", and {tally.errors:,} that cannot be read" * bool(tally.errors)
+        unread = f", and {tally.errors:,} that cannot be read" if tally.errors else ""
         say(f"{counted(tally.images + tally.errors, 'image')}: {counts}{unread}")
     if tally.has_drifted:
         say(

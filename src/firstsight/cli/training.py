@@ -32,8 +32,11 @@ def train(
     ] = None,
     add: Annotated[list[Path] | None, flag("DATA", "With --from: more data. Repeatable.")] = None,
     fine_tune: Annotated[
-        bool, flags.switch("--fine-tune", "Train the network too. Slow, and needs PyTorch.")
-    ] = False,
+        bool | None,
+        flags.switch(
+            "--fine-tune/--no-fine-tune", "Train the network too. Slow, and needs PyTorch."
+        ),
+    ] = None,
     strict: flags.Strict = False,
     force: flags.Force = False,
     threads: flags.Threads = None,
@@ -52,7 +55,7 @@ def train(
       firstsight train good-photos/ --normal good
     """
     # An absent switch leaves --from's value.
-    settings |= {"strict": strict or None, "fine_tune": fine_tune or None, "add": add}
+    settings |= {"strict": strict or None, "fine_tune": fine_tune, "add": add}
     settings |= {"from_run": from_run, "force": force, "device": device, "cluster": cluster}
     _train(as_json, quiet, threads, output, data or [], None, **settings)
 
@@ -68,8 +71,8 @@ def demo(
 
     The digits are written as class folders in DIR/digits, and the run is saved in DIR.
     """
+    from firstsight.commands.run import check_output
     from firstsight.data.arrays.digits import write_digits
-    from firstsight.runs.run import check_output
 
     check_output(output, force)
     example = write_digits(output / "digits")
@@ -108,12 +111,13 @@ def embed(
     from firstsight.cli.terminal import printable, show_warnings, working
     from firstsight.cluster import use_cluster
     from firstsight.commands.embedding import embed_to_file
+    from firstsight.record import to_json
 
     with working(threads, quiet), use_cluster(cluster):
         result = embed_to_file(data, output, force, device, strict=strict, **settings)
-    show_warnings(result, quiet)
-    saved = "Saved {count:,} × {width:,} features in {path}".format(**result)
-    print(json.dumps(result) if as_json else printable(saved))
+    show_warnings(result.findings, result.skipped, quiet)
+    saved = f"Saved {result.count:,} × {result.width:,} features in {result.path}"
+    print(json.dumps(to_json(result)) if as_json else printable(saved))
 
 
 def _train(
@@ -127,16 +131,17 @@ def _train(
 ) -> None:
     from firstsight.cli.terminal import print_summary, show_warnings, working
     from firstsight.commands import training
+    from firstsight.report.kinds import KINDS
     from firstsight.report.summary import run_summary
 
     with working(threads, quiet):
-        record = training.train(*data, output=output, **given).record
-    show_warnings(record, quiet)
+        run = training.train(*data, output=output, **given)
+    record = run.contents
+    show_warnings(record.findings, record.skipped, quiet)
     if as_json:
-        print(json.dumps(record))
-    else:
-        saved = f"after {sum(record['seconds'].values()):.0f} s. Open {output / 'report.html'}"
-        things = "YOUR_VECTORS.npz" if record["features"]["kind"] == "vectors" else "YOUR_PHOTOS/"
-        words = ["firstsight", "predict", str(output), str(example or things)]
-        words += ["--heatmaps", "maps/"] * (record["target"] == "defects")
-        print_summary([*run_summary(record), ("Saved", saved), ("Next", shlex.join(words))])
+        return print(json.dumps(run.record))
+    saved = f"after {sum(record.seconds.values()):.0f} s. Open {output / 'report.html'}"
+    things = "YOUR_VECTORS.npz" if record.features["kind"] == "vectors" else "YOUR_PHOTOS/"
+    words = ["firstsight", "predict", str(output), str(example or things)]
+    command = shlex.join([*words, *KINDS[record.target].next_flags])
+    print_summary([*run_summary(record), ("Saved", saved), ("Next", command)])

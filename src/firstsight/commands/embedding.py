@@ -1,6 +1,6 @@
 """Features for their own sake: as an array, or as a file that `train` reads."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +8,32 @@ import numpy as np
 
 from firstsight.data.arrays.in_memory import as_images, in_rgb
 from firstsight.data.arrays.npz import write_npz
-from firstsight.data.dataset import Dataset, Items
+from firstsight.data.dataset import Dataset, Items, Layout, Skipped
 from firstsight.data.decoding.survey import readings_for
 from firstsight.data.labels import TRAIN, UNASSIGNED
 from firstsight.data.reading import Sources, read_sources
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.audit import findings_record
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor, fitted_to, on_device
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import features_of
-from firstsight.findings import collect_findings
+from firstsight.findings import Finding, collect_findings
 from firstsight.labelled import open_dataset
-from firstsight.settings import Settings
+from firstsight.settings.groups import Features
+from firstsight.settings.settings import Settings
 from firstsight.utils.files import check_new_file
 from firstsight.utils.parallel import use_threads
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """What `embed --json` prints."""
+
+    path: str
+    count: int
+    width: int
+    findings: list[Finding]
+    skipped: list[Skipped]
 
 
 def embed(
@@ -45,7 +56,7 @@ def embed(
 
 
 def extractor_for(items: Items, features: str | None, size: int | None, device: str) -> Extractor:
-    settings = Settings.parse({"features": features, "size": size})
+    settings = Settings.parse({"features": features, "size": size}).group(Features)
     extractor = choose_extractor(settings.features, settings.size, items)
     return on_device(fitted_to(extractor, readings_for(items, np.arange(len(items)), None)), device)
 
@@ -57,22 +68,20 @@ def embed_with(extractor: Extractor, items: Items) -> np.ndarray:
         return features_of(items, extractor, cache)
 
 
-def embed_to_file(
-    data: Path, output: Path, force: bool, device: str, **flags: Any
-) -> dict[str, Any]:
-    """Gives what `embed --json` prints."""
+def embed_to_file(data: Path, output: Path, force: bool, device: str, **flags: Any) -> Embedded:
     if output.suffix.lower() != ".npz":
         raise FirstsightError(
             f"-o must end in .npz, by which `train` knows the file, not {output}."
         )
     check_new_file(output, force)
-    settings = Settings.parse(flags)
+    given = Settings.parse(flags)
+    settings, layout = given.group(Features), given.group(Layout)
     with collect_findings() as findings:
-        dataset = read_sources(Sources(data), settings.layout, fewest_classes=0)
+        dataset = read_sources(Sources(data), layout, fewest_classes=0)
         extractor = choose_extractor(
             settings.features, settings.size, dataset.items, dataset.made_by
         )
-        opened = open_dataset(dataset, settings.strict, settings.related)
+        opened = open_dataset(dataset, layout.strict, layout.related)
         images, labels = opened.images, opened.labels
         rows = (
             labels.rows_in(TRAIN, UNASSIGNED)
@@ -80,8 +89,8 @@ def embed_to_file(
             else np.arange(len(images.names))
         )
         extractor = fitted_to(extractor, readings_for(images.items, rows, settings.channels))
-        X = images.features(extractor := on_device(extractor, device))
+        extractor = on_device(extractor, device)
+        X = images.features(extractor)
     labels = replace(labels, groups=images.group_keys(labels.groups))
     write_npz(output, Dataset(X, images.names, labels, made_by=extractor.spec()))
-    result = {"path": str(output), "count": len(X), "width": X.shape[1]}
-    return result | findings_record(findings, images.skipped)
+    return Embedded(str(output), len(X), X.shape[1], findings, images.skipped)

@@ -1,6 +1,6 @@
 """Scoring a saved model on labelled data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,66 +8,64 @@ from typing import Any
 import numpy as np
 
 from firstsight.cluster import use_cluster
+from firstsight.commands.counting import count_classes
+from firstsight.commands.run import PathLike, Run
 from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.labels import TEST, UNASSIGNED, VAL
 from firstsight.data.reading import Data, Sources, labelled_only, merged, read_sources
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import assess
-from firstsight.evaluation.audit import Audit, find_suspects
+from firstsight.evaluation.assessment import Assessment, answers_of, prediction_rows
+from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.evaluation.conflicts import without_conflicts
 from firstsight.evaluation.leaks import seen_in_training, warn_of_leak
-from firstsight.evaluation.pile_shares import pile_shares
-from firstsight.evaluation.results import Results
-from firstsight.export.exported_model import load_any
 from firstsight.findings import NOTE, collect_findings, warn
-from firstsight.labelled import open_dataset
+from firstsight.labelled import LabelledImages, open_dataset
 from firstsight.model.model import Model
-from firstsight.report.summary import as_html, evaluation_summary
-from firstsight.runs.run import PathLike, Run
-from firstsight.runs.stored import StoredRun
-from firstsight.settings import READING_FLAGS, Settings
-from firstsight.targets.classes import Classes
+from firstsight.model.storage import load
+from firstsight.record import TEST_SET, EvaluationRecord, RecallOutcome, to_json
+from firstsight.report.summary import as_html, evaluation_summary, headline_of
+from firstsight.runs.saved import SavedRun
+from firstsight.settings.settings import Settings, names_in
+from firstsight.targets.classification import Classification
 from firstsight.utils.parallel import use_threads
 
 _FEWEST_IN_PILE = 5  # images with no label, for shares to be worth giving
 
 
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Evaluation(Results):
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
     """The scores' fields, `predictions` and `record` are public."""
 
-    shares: dict[str, Any] | None  # of each class, where some images have no label
+    model: Model
+    contents: EvaluationRecord
+    data: LabelledImages
+    assessment: Assessment
+    training_files: dict[str, Path]  # by their names, if the model's run is at hand
 
     def __getattr__(self, name: str) -> Any:
         """The scores are None if too few images were fair to score."""
-        tested, on_all = (object.__getattribute__(self, part) for part in ("tested", "on_all"))
-        value = getattr((tested or on_all).scores, name)
-        return value if tested else None
+        record = object.__getattribute__(self, "contents")
+        value = getattr(record.test or record.test_on_all, name)
+        return value if record.test else None
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        on_all = self.on_all and dict(vars(self.on_all.scores))
-        scores = vars(self.tested.scores) if self.tested else dict.fromkeys(on_all or ())
-        target, per_class = self.model.target, scores["per_class"] or {}
-        return {
-            **scores,
-            "count": scores["count"] or 0,
-            "test": self.tested and dict(scores),
-            "on_all": on_all,
-            "model": self.model.identifier,
-            "target": target.kind,
-            "recall_targets": [_outcome(*pair, per_class) for pair in target.min_recall.items()],
-            "shares": self.shares,
-            **self.faults,
-        }
+        record = to_json(self.contents)
+        record["on_all"] = record.pop("test_on_all")
+        names = [field.name for field in fields(self.model.target.scores_type)]
+        return (record["test"] or dict.fromkeys(names) | {"count": 0}) | record
+
+    @cached_property
+    def predictions(self) -> list[dict[str, Any]]:
+        return prediction_rows([self.assessment.answers], self.data, self.model.target)
 
     def __repr__(self) -> str:
-        figure = f"{self.headline} of {self.count:,}" if self.tested else "no fair figure"
-        return f"<Evaluation: {figure}, {len(self.findings)} warnings>"
+        figure = headline_of(self.contents) if self.contents.test else "no fair figure"
+        return f"<Evaluation: {figure}, {len(self.contents.findings)} warnings>"
 
     def _repr_html_(self) -> str:
-        return as_html(evaluation_summary(self.record), self.record["warnings"])
+        return as_html(evaluation_summary(self.contents), self.contents.findings)
 
 
 def evaluate(
@@ -87,85 +85,98 @@ def evaluate(
     `data` and `groups` are as for `train`, and `flags` are those that say how to read the data.
     Where only some images have labels, `random_sample` says that those were drawn at random.
     """
-    Settings.parse(flags)
-    if strays := sorted(set(flags) - set(READING_FLAGS)):
+    given = Settings.parse(flags)
+    if strays := sorted(given.given.keys() - names_in([Layout])):
         raise FirstsightError(f"{strays[0]} is a setting of train, and does not apply to evaluate.")
-    model, then, folder = _with_its_run(model, device)
-    index = model.training_index
-    given = {name: v for name, v in flags.items() if v is not None}
-    settings = Settings.parse({"related": index.related or then.get("related")} | given)
-    layout = replace(settings.layout, target=model.target.reads)
+    model, trained_with, files = _with_its_run(model, device)
+    related = model.training_images.related or trained_with.related
+    layout = (Settings({"related": related}) | given).group(Layout)
+    layout = replace(layout, target=model.target.read_as)
+
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
         sources = Sources(data, groups=groups, channel_order=channel_order)
-        dataset, pile = _read(model, sources, layout, then.get("merge", []))
-        opened = open_dataset(dataset, settings.strict, settings.related)
+        everything = _read(model, sources, layout, trained_with.merge)
+        opened = open_dataset(_to_score(everything), layout.strict, layout.related)
         opened, conflicts = without_conflicts(opened, layout)
-        is_seen = seen_in_training(opened, index, folder)
         rows = opened.labels.rows_in(TEST)
         if not len(rows):
             raise FirstsightError("No labelled image is left to use.")
+
+        is_seen = seen_in_training(opened, model.training_images, files)
         what = "images were trained on, or have relatives that were"
         warn_of_leak(opened.images.names[rows], is_seen[rows], what, layout)
-        everyone = assess(model, opened, rows)
-        tested, on_all = everyone.without(
-            is_seen & (not layout.keeps("leaks")), opened, model.target
-        )
-        seen = set(opened.images.names[is_seen])
-        shares = pile_shares(model, pile, seen, random_sample) if pile else None
-    doubted = [everyone.answers] if everyone.scores.can_doubt_labels else []
+        is_fair = ~is_seen[rows] | layout.keeps("leaks")
+        assessment = Assessment(answers_of(model, opened, rows), is_fair, TEST_SET)
+        test, on_all = assessment.scores(model.target, opened.labels.values)
+        shares = None
+        if random_sample or _has_pile(everything):
+            seen = set(opened.images.names[is_seen])
+            shares = count_classes(model, everything, layout, seen, random_sample)
+
+    scores = on_all or test
+    can_doubt = scores and scores.can_doubt_labels
     leaks = [np.flatnonzero(opened.groups == n).tolist() for n in np.unique(opened.groups[is_seen])]
-    return Evaluation(
-        model=model,
-        data=opened,
-        audit=Audit.of(opened, conflicts, leaks),
-        tested=tested,
-        on_all=on_all,
-        held_out=[everyone.answers],
-        suspects=find_suspects(doubted, opened, model.target),
+    record = EvaluationRecord(
+        model=model.identifier,
+        target=model.target.kind,
+        features=model.extractor.spec(),
+        test=test,
+        test_on_all=on_all,
         findings=findings,
-        training_folder=folder,
+        suspects=find_suspects(assessment.answers, opened, model.target) if can_doubt else [],
+        **audit(opened, conflicts, leaks),
+        recall_targets=_recall_outcomes(model, assessment),
         shares=shares,
     )
+    return Evaluation(model, record, opened, assessment, files)
 
 
 def _with_its_run(
     model: Model | Run | PathLike, device: str
-) -> tuple[Model, dict[str, Any], Path | None]:
-    """The model and, if its run is at hand, that run's settings and the folder of its images."""
+) -> tuple[Model, Layout, dict[str, Path]]:
+    """The model and, if its run is at hand, how that read its data and where its images were."""
     if isinstance(model, Run):
-        return model.model, model.request.settings.flat(), None
+        return model.model, Settings.parse(model.contents.settings).group(Layout), {}
     if isinstance(model, Model):
-        return model, {}, None
-    run = StoredRun.beside(Path(model).expanduser())
-    loaded = load_any(model, device)
-    return (loaded, run.settings, run.training_folder) if run else (loaded, {}, None)
+        return model, Layout(), {}
+    loaded = load(model, device=device)
+    run = SavedRun.of_model(Path(model), loaded.identifier)
+    return (loaded, run.settings.group(Layout), run.files) if run else (loaded, Layout(), {})
 
 
-def _read(
-    model: Model, sources: Sources, layout: Layout, merges: list[str]
-) -> tuple[Dataset, Dataset | None]:
-    """The images to score, merged as in training. And all of them, if only some have labels."""
-    everything = read_sources(sources, layout, 0, model.classes, model.training_index.grouped_by)
-    if not everything.labels.is_given.any():
+def _read(model: Model, sources: Sources, layout: Layout, merges: tuple[str, ...]) -> Dataset:
+    """All the images, labelled or not, with their classes merged as in training."""
+    dataset = read_sources(sources, layout, 0, model.classes, model.training_images.grouped_by)
+    if not dataset.labels.is_known.any():
         read_sources(sources, layout, 1, model.classes)  # which says where labels were looked for
-    everything = merged(everything, merges, may_lack_classes=True)
-    model.check_made_by(everything.made_by, sources.data)
-    labels, dataset = everything.labels, labelled_only(everything)
-    has_pile = (~labels.is_given & (labels.splits == UNASSIGNED)).sum() >= _FEWEST_IN_PILE
+    model.check_made_by(dataset.made_by, sources.data)
+    return merged(dataset, merges, may_lack_classes=True)
+
+
+def _has_pile(dataset: Dataset) -> bool:
+    labels = dataset.labels
+    return (~labels.is_known & (labels.splits == UNASSIGNED)).sum() >= _FEWEST_IN_PILE
+
+
+def _to_score(everything: Dataset) -> Dataset:
+    dataset = labelled_only(everything)
+    if _has_pile(everything):  # its unlabelled images are counted, and so are not skipped
+        dataset = replace(dataset, skipped=everything.skipped)
     splits = set(dataset.labels.splits)
-    if len(splits) > 1 and (split := TEST if TEST in splits else VAL) in splits:
+    split = TEST if TEST in splits else VAL
+    if len(splits) > 1 and split in splits:
         warn("one-split", f"DATA has splits, so only its {split} split is scored.", "", NOTE)
         dataset = dataset.take(dataset.labels.splits == split)
-    dataset = replace(dataset, labels=dataset.labels.all_in(TEST))
-    if not has_pile or model.target.kind != Classes.kind:
-        return dataset, None
-    unlabelled = set(everything.names[~labels.is_given])
-    return replace(
-        dataset, skipped=[s for s in dataset.skipped if s.path not in unlabelled]
-    ), everything
+    return replace(dataset, labels=dataset.labels.all_in(TEST))
 
 
-def _outcome(label: str, wanted: float, per_class: dict[str, Any]) -> dict[str, Any]:
-    recall, ends = (per_class.get(label, {}).get(key) for key in ("recall", "recall_interval"))
-    is_met = None if recall is None else recall >= wanted
-    return {"label": label, "target": wanted, "recall": recall, "interval": ends, "is_met": is_met}
+def _recall_outcomes(model: Model, assessment: Assessment) -> list[RecallOutcome]:
+    target, answers = model.target, assessment.fair_answers
+    if not isinstance(target, Classification):
+        return []
+    outcomes = []
+    for name, wanted in target.min_recall.items():
+        recall, ends = target.recall(answers, target.names.index(name)) if answers else (None, None)
+        is_met = None if recall is None else recall >= wanted
+        outcomes.append(RecallOutcome(name, wanted, recall, ends, is_met))
+    return outcomes

@@ -12,8 +12,10 @@ from firstsight.data.files.walk import list_images
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.model.model import Model
-from firstsight.model.predictions import Prediction, PredictOptions, predict_items
-from firstsight.model.training_index import DECLINED_SHARE
+from firstsight.model.on_features.familiarity import UNFAMILIAR_SHARE
+from firstsight.model.predictions import PredictOptions
+from firstsight.report.kinds.kind import Kind
+from firstsight.targets.target import Prediction
 from firstsight.utils.progress import tracked
 from firstsight.utils.text import some_of
 
@@ -51,9 +53,9 @@ def predict_paths(
         batches.append((packed.names, packed.items))
     with Cache() as cache:
         for names, items in batches:
-            answers = predict_items(model.predictor(options), items, cache)
-            for name, answer in zip(names, tracked(answers, "Predicting", len(names)), strict=True):
-                yield {"path": str(name), **answer}
+            responses = tracked(model.respond(items, options, cache), "Predicting", len(names))
+            for name, response in zip(names, responses, strict=True):
+                yield {"path": str(name)} | model.to_row(response, options)
 
 
 def images_under(
@@ -73,7 +75,8 @@ def images_under(
 class Tally:
     """What was answered, for the end of a command."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
         self.labels: Counter[str] = Counter()
         self.images = self.errors = self.unfamiliar = 0
 
@@ -83,13 +86,13 @@ class Tally:
             return
         self.images += 1
         self.unfamiliar += "unfamiliar" in answer
-        declined = [answer["declined"]] if "declined" in answer else []
-        self.labels.update(
-            map(str, declined or answer.get("labels", [answer.get("label")]) or ["no tags"])
-        )
+        if "declined" in answer:
+            self.labels[answer["declined"]] += 1
+        else:
+            self.labels.update(self._kind.counted_as(answer))
 
     @property
     def has_drifted(self) -> bool:
         """Whether far more are unfamiliar than the one in twenty that should be."""
-        expected = DECLINED_SHARE * self.images
+        expected = UNFAMILIAR_SHARE * self.images
         return self.unfamiliar > max(3 * expected, expected + 4 * expected**0.5 + 2)

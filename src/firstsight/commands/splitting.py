@@ -1,13 +1,14 @@
 """Giving every image of a run its split, and knowing which test images are fair to score."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from firstsight.data.labels import TEST
-from firstsight.evaluation.assessment import Assessment
-from firstsight.evaluation.audit import Audit
+from firstsight.commands.request import Request
+from firstsight.data.labels import TEST, VAL
+from firstsight.errors import FirstsightError
+from firstsight.evaluation.assessment import Assessment, answers_of
+from firstsight.evaluation.audit import Groups
 from firstsight.evaluation.conflicts import without_conflicts
 from firstsight.evaluation.leaks import (
     groups_across_splits,
@@ -15,59 +16,50 @@ from firstsight.evaluation.leaks import (
     with_clean_validation,
 )
 from firstsight.labelled import LabelledImages
-from firstsight.runs.request import Request
-from firstsight.selection import plan
-from firstsight.settings import Settings
-from firstsight.targets.target import Target
-
-Planner = Callable[[LabelledImages, Settings, list[str | None] | None], np.ndarray]
-_LEAVING_OUT = ("exclude", "ignore_label")
+from firstsight.learners.learner import Learned, Learner
+from firstsight.record import NESTED, TEST_SET
+from firstsight.targets.answers import Answers
 
 
 @dataclass(frozen=True)
 class Splits:
     data: LabelledImages
-    request: Request  # less the flags that the splits overrule
-    audit: Audit
+    conflicts: Groups  # copies with different labels
+    leaks: Groups  # groups that are in more than one split
     is_test_given: bool
 
-    def fair_scores(
-        self, everyone: Assessment | None, target: Target
-    ) -> tuple[Assessment | None, Assessment | None, list[str]]:
-        """The headline, the figure on all if that differs, and the images that are not blind."""
-        if not everyone:
-            return None, None, []
-        data, earlier, layout = self.data, self.request.earlier, self.request.settings.layout
-        is_seen = np.zeros(len(data.groups), bool)
-        if earlier and not layout.keeps("leaks"):
-            is_seen = earlier.not_blind(data.images, data.labels, everyone.answers.rows)
-        tested, on_all = everyone.without(leaked_into_test(data, layout) | is_seen, data, target)
-        return tested, on_all, data.images.names[is_seen].tolist()
 
-
-def for_a_classifier(
-    data: LabelledImages, settings: Settings, before: list[str | None] | None
-) -> np.ndarray:
-    plan.check_before_work(data.labels, settings)  # what was left out may have emptied a class
-    labels = replace(
-        data.labels, splits=plan.with_test_split(data.labels, data.groups, settings, before)
-    )
-    labels = replace(labels, splits=plan.with_shots(labels, data.groups, settings))
-    plan.check_classes(labels, data.groups, settings)
-    return labels.splits
-
-
-def split(data: LabelledImages, request: Request, planner: Planner = for_a_classifier) -> Splits:
-    earlier, layout = request.earlier, request.settings.layout
-    if earlier and not any(map(request.flags.get, _LEAVING_OUT)):
-        earlier.check_most_are_kept(data.images)
+def split(data: LabelledImages, learner: Learner, request: Request) -> Splits:
+    earlier, layout, given = request.earlier, request.layout, request.given.changed()
     is_test_given = TEST in data.labels.splits
+    if is_test_given and "test_size" in given:
+        raise FirstsightError("DATA has a test set, so --test-size does nothing. Leave it out.")
+    if earlier and not given & {"exclude", "ignore_label"}:
+        earlier.check_most_are_kept(data.images)
     data, conflicts = without_conflicts(data, layout)
     leaks = groups_across_splits(data)
     data = with_clean_validation(data, layout)
-    before, settings = None, plan.applicable(request.settings, data.labels)
-    if earlier and not is_test_given:
-        before, settings = earlier.kept_splits(data.images, settings)
-    data = data.with_splits(planner(data, settings, before))
-    audit = Audit.of(data, conflicts, leaks or groups_across_splits(data))
-    return Splits(data, replace(request, settings=settings), audit, is_test_given)
+    if VAL in data.labels.splits and "folds" in given:
+        raise FirstsightError("DATA has a validation set, so --folds does nothing. Leave it out.")
+    before = earlier.splits(data.images, request.given) if earlier and not is_test_given else None
+    data = data.with_splits(learner.split(data, before))
+    return Splits(data, conflicts, leaks or groups_across_splits(data), is_test_given)
+
+
+def assess(
+    learned: Learned, data: LabelledImages, request: Request
+) -> tuple[Assessment | None, list[str]]:
+    """The test, and the names of the images in it that are no longer blind."""
+    rows = data.labels.rows_in(TEST)
+    parts = [learned.nested] if learned.nested else []
+    if len(rows):
+        parts.append(answers_of(learned.model, data, rows))
+    if not parts:
+        return None, []
+    answers = Answers.joined(parts)
+    is_swayed = np.zeros(len(data.groups), bool)
+    if request.earlier and not request.layout.keeps("leaks"):
+        is_swayed = request.earlier.not_blind(data.images, data.labels, answers.rows)
+    is_fair = ~(leaked_into_test(data, request.layout) | is_swayed)[answers.rows]
+    method = NESTED if learned.nested else TEST_SET
+    return Assessment(answers, is_fair, method), data.images.names[is_swayed].tolist()

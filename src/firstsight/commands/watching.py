@@ -14,7 +14,8 @@ from firstsight.commands.predicting import images_under
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.model.model import Model
-from firstsight.model.predictions import Prediction, PredictOptions, predict_images
+from firstsight.model.predictions import PredictOptions
+from firstsight.targets.target import Prediction
 from firstsight.utils.files import cache_folder
 
 _PAUSE, _SETTLED = 0.25, 1.0  # seconds between looks, and for which a file must be unchanged
@@ -57,7 +58,8 @@ def watch(
             first_seen = {key: first_seen.get(key, now) for key in waiting}
             ready = [key for key in waiting if now - first_seen[key] >= _SETTLED][:_IN_ROUND]
             paths, count = [waiting[key] for key in ready], len(done)
-            answers = predict_images(model.predictor(options), paths, Cache(enabled=False))
+            responses = model.respond(paths, options, Cache(enabled=False))
+            answers = [model.to_row(response, options) for response in responses]
             for key, path, answer in zip(ready, paths, answers, strict=True):
                 is_due = "error" not in answer or now - first_seen[key] >= _GIVEN_UP
                 if is_due and _key(path) == key:

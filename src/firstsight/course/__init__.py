@@ -4,18 +4,23 @@ X is (N, D), y is (N,) with labels from 0 to C - 1, and W is (D, C). A linear cl
 separate bias: append a column of ones to X. The fast estimators are tested against this code.
 """
 
-from firstsight.course.batchnorm import batchnorm_backward, batchnorm_forward
-from firstsight.course.checking import check
-from firstsight.course.checking_layers import check_layer
+from firstsight.course.checking.layers import check_layer
+from firstsight.course.checking.losses import check
 from firstsight.course.classifiers import LinearSVM, Softmax
 from firstsight.course.data import load_CIFAR10
-from firstsight.course.dropout import (
+from firstsight.course.gradients import eval_numerical_gradient, grad_check_sparse
+from firstsight.course.layers.batchnorm import batchnorm_backward, batchnorm_forward
+from firstsight.course.layers.dropout import (
     dropout_backward,
     dropout_forward,
     stochastic_depth_backward,
     stochastic_depth_forward,
 )
-from firstsight.course.gradients import eval_numerical_gradient, grad_check_sparse
+from firstsight.course.layers.networks import ResidualNet, TwoLayerNet
+from firstsight.course.layers.pooling import (
+    fractional_max_pool_backward,
+    fractional_max_pool_forward,
+)
 from firstsight.course.losses import (
     L_i,
     L_i_vectorized,
@@ -25,9 +30,7 @@ from firstsight.course.losses import (
     svm_loss_vectorized,
 )
 from firstsight.course.neighbors import KNearestNeighbor, NearestNeighbor
-from firstsight.course.networks import ResidualNet, TwoLayerNet
 from firstsight.course.penalties import elastic_net_penalty, l1_penalty, l2_penalty
-from firstsight.course.pooling import fractional_max_pool_backward, fractional_max_pool_forward
 
 __all__ = [
     "KNearestNeighbor",

@@ -4,20 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from firstsight.data.labels import Labels
+from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError
 from firstsight.utils.scratch import stacked, taken
 from firstsight.utils.text import some_of
 
-ImageSource = Path | bytes | Image.Image | np.ndarray
 # A list of images; an array of images, (N, H, W, 1 or 3) in uint8; or vectors, (N, D).
-Items = list[ImageSource] | np.ndarray
+Items = list[Sample] | np.ndarray
 
 # What is left out or put right unless --keep names it.
 KEEPS = ("leaks", "conflicts", "masks", "placeholders", "spellings", "all")
@@ -40,6 +38,8 @@ class Layout:
     merge: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # of KEEPS
     target: str | None = None
+    strict: bool = False
+    related: str = "all"
 
     def keeps(self, what: str) -> bool:
         return what in self.keep or "all" in self.keep

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.dataset import Dataset
-from firstsight.data.labels import words_in
+from firstsight.data.labels import CLASSES, Labels, words_in
 from firstsight.data.tables.columns import Table, plain
-from firstsight.data.tags import are_tags
 from firstsight.findings import NOTE, warn
 from firstsight.utils.groups import united
 from firstsight.utils.text import some_of
@@ -63,7 +62,7 @@ def grouped_by_ids(dataset: Dataset, headings: Collection[str] | None = None) ->
         for heading in found
         if headings is None or plain(heading) in map(plain, headings)
     }
-    chosen = _with_enough_groups(columns, labels.values) if is_own_choice else list(columns)
+    chosen = _with_enough_groups(columns, labels) if is_own_choice else list(columns)
     if not chosen:
         return dataset
     # A group goes by the name in its coarsest column, which another table can match.
@@ -81,8 +80,9 @@ def grouped_by_ids(dataset: Dataset, headings: Collection[str] | None = None) ->
     return replace(dataset, labels=replace(labels, groups=names), grouped_by=tuple(chosen))
 
 
-def _with_enough_groups(columns: dict[str, np.ndarray], labels: np.ndarray) -> list[str]:
+def _with_enough_groups(columns: dict[str, np.ndarray], given: Labels) -> list[str]:
     """The coarsest first. A column that leaves few groups serves only if no other does."""
+    labels = given.values
 
     def count(*headings: str) -> int:
         """0 if the groups could not be shared out."""
@@ -91,7 +91,7 @@ def _with_enough_groups(columns: dict[str, np.ndarray], labels: np.ndarray) -> l
         sizes = np.bincount(groups)
         are_spread = np.median(list(in_class.values())) >= _FEWEST_IN_CLASS
         is_the_label = in_class.total() == len(sizes) == len(in_class)
-        is_usable = (are_spread or are_tags(labels)) and sizes.max() <= len(groups) / 2
+        is_usable = (are_spread or given.read_as != CLASSES) and sizes.max() <= len(groups) / 2
         return len(sizes) * bool(is_usable and not is_the_label)
 
     counts = {heading: count(heading) for heading in columns}

@@ -10,8 +10,7 @@ from typing import Any
 from unicodedata import normalize
 
 from firstsight.data.dataset import Dataset
-from firstsight.data.labels import FILE_NAME, Labels
-from firstsight.data.tags import TagSet, names_in
+from firstsight.data.labels import FILE_NAME, Labels, TagSet, names_in
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
 from firstsight.utils.text import composed, counted, some_of

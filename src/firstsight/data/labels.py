@@ -1,10 +1,10 @@
 """What is said of each image. It knows nothing of pixels or features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,9 +15,35 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev", "development"], VAL),
     **dict.fromkeys(["test", "testing", "holdout", "heldout", "eval", "evaluation"], TEST),
 }
+# Where a label was looked for.
 FOLDER, TABLE, FILE_NAME, ARRAY = "folder", "table", "file name", "array"
-BLIND = "person (blind)"  # as the labelling page marks its random sample
 UNLISTED = "unlisted"  # there is a table, with no row for the image
+# Who gave it.
+PERSON = "person"
+BLIND = "person (blind)"  # for the labelling page's random sample, with no guess shown
+# What the labels are, as --target names it.
+CLASSES, TAGS = "classes", "tags"
+
+
+class TagSet(str):
+    """An image's tags. As text they are joined by semicolons. Tags in neither set are absent."""
+
+    present: frozenset[str]
+    unknown: frozenset[str]
+
+    @classmethod
+    def of(cls, present: Iterable[str], unknown: Iterable[str] = ()) -> Self:
+        names = frozenset(filter(None, present))
+        tags = cls(";".join(sorted(names)))
+        tags.present, tags.unknown = names, frozenset(unknown) - names
+        return tags
+
+
+def names_in(value: Any) -> Collection[Any]:
+    """The classes or tags that one label names."""
+    if isinstance(value, TagSet):
+        return value.present
+    return () if value is None else (value,)
 
 
 def words_in(name: str) -> list[str]:
@@ -31,7 +57,12 @@ def split_in(name: str) -> str:
     words += ["".join(pair) for pair in pairwise(words)]  # "held out"
     stems = (re.sub("(set|data|images|imgs)$", "", word) for word in words)
     splits = {SPLIT_NAMES[stem] for stem in stems if stem in SPLIT_NAMES}
-    return TRAIN if splits == {TRAIN, VAL} else splits.pop() if len(splits) == 1 else UNASSIGNED
+    if splits == {TRAIN, VAL}:
+        return TRAIN
+    return splits.pop() if len(splits) == 1 else UNASSIGNED
+
+
+_COLUMNS = "values", "origins", "splits", "groups", "ids", "given_by"
 
 
 @dataclass(frozen=True)
@@ -43,7 +74,8 @@ class Labels:
     splits: np.ndarray
     groups: np.ndarray  # given outright; None where not
     ids: np.ndarray  # by heading, a table's cells that may tell which rows belong together; or None
-    is_drawn: np.ndarray  # whether it was drawn at random to be labelled
+    given_by: np.ndarray
+    read_as: str = CLASSES
 
     @classmethod
     def of(
@@ -53,29 +85,33 @@ class Labels:
         splits: Any = UNASSIGNED,
         groups: Any = None,
         ids: Any = None,
-        is_drawn: Any = False,
+        given_by: Any = PERSON,
     ) -> "Labels":
         """A single value stands for a whole column."""
-        columns = values, origins, splits, groups, ids, is_drawn
-        return cls(*(np.full(len(values), np.array(column, object)) for column in columns))
+        columns = values, origins, splits, groups, ids, given_by
+        return cls(*(np.full(len(values), np.array(column, object)) for column in columns))  # type: ignore[arg-type]
 
     @classmethod
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        labels = cls(*map(np.concatenate, columns))
+        columns = {n: np.concatenate([getattr(part, n) for part in parts]) for n in _COLUMNS}
+        labels = replace(parts[0], **columns)  # type: ignore[arg-type]
         if len({type(value) for value in labels.values} - {type(None)}) > 1:
             texts = [v if isinstance(v, str | None) else str(v) for v in labels.values]
             return replace(labels, values=np.array(texts, object))  # a folder's "3" is an array's 3
         return labels
 
     def take(self, rows: np.ndarray) -> "Labels":
-        return Labels(*(column[rows] for column in vars(self).values()))
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
+
+    def copy(self) -> "Labels":
+        return self.take(np.arange(len(self.values)))
 
     def all_in(self, split: str) -> "Labels":
         return replace(self, splits=np.full(len(self.splits), split, object))
 
     @property
-    def is_given(self) -> np.ndarray:
+    def is_known(self) -> np.ndarray:
+        """For each image, whether it has a label. Some of its tags may still be unknown."""
         return np.array([value is not None for value in self.values], bool)
 
     def rows_in(self, *splits: str) -> np.ndarray:

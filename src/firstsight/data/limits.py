@@ -7,7 +7,6 @@ SIDE = 1_000_000  # resizing takes memory by the length of a side
 IMAGE_FILE_BYTES = 2 << 30
 DECODING_BYTES = 1 << 30  # for all threads together; a larger picture is decoded alone
 CLASSES = 50_000
-MODEL_HEADER_BYTES = 64 << 20
 EXPANSION = 200  # real pixels and vectors compress 2 to 10 times
 EXPANSION_FREE_BYTES = 256 << 20
 

@@ -23,10 +23,20 @@ from firstsight.data.label_names import (
     with_one_spelling,
     without_placeholders,
 )
-from firstsight.data.labels import ARRAY, FILE_NAME, FOLDER, TABLE, TEST, UNLISTED, VAL
+from firstsight.data.labels import (
+    ARRAY,
+    FILE_NAME,
+    FOLDER,
+    TABLE,
+    TAGS,
+    TEST,
+    UNLISTED,
+    VAL,
+    TagSet,
+)
 from firstsight.data.tables.frames import is_frame
 from firstsight.data.tables.reading import NO_ROW, read_labels, table_root
-from firstsight.data.tags import TagSet, are_tags, with_target
+from firstsight.data.tags import with_target
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
 from firstsight.utils.text import composed, some_of
@@ -100,6 +110,8 @@ def read_sources(
     dataset = labelled_only(dataset) if fewest_classes else dataset
     if not len(dataset):
         raise FirstsightError("No labelled image is left to use.")
+    if layout.group_column not in (None, "none"):
+        return replace(dataset, grouped_by=(str(layout.group_column),))
     return grouped_by_ids(dataset, id_headings)
 
 
@@ -193,19 +205,19 @@ def _as_split(dataset: Dataset, split: str) -> Dataset:
 
 
 def labelled_only(dataset: Dataset) -> Dataset:
-    is_given = dataset.labels.is_given
+    is_known = dataset.labels.is_known
     origins = dataset.labels.origins
     splits = dataset.labels.splits
-    for split in sorted(set(splits) - set(splits[is_given]) - {""}):
+    for split in sorted(set(splits) - set(splits[is_known]) - {""}):
         names = dataset.names[splits == split]
         warn("left-out", f"The {split} split has no labels, and is left out: {some_of(names, 2)}.")
     named = {skip.path for skip in dataset.skipped}
     lacking = [
         Skipped(dataset.names[i], _WHY_UNLABELLED[origins[i]])
-        for i in np.flatnonzero(~is_given)
+        for i in np.flatnonzero(~is_known)
         if dataset.names[i] not in named
     ]
-    return replace(dataset.take(is_given), skipped=dataset.skipped + lacking)
+    return replace(dataset.take(is_known), skipped=dataset.skipped + lacking)
 
 
 def is_source(data: Any) -> bool:
@@ -265,7 +277,7 @@ def _without_labels(dataset: Dataset, ignored: tuple[str, ...]) -> Dataset:
             warn("unused-flag", f"--ignore-label '{name}' matches no label.")
         gone |= matches
     values = dataset.labels.values
-    if gone and are_tags(values):
+    if gone and dataset.labels.read_as == TAGS:
         return dataset.relabelled([v and TagSet.of(v.present - gone, v.unknown) for v in values])
     return dataset.take(np.array([v is None or str(v) not in gone for v in values], bool))
 
@@ -275,7 +287,7 @@ def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
     matches = [expression.search(composed(name)) for name in dataset.names]
     if not any(matches):
         raise FirstsightError(f"--group-pattern matches no name, such as {dataset.names[0]}.")
-    is_missed = np.array([not match for match in matches]) & dataset.labels.is_given
+    is_missed = np.array([not match for match in matches]) & dataset.labels.is_known
     if is_missed.any():
         raise FirstsightError(
             f"--group-pattern does not match {some_of(dataset.names[is_missed], 3)}. Widen it, "

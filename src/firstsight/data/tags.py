@@ -3,43 +3,20 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Skipped
-from firstsight.data.labels import FOLDER, TABLE
+from firstsight.data.labels import FOLDER, TABLE, TAGS, TagSet, names_in
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
 from firstsight.utils.text import some_of
 
 _FEW, _MANY = 0.02, 0.05  # shares of the rows with several labels: mistakes, or else tags
 _WHICH = "Settle it with --target tags or --target classes."
-
-
-class TagSet(str):
-    """An image's tags. As text they are joined by semicolons. Tags in neither set are absent."""
-
-    present: frozenset[str]
-    unknown: frozenset[str]
-
-    @classmethod
-    def of(cls, present: Iterable[str], unknown: Iterable[str] = ()) -> Self:
-        tags = cls(";".join(sorted(names := frozenset(filter(None, present)))))
-        tags.present, tags.unknown = names, frozenset(unknown) - names
-        return tags
-
-
-def are_tags(values: Iterable[Any]) -> bool:
-    return isinstance(next((value for value in values if value is not None), None), TagSet)
-
-
-def names_in(value: Any) -> Collection[Any]:
-    """The classes or tags that one label names."""
-    return value.present if isinstance(value, TagSet) else () if value is None else (value,)
 
 
 def split_cell(cell: str, separator: str | None) -> TagSet:
@@ -95,7 +72,7 @@ def with_target(dataset: Dataset, target: str | None) -> Dataset:
     split = {cell: split_cell(cell, separator) for cell in cells}
     values = [split.get(value, value) if type(value) is str else value for value in labels.values]
     odd = [v for v in values if isinstance(v, TagSet) and len(v.present) != 1]
-    share = len(odd) / max(1, labels.is_given.sum())
+    share = len(odd) / max(1, labels.is_known.sum())
     if target is None and (len(odd) <= 2 or share < _FEW):
         # A rare name with a separator in it, whose parts are no classes, is a class.
         alone = {str(v) for v in values if v is not None and len(names_in(v)) == 1}
@@ -109,7 +86,8 @@ def with_target(dataset: Dataset, target: str | None) -> Dataset:
             raise FirstsightError(f"{which}, as in {example}. Are they mistakes? {_WHICH}")
         advice = "For one class an image, use --target classes."
         warn("tags", f"{which}, as in {example}, so the labels are tags.", advice, NOTE)
-    return _as_tags(dataset, values)
+    dataset = _as_tags(dataset, values)
+    return replace(dataset, labels=replace(dataset.labels, read_as=TAGS))
 
 
 def _as_tags(dataset: Dataset, values: list[Any]) -> Dataset:
@@ -118,7 +96,7 @@ def _as_tags(dataset: Dataset, values: list[Any]) -> Dataset:
     has_cells = any(type(value) is str for value in labels.values) or not any(
         value.unknown for value in values if isinstance(value, TagSet)
     )
-    is_none = (labels.origins == TABLE) & np.isin(labels.splits, labels.splits[labels.is_given])
+    is_none = (labels.origins == TABLE) & np.isin(labels.splits, labels.splits[labels.is_known])
     return dataset.relabelled(
         [
             value

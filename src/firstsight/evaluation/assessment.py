@@ -1,8 +1,6 @@
-"""A model's answers on labelled images that it did not learn from."""
+"""A model's answers on test images, and which of them are fair to score."""
 
 from dataclasses import dataclass
-from functools import partial
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,57 +8,56 @@ import numpy as np
 from firstsight.evaluation.leaks import are_enough
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.targets.answers import Answers
 from firstsight.targets.target import Scores, Target
-from firstsight.utils.arrays import blocks
-from firstsight.utils.scratch import stacked
-from firstsight.utils.workers import distributed_map, worker_slots
 
 
 @dataclass(frozen=True)
 class Assessment:
-    answers: ScoredRows
-    scores: Scores
+    answers: Answers
+    is_fair: np.ndarray  # false for an image that leaked, or is not blind
+    method: str
 
-    @classmethod
-    def of(
-        cls, answers: ScoredRows, data: LabelledImages, target: Target, method: str
-    ) -> "Assessment":
-        scores = target.scores_of(answers, data.labels.values, data.groups, method)
-        return cls(answers, scores)
+    @property
+    def fair_answers(self) -> Answers | None:
+        """None if too few are left for a figure."""
+        if self.is_fair.all():
+            return self.answers
+        return self.answers.take(self.is_fair) if are_enough(self.is_fair) else None
 
-    def without(
-        self, is_spoiled: np.ndarray, data: LabelledImages, target: Target
-    ) -> tuple["Assessment | None", "Assessment | None"]:
-        """The headline if enough images are left for one, and the figure on all if it differs."""
-        if (is_clean := ~is_spoiled[self.answers.rows]).all():
-            return self, None
-        clean, method = self.answers.take(is_clean), self.scores.method
-        return Assessment.of(clean, data, target, method) if are_enough(is_clean) else None, self
+    def scores(self, target: Target, labels: np.ndarray) -> tuple[Scores | None, Scores | None]:
+        """The headline, and the scores on all the images if those differ."""
+
+        def score(answers: Answers) -> Scores:
+            return target.score(answers, labels[answers.rows], self.method)
+
+        fair = self.fair_answers
+        return score(fair) if fair else None, None if self.is_fair.all() else score(self.answers)
 
 
-def prediction_columns(target: Target) -> tuple[str, ...]:
-    return "path", "split", "label", "predicted", target.sureness
+def answers_of(model: Model, data: LabelledImages, rows: np.ndarray) -> Answers:
+    truth = model.target.encode(data.labels.values[rows])
+    return model.target.answer(rows, model.outputs_of(data.images, rows), truth, data.groups[rows])
+
+
+def are_mistakes(answers: Answers, labels: np.ndarray, target: Target) -> np.ndarray:
+    pairs = zip(labels[answers.rows], target.decode(answers.decisions), strict=True)
+    return np.array([target.cost(label, answer) > 0 for label, answer in pairs], bool)
 
 
 def prediction_rows(
-    held_out: list[ScoredRows], data: LabelledImages, target: Target
+    parts: list[Answers], data: LabelledImages, target: Target
 ) -> list[dict[str, Any]]:
-    """In the order of the images. Of two answers for one image, the earlier stands."""
-    if not held_out:
-        return []
-    answers = ScoredRows.joined([part.brief() for part in held_out])
-    rows, first = np.unique(answers.rows, return_index=True)
-    guesses = target.named(answers.guesses[first])
-    headings = prediction_columns(target)
-    known = data.images.names, data.labels.splits, data.labels.values
-    columns = *(column[rows] for column in known), guesses, answers.confidence[first].tolist()
-    return [dict(zip(headings, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def assess(model: Model, data: LabelledImages, rows: np.ndarray) -> Assessment:
-    X, target = data.images.features(model.extractor), model.target
-    parts = [rows[part] for part in blocks(len(rows), 1, ceil(len(rows) / worker_slots()))]
-    scores = stacked(list(distributed_map(partial(model.scores, X), parts)))
-    answers = target.scored(rows, scores, target.encode(data.labels.values[rows]))
-    return Assessment.of(answers, data, target, "test set")
+    """What predictions.csv holds. Of two answers for one image, the earlier stands."""
+    found: dict[int, dict[str, Any]] = {}
+    for answers in reversed(parts):
+        columns = {
+            "path": data.images.names[answers.rows],
+            "split": data.labels.splits[answers.rows],
+            "label": data.labels.values[answers.rows],
+            "predicted": target.decode(answers.decisions),
+            **{name: values.tolist() for name, values in target.details(answers).items()},
+        }
+        for row, *cells in zip(answers.rows.tolist(), *columns.values(), strict=True):
+            found[row] = dict(zip(columns, cells, strict=True))
+    return [found[row] for row in sorted(found)]

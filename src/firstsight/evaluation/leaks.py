@@ -14,7 +14,7 @@ from firstsight.images.fingerprint import match_any
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import find_relations
 from firstsight.labelled import LabelledImages
-from firstsight.model.training_index import TrainingIndex
+from firstsight.model.training_images import TrainingImages
 from firstsight.utils.groups import members_of
 from firstsight.utils.scratch import stacked, taken
 from firstsight.utils.text import some_of
@@ -76,15 +76,17 @@ def warn_of_leak(
         warn("leak", message, instead, severity_if_too_few, leaked)
 
 
-def seen_in_training(data: LabelledImages, index: TrainingIndex, folder: Path | None) -> np.ndarray:
-    """By the rules that made the model's own splits. `folder` is where its images were."""
+def seen_in_training(
+    data: LabelledImages, index: TrainingImages, files: dict[str, Path]
+) -> np.ndarray:
+    """By the rules that made the model's own splits. `files` are where its images were."""
     images = data.images
     is_seen = np.isin(images.hashes.astype(str), index.hex_hashes.astype(str))
     if index.groups is not None:
         is_seen |= np.isin(images.own_group_keys(data.labels.groups), index.groups)
     has_pictures = images.miniatures is not None and index.fingerprints is not None
     if has_pictures and images.related != "none":
-        is_seen |= _look_like_training_images(data, index, folder)
+        is_seen |= _look_like_training_images(data, index, files)
     return np.isin(data.groups, data.groups[is_seen])
 
 
@@ -93,12 +95,12 @@ def _has_relative_in(data: LabelledImages, *splits: str) -> np.ndarray:
 
 
 def _look_like_training_images(
-    data: LabelledImages, index: TrainingIndex, folder: Path | None
+    data: LabelledImages, index: TrainingImages, files: dict[str, Path]
 ) -> np.ndarray:
     """Those are in the cache, or in their files if unchanged, or else known by fingerprints."""
-    images, names = data.images, index.examples and index.examples.names
+    images, names = data.images, index.names or [""] * len(index.hashes)
     assert images.miniatures is not None and index.fingerprints is not None
-    sources = [folder / name for name in names] if folder and names else [b""] * len(index.hashes)
+    sources = [files.get(name, b"") for name in names]
     with Cache() as cache:
         results = extract_each(sources, Miniature(), cache, index.hex_hashes)
         miniatures, hashes, _ = stack_features(results, len(sources), lambda *_: None)

@@ -8,11 +8,12 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import are_vectors
+from firstsight.data.labels import CLASSES
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import Assessment
 from firstsight.evaluation.perturbations import PERTURBATIONS, Scene
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
+from firstsight.targets.answers import Answers
 from firstsight.utils.progress import tracked
 
 STRENGTHS = (1 / 3, 2 / 3, 1.0)
@@ -33,17 +34,17 @@ class Robustness:
 
 
 def measure_robustness(
-    model: Model, data: LabelledImages, assessment: Assessment, seed: int
+    model: Model, data: LabelledImages, answers: Answers, seed: int
 ) -> Robustness:
-    images, truth = data.images, model.target.encode(data.labels.values)
+    images, truth = data.images, model.target.encode(data.labels.values).codes
     items, extractor = images.items, model.extractor
     if are_vectors(items):
         raise FirstsightError("--robustness needs images, and DATA holds vectors.")
-    if model.target.reads == "tags" or any(
+    if model.target.read_as != CLASSES or any(
         part.reading and part.reading.channels for part in extractor.parts
     ):
         raise FirstsightError("--robustness works on grey or RGB images, with one class each.")
-    rows = assessment.answers.rows
+    rows = answers.rows
     sample = np.random.default_rng(seed).permutation(rows)[:SAMPLE_SIZE]
 
     def picture(row: int) -> Image.Image:
@@ -54,7 +55,7 @@ def measure_robustness(
     originals = [picture(row) for row in sample]
 
     def accuracy(images: list[Image.Image]) -> float:
-        return float(np.mean(model.target.encode(model.predict(images)) == truth[sample]))
+        return float(np.mean(model.target.encode(model.predict(images)).codes == truth[sample]))
 
     challenges: dict[str, list[float | None]] = {name: [] for name in PERTURBATIONS}
     pictures: dict[str, list[Image.Image]] = {name: [] for name in PERTURBATIONS}
@@ -69,10 +70,8 @@ def measure_robustness(
 
     challenges = dict(sorted(challenges.items(), key=lambda item: sorted(item[1])))  # type: ignore[type-var]
     right, thirds = np.zeros(len(truth), bool), np.full(len(truth), -1)
-    right[rows] = assessment.answers.right
-    thirds[rows] = _thirds_by_typicality(
-        model.transform(images.features(extractor), rows), truth[rows]
-    )
+    right[rows] = model.target.merits(answers)
+    thirds[rows] = _thirds_by_typicality(model.embedding_of(images, rows), truth[rows])
     challenges[VARIATION] = [
         float(right[thirds == t].mean()) if t in thirds else None for t in range(3)
     ]

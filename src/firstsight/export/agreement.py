@@ -1,46 +1,55 @@
 """Whether an export answers as its model does, on images that the run held out."""
 
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from firstsight.data.labels import TEST
+from firstsight.data.samples import file_of
 from firstsight.features.cache import Cache
-from firstsight.features.stream import extract_each, stack_features
+from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
+from firstsight.model.predictions import PredictOptions, Response
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.progress import tracked
 
 _IMAGES = 200
 
 
-def agreement(
-    model: Model, export: Model, images: list[dict[str, Any]], folder: Path | None
-) -> dict[str, Any] | None:
-    """`images` are as run.json lists them. None if none is still in the `folder`."""
-    images = [image for image in images if image["split"] == TEST] or images
-    paths = [folder / image["path"] for image in images if folder]
-    paths = [
-        path for path in map(paths.__getitem__, fixed_sample(len(paths), _IMAGES)) if path.is_file()
-    ]
-    found = []
+@dataclass(frozen=True)
+class Agreement:
+    count: int
+    same: float  # the share of the answers
+    shift: float  # the largest change in a class's mean probability
+
+
+def agreement(model: Model, export: Model, data: LabelledImages) -> Agreement | None:
+    """None if none of the images is still where it was."""
+    rows = (
+        data.labels.rows_in(TEST)
+        if TEST in data.labels.splits
+        else np.arange(len(data.images.names))
+    )
+    files = (file_of(data.images.items[row]) for row in rows[fixed_sample(len(rows), _IMAGES)])
+    paths = [path for path in files if path and path.is_file()]
     with Cache() as cache:
-        for one in (model, export):
-            results = tracked(
-                extract_each(paths, one.extractor, cache), "Checking the export", len(paths)
+        both = [
+            list(
+                tracked(
+                    one.respond(paths, PredictOptions(), cache), "Checking the export", len(paths)
+                )
             )
-            found.append(stack_features(results, len(paths), lambda *_: None)[:2])
-    if not (is_read := (found[0][1] != "") & (found[1][1] != "")).any():
-        return None
+            for one in (model, export)
+        ]
     pairs = [
-        (one.target, one.scores(X[is_read]))
-        for one, (X, _) in zip((model, export), found, strict=True)
+        (a.outputs, b.outputs)
+        for a, b in zip(*both, strict=True)
+        if isinstance(a, Response) and isinstance(b, Response)
     ]
-    ours, theirs = (target.decide(scores).reshape(len(scores), -1) for target, scores in pairs)
-    shifts = np.subtract(*(target.probabilities(scores) for target, scores in pairs))
-    return {
-        "count": len(ours),
-        "same": float((ours == theirs).all(axis=1).mean()),
-        "shift": float(np.abs(shifts.mean(axis=0)).max()),
-    }
+    if not pairs:
+        return None
+    target = model.target.as_classification("export")
+    ours, theirs = np.swapaxes(pairs, 0, 1)
+    is_same = (target.decide(ours) == target.decide(theirs)).reshape(len(pairs), -1).all(axis=1)
+    shifts = target.probabilities(ours) - target.probabilities(theirs)
+    return Agreement(len(pairs), float(is_same.mean()), float(np.abs(shifts.mean(axis=0)).max()))

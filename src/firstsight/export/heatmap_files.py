@@ -15,7 +15,7 @@ from firstsight.export.sorting import FreeNames
 from firstsight.features.cache import Cache
 from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
-from firstsight.model.predictions import Prediction
+from firstsight.targets.target import Prediction
 from firstsight.utils.files import check_writable
 
 _SIDE, _CONTEXT = 256, 5  # a patch is shown among so many, across
@@ -25,8 +25,8 @@ def with_heatmaps(
     answers: Iterable[Prediction],
     model: Model,
     folder: Path,
-    place: int | None,
-    training_folder: Path | None,
+    output: int | None,
+    training_files: dict[str, Path],
 ) -> Iterator[Prediction]:
     """The same answers, each with `heatmap`, the file that was written for it.
 
@@ -45,16 +45,16 @@ def with_heatmaps(
             try:
                 if "error" not in answer:
                     answer["heatmap"] = written(
-                        heat_picture(model, photo, None, place, cache), f"{photo.stem}.png"
+                        heat_picture(model, photo, None, output, cache), f"{photo.stem}.png"
                     )
             except UnreadableImage as error:
                 answer = {"path": answer["path"], "error": str(error)}
-            if "worst_patch" in answer and training_folder:
+            if "worst_patch" in answer and training_files:
                 with suppress(UnreadableImage):  # the good image may be gone
                     (near,) = answer["nearest"]
                     pair = (
                         _patch(photo, answer["worst_patch"]),
-                        _patch(training_folder / near["path"], near["patch"]),
+                        _patch(training_files[near["path"]], near["patch"]),
                     )
                     answer["patches"] = written(
                         Image.fromarray(np.hstack(pair)), f"{photo.stem} patch.png"

@@ -14,7 +14,7 @@ from pathvalidate import sanitize_filename
 
 from firstsight.data.decoding.decode import read_file
 from firstsight.errors import FirstsightError, UnreadableImage
-from firstsight.model.predictions import Prediction
+from firstsight.targets.target import Prediction
 from firstsight.utils.files import check_writable, sweep_drafts, write_new
 
 UNSURE = "unsure"

@@ -1,6 +1,5 @@
 """A model and its backbone in one folder, which works where there is no network."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,4 +11,4 @@ from firstsight.utils.files import check_new_file, write_together
 def save_with_weights(model: Model, folder: Path, force: bool) -> None:
     check_new_file(folder / MODEL_FILE, force)
     extractor = model.extractor.with_weights_in(folder.resolve() / "weights")
-    write_together(folder, {MODEL_FILE: partial(write_model, replace(model, extractor=extractor))})
+    write_together(folder, {MODEL_FILE: partial(write_model, model.with_extractor(extractor))})

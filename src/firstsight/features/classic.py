@@ -48,6 +48,9 @@ class Pixels(Extractor):
         resize = {"size": [self.size, self.height], "mode": "L" if self.grey else "RGB"}
         return OnnxFeatures(graph, features, [1, *self.pixel_shape], resize)
 
+    def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
+        return [self(image).reshape(self.pixel_shape)]
+
     def __call__(self, image: Image.Image) -> np.ndarray:
         small = squashed(image, self.size, self.height)
         return np.asarray(small.convert("L") if self.grey else small).ravel()

@@ -69,6 +69,9 @@ class Combined(Extractor):
     def on_gpu(self) -> Self:
         return replace(self, members=tuple(part.on_gpu() for part in self.parts))
 
+    def saved_on_gpu(self) -> Self:
+        return replace(self, members=tuple(part.saved_on_gpu() for part in self.parts))
+
     def prepare(self) -> None:
         for part in self.parts:
             part.prepare()

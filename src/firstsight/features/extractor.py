@@ -10,9 +10,10 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import ImageSource, Items
+from firstsight.data.dataset import Items
 from firstsight.data.decoding.decode import decode
 from firstsight.data.decoding.reading import Reading
+from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError
 from firstsight.utils.onnx_graph import OnnxFeatures
 
@@ -75,11 +76,6 @@ class Extractor(ABC):
     def width(self) -> int:
         return len(self(Image.new("RGB", (64, 64))))
 
-    @property
-    def work(self) -> float:
-        """For one image, relative to the default features. 0 if it is small or not known."""
-        return 0
-
     def download_bytes(self) -> int:
         return 0
 
@@ -123,6 +119,10 @@ class Extractor(ABC):
             f"A model on {self.kind} cannot be exported. Models on DINOv2, SigLIP and pixels can."
         )
 
+    def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
+        """The picture as its graph takes it."""
+        return [np.asarray(image)]
+
     def spec(self) -> dict[str, Any]:
         fields = {name: value for name, value in asdict(self).items() if name != "device"}
         if reading := fields.pop("reading"):
@@ -142,10 +142,14 @@ class Extractor(ABC):
             raise FirstsightError(f"--device cuda runs only backbones, and not {self.name}.")
         return replace(self, device="cuda")
 
+    def saved_on_gpu(self) -> Self:
+        """For a head that is fitted already, which needs the features that it was fitted on."""
+        return self.on_gpu()
+
     def prepare(self) -> None:  # noqa: B027, as most have nothing to load
         """Loads what it needs, before threads race to."""
 
-    def picture(self, source: ImageSource) -> Image.Image:
+    def picture(self, source: Sample) -> Image.Image:
         return decode(source, self.decode_side, self.reading)
 
     @abstractmethod

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, repeat, starmap, tee
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import ImageSource, Items
+from firstsight.data.dataset import Items
 from firstsight.data.decoding.decode import read_file
 from firstsight.data.files.hashes import content_hash, is_large_file
+from firstsight.data.samples import Sample, file_of
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
@@ -38,11 +40,11 @@ class Extracted:
 @dataclass(frozen=True)
 class _Wanted:
     hash: str
-    source: ImageSource
+    source: Sample
 
 
 def extract_each(
-    sources: Iterable[ImageSource], extractor: Extractor, cache: Cache, hashes: Iterable[str] = ()
+    sources: Iterable[Sample], extractor: Extractor, cache: Cache, hashes: Iterable[str] = ()
 ) -> Iterator[Extracted | UnreadableImage]:
     """In order, and a few at a time, so that any number of images can stream through.
 
@@ -57,7 +59,7 @@ def extract_each(
     is_remote = current_workers() is not None
     prefix = cache_prefix(extractor)
 
-    def look_up(source: ImageSource, digest: str | None) -> Extracted | UnreadableImage | _Wanted:
+    def look_up(source: Sample, digest: str | None) -> Extracted | UnreadableImage | _Wanted:
         try:
             digest = digest or content_hash(source)
         except UnreadableImage as error:
@@ -111,12 +113,20 @@ def features_of(items: Items, extractor: Extractor, cache: Cache) -> np.ndarray:
     """A row for every item. One that cannot be read is an error."""
     if (ready := extractor.ready_made(items)) is not None:
         return ready
+    results = extract_each(items, extractor, cache)
+    return stack_features(results, len(items), partial(_refuse, items))[0]
 
-    def fail(row: int, cause: str) -> None:
-        name = item if isinstance(item := items[row], Path) else f"Image {row}"
-        raise UnreadableImage(f"{name}: {cause}.")
 
-    return stack_features(extract_each(items, extractor, cache), len(items), fail)[0]
+def features_of_each(items: Items, extractor: Extractor, cache: Cache) -> Iterator[np.ndarray]:
+    """As `features_of`, one at a time, so the rows may differ in length."""
+    for row, result in enumerate(extract_each(items, extractor, cache)):
+        if isinstance(result, UnreadableImage):
+            _refuse(items, row, str(result))
+        yield result.vector
+
+
+def _refuse(items: Items, row: int, cause: str) -> NoReturn:
+    raise UnreadableImage(f"{file_of(items[row]) or f'Image {row}'}: {cause}.")
 
 
 def cache_prefix(extractor: Extractor) -> str:
@@ -160,7 +170,7 @@ def _compute(
     ]
 
 
-def _reopened(wanted: _Wanted, is_remote: bool) -> tuple[str, ImageSource]:
+def _reopened(wanted: _Wanted, is_remote: bool) -> tuple[str, Sample]:
     """A file is hashed again, as it may have changed since it was looked up."""
     if not isinstance(path := wanted.source, Path):
         return wanted.hash, wanted.source

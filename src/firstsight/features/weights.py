@@ -39,7 +39,6 @@ class Published(NamedTuple):
     sha256: str  # of the publisher's whole file
     size: int  # of that file, in bytes
     width: int
-    work: float  # for one patch, where an image through dinov2-small at 224 pixels is 1
     halves: Mapping[str, Half] = {}
     vocabulary: Vocabulary | None = None
 
@@ -57,7 +56,6 @@ PUBLISHED = {
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         88_249_960,
         384,
-        1 / 256,
     ),
     "dinov2-base": Published(
         "dinov2",
@@ -66,7 +64,6 @@ PUBLISHED = {
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
         346_345_912,
         768,
-        3.2 / 256,
     ),
     "siglip-base": Published(
         "siglip",
@@ -75,7 +72,6 @@ PUBLISHED = {
         "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
         812_672_320,
         768,
-        2.4 / 196,
         {
             "vision": Half(
                 "365731d54eb6bb9f10e943e9175a210e6fe385eadd2b4898c1914693e9f28c03", 371_561_656
@@ -97,7 +93,6 @@ PUBLISHED = {
         "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
         1_500_800_904,
         768,
-        2.4 / 196,
         {
             "vision": Half(
                 "deb38328ad092a7b208b63a43f99636465a394a32b86445ce005dbb68995a1ad", 371_561_656

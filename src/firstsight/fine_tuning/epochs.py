@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from math import ceil
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,9 @@ from firstsight.fine_tuning.last_blocks import LastBlocks, pytorch
 from firstsight.fine_tuning.patch_sampling import draw
 from firstsight.fine_tuning.recipe import Recipe
 from firstsight.fine_tuning.tokens import TokenStore
-from firstsight.selection.splits import Fold
+from firstsight.record import Epoch
+from firstsight.selection.candidates.trials import Judge
+from firstsight.selection.splits.folds import Fold
 from firstsight.selection.task import Task
 from firstsight.utils.files import replacing
 from firstsight.utils.parallel import thread_count
@@ -60,7 +61,7 @@ class Trainer:
     mirrors: bool
     frozen_logits: np.ndarray  # of the held-out rows, calibrated
 
-    def run(self, checkpoint: Path) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
+    def run(self, checkpoint: Path) -> tuple[dict[str, np.ndarray], list[Epoch]]:
         """The best weights, and each epoch's figures. It goes on from the checkpoint, if any."""
         torch, count = pytorch(), self.recipe.epochs(len(self.fold.train))
         optimiser = self.network.optimiser(self.recipe.step)
@@ -84,11 +85,12 @@ class Trainer:
                         vars(progress) | {"weights": weights, "optimiser": optimiser.state_dict()},
                         draft,
                     )
-        return {name: weight.numpy() for name, weight in progress.best.items()}, progress.epochs
+        best = {name: weight.numpy() for name, weight in progress.best.items()}
+        return best, [Epoch(**epoch) for epoch in progress.epochs]
 
     def _epoch(self, optimiser: Any, rates: list[float], progress: Progress, count: int) -> float:
         epoch = len(progress.epochs)
-        target = self.task.target.for_logits()
+        objective = self.task.target.objective
         losses = []
         random = np.random.default_rng([self.task.seed, epoch])
         batches = np.array_split(
@@ -102,9 +104,8 @@ class Trainer:
             batch = self._batch(rows, random)
             logits = self.network.logits(*batch, random, self.recipe.stochastic_depth)
             values = logits.detach().cpu().numpy().astype(float)
-            loss, gradient = target.log_loss(values, self.task.truth[rows])
-            to_even = (target.probabilities(values) - target.probabilities(0 * values)) / len(rows)
-            logits.backward(logits.new_tensor((1 - _SMOOTHING) * gradient + _SMOOTHING * to_even))
+            loss, gradient = objective.loss(values, self.task.truth[rows], _SMOOTHING)
+            logits.backward(logits.new_tensor(gradient))
             optimiser.step()
             optimiser.zero_grad()  # which frees their memory for the next forward pass
             losses.append(loss)
@@ -132,17 +133,11 @@ class Trainer:
             for own in (self.store.read(row, False) for row in rows):
                 shares = self.network.shares(own)
                 scores += self.network.logits(own.values[None], shares[None]).tolist()
-        logits, truth = np.array(scores), self.task.truth[rows]
-        target, _ = self.task.target.calibrated(logits, truth)
-        average = (target.calibration.logits(logits) + self.frozen_logits) / 2
-        return min(map(self._figures, (logits, average)), key=itemgetter("validation_loss"))
-
-    def _figures(self, logits: np.ndarray) -> dict[str, float]:
-        rows = self.fold.held_out
-        target, loss = self.task.target.calibrated(logits, truth := self.task.truth[rows])
-        right = target.scored(rows, logits, truth).right
-        score = np.average(right, weights=target.row_weights(truth))
-        return {"validation_loss": loss, "validation_score": float(score)}
+        judge = Judge(self.task, [self.fold])
+        alone = judge.judge(np.array(scores))
+        average = judge.judge((alone.answers.outputs + self.frozen_logits) / 2)
+        best = min(alone, average, key=lambda one: one.log_loss)
+        return {"validation_loss": best.log_loss, "validation_score": best.accuracy}
 
 
 @contextmanager

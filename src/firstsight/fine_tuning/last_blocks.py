@@ -8,9 +8,9 @@ from firstsight.errors import import_extra
 from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.folding import Block
 from firstsight.features.transformer.network import Network, Pool, patch_shares
-from firstsight.features.transformer.tuning import Tuning
+from firstsight.features.transformer.tuning import TunedBlocks
 from firstsight.fine_tuning.tokens import FROZEN_TWELFTHS, Tokens
-from firstsight.model.heads import LinearHead
+from firstsight.model.on_features.heads import LinearHead
 
 _HEAD_STEP = 2e-2  # Adam's largest, as a share of the size of the matrix's entries
 _WEIGHT_DECAY = 1e-5  # the share that a weight loses in a largest step
@@ -149,6 +149,8 @@ class LastBlocks:
         return bool(found.get("amx_bf16") or found.get("avx512_bf16"))
 
 
-def parted(arrays: dict[str, np.ndarray]) -> tuple[Tuning, LinearHead]:
+def split_weights(arrays: dict[str, np.ndarray]) -> tuple[TunedBlocks, LinearHead]:
     blocks = {name: array for name, array in arrays.items() if not name.startswith("head")}
-    return Tuning.of(blocks), LinearHead("softmax", arrays["head.matrix"].T, arrays["head.bias"])
+    return TunedBlocks.of(blocks), LinearHead(
+        "softmax", arrays["head.matrix"].T, arrays["head.bias"]
+    )

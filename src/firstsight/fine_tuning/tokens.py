@@ -32,21 +32,21 @@ class TokenStore:
     images: ImageSet
     backbone: Backbone
 
-    def fill(self, wanted: list[tuple[int, bool]]) -> None:
-        """For those rows, each mirrored or not. The tokens come from the kernels that will run."""
+    def fill(self, rows: np.ndarray, is_mirrored: bool) -> None:
+        """The tokens come from the kernels that the saved model will run on."""
 
-        def store(one: tuple[int, bool]) -> None:
-            picture = self.backbone.fitted(self.images.picture(one[0], self.backbone))
-            picture = ImageOps.mirror(picture) if one[1] else picture
+        def store(row: int) -> None:
+            picture = self.backbone.fitted(self.images.picture(row, self.backbone))
+            picture = ImageOps.mirror(picture) if is_mirrored else picture
             tokens = self.backbone.tokens(picture, [FROZEN_TWELFTHS])[0]
             grid = np.array(picture.size[::-1]) // self.backbone.patch
             rarities, content = rarity(tokens[-grid.prod() :]), io.BytesIO()
             np.savez(content, values=tokens.astype(np.float16), grid=grid, rarities=rarities)
-            write_new(self._path(*one), content.getvalue())
+            write_new(self._path(row, is_mirrored), content.getvalue())
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self.backbone.prepare()
-        missing = [one for one in wanted if not self._path(*one).exists()]
+        missing = [row for row in rows if not self._path(row, is_mirrored).exists()]
         for _ in tracked(parallel_map(store, missing), "Tokens of the frozen blocks", len(missing)):
             pass
 
@@ -55,4 +55,5 @@ class TokenStore:
             return Tokens(file["values"], tuple(file["grid"].tolist()), file["rarities"])
 
     def _path(self, row: int, is_mirrored: bool) -> Path:
-        return self.folder / f"{self.images.hashes[row]}{'-mirrored' * is_mirrored}.npz"
+        ending = "-mirrored.npz" if is_mirrored else ".npz"
+        return self.folder / (self.images.hashes[row] + ending)

@@ -1,5 +1,6 @@
 """The images that can be read, with blocks of features that are computed when first asked for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +14,11 @@ from firstsight.data.files.hashes import content_hash
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
-from firstsight.features.stream import cache_prefix, extract_each, stack_features
+from firstsight.features.stream import cache_prefix, extract_each
 from firstsight.images.related import Relations, find_relations
 from firstsight.utils.groups import united
 from firstsight.utils.progress import tracked
-from firstsight.utils.scratch import taken
-from firstsight.utils.text import some_of
+from firstsight.utils.scratch import allocate, taken
 
 
 @dataclass(eq=False)
@@ -82,25 +82,39 @@ class ImageSet:
             raise FirstsightError(f"{self.names[row]} can no longer be read: {error}.") from error
 
     def features(self, extractor: Extractor) -> np.ndarray:
-        if (ready := extractor.ready_made(self.items)) is not None:
-            return ready
+        """A row for every image. They are kept for the next call."""
+        if (X := self.features_at_hand(extractor)) is not None:
+            return X
+        everyone = np.arange(len(self.names))
+        for row, vector in enumerate(self.stream(extractor, everyone)):
+            if X is None:
+                X = allocate((len(everyone), len(vector)), vector.dtype)
+            X[row] = vector
+        assert X is not None
+        self._blocks[repr(extractor)] = X
+        return X
 
-        def fail(row: int, cause: str) -> None:
-            raise FirstsightError(f"{self.names[row]} can no longer be read: {cause}.")
+    def features_at_hand(self, extractor: Extractor) -> np.ndarray | None:
+        ready = extractor.ready_made(self.items)
+        return self._blocks.get(repr(extractor)) if ready is None else ready
 
-        if (key := repr(extractor)) not in self._blocks:
-            with Cache() as cache:
-                results = extract_each(self.items, extractor, cache, self.hashes)
-                results = tracked(results, "Computing features", len(self.names))
-                X, hashes, computed = stack_features(results, len(self.names), fail)
-            if len(changed := self.names[hashes != self.hashes]):
-                raise FirstsightError(
-                    f"{some_of(changed, 3)} changed while firstsight was reading. Run it again "
-                    "when the files are at rest."
-                )
-            self._blocks[key] = X
-            self.computed += computed
-        return self._blocks[key]
+    def stream(
+        self, extractor: Extractor, rows: np.ndarray, activity: str = "Computing features"
+    ) -> Iterator[np.ndarray]:
+        """The features of those rows, one at a time."""
+        with Cache() as cache:
+            samples = (self.items[row] for row in rows)
+            results = extract_each(samples, extractor, cache, self.hashes[rows])
+            for row, result in zip(rows, tracked(results, activity, len(rows)), strict=True):
+                if isinstance(result, UnreadableImage):
+                    raise FirstsightError(f"{self.names[row]} can no longer be read: {result}.")
+                if result.hash != self.hashes[row]:
+                    raise FirstsightError(
+                        f"{self.names[row]} changed while firstsight was reading. Run it again "
+                        "when the files are at rest."
+                    )
+                self.computed += not result.was_cached
+                yield result.vector
 
 
 def group_key(name: str) -> int:

@@ -18,7 +18,7 @@ from firstsight.features.transformer.siglip import Siglip
 from firstsight.images.miniature import Miniature
 from firstsight.images.related import Relations, find_relations
 from firstsight.images.thumbnail import LARGE_SIDE, Thumbnail
-from firstsight.labelling.space import Space
+from firstsight.labelling.guessing.space import Space
 from firstsight.utils.arrays import batched, unit_rows
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken

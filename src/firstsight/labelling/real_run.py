@@ -7,20 +7,25 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from firstsight.labelling.entries import TAGS
+from firstsight.data.labels import TAGS
 from firstsight.labelling.workbench import Workbench
+from firstsight.settings.settings import as_flag
 
 _PASSED_ON = ("features", "size", "image_column", "label_column", "group_column", "group_pattern")
 
 
 def train_arguments(bench: Workbench) -> list[str]:
-    table, folder, settings = bench.ledger.table.path, bench.pile.folder, bench.settings
-    flags = [(name, settings.flat()[name]) for name in _PASSED_ON]
-    flags += [("exclude", pattern) for pattern in settings.layout.exclude]
-    flags += [("images", folder)] * (folder != table.parent)
+    table, folder, settings = bench.ledger.table.path, bench.pile.folder, bench.settings.given
+    flags = {name: settings.get(name) for name in _PASSED_ON}
+    if folder != table.parent:
+        flags["images"] = folder
     if bench.ledger.table.target == TAGS:  # a young table of tags can look like one of classes
-        flags = [flag for flag in flags if flag[0] != "label_column"] + [("target", TAGS)]
-    words = (f"--{name.replace('_', '-')}={value}" for name, value in flags if value)
+        flags |= {"label_column": None, "target": TAGS}
+    words = [f"{as_flag(name)}={value}" for name, value in flags.items() if value]
+    words += (
+        [f"--channels={','.join(map(str, settings['channels']))}"] if "channels" in settings else []
+    )
+    words += [f"--exclude={pattern}" for pattern in settings.get("exclude", ())]
     return ["train", str(table), *words]
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from firstsight.data.labels import TEST
 from firstsight.data.tags import split_cell
-from firstsight.labelling.earlier_run import EarlierRun, Listed
-from firstsight.labelling.entries import NO, YES
-from firstsight.labelling.guesses import Suspect
-from firstsight.labelling.ledger import Ledger
+from firstsight.labelling.guessing.earlier_run import EarlierRun, Listed
+from firstsight.labelling.guessing.guesses import Suspect
+from firstsight.labelling.table.entries import NO, YES
+from firstsight.labelling.table.ledger import Ledger
 from firstsight.labelling.workbench import Workbench
 
 
@@ -57,10 +57,10 @@ def _runs_suspects(bench: Workbench, run: EarlierRun, listed: Listed, tag: str) 
     ledger, suspects = bench.ledger, []
     reviewed = ledger.reviewed(tag, since=run.time)
     for row, record in listed:
-        label, guess = (_answer(ledger, record[key], tag) for key in ("label", "predicted"))
+        label, guess = (_answer(ledger, one, tag) for one in (record.label, record.predicted))
         is_changed = (entry := ledger.entry(row)).answer(tag) not in (label, "")
         if label != guess and not (row in reviewed or is_changed or entry.split == TEST):
-            suspects.append(Suspect(row, guess, record["confidence"]))
+            suspects.append(Suspect(row, guess, record.confidence))
     return suspects
 
 

@@ -2,35 +2,37 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from firstsight.data.dataset import Layout
 from firstsight.data.decoding.survey import readings_for
 from firstsight.data.files.walk import list_images
 from firstsight.data.folders.masks import without_masks
-from firstsight.data.labels import TEST
+from firstsight.data.labels import TAGS, TEST
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor, fitted_to
 from firstsight.features.transformer.siglip_text import Captions
 from firstsight.features.weights import WeightsUnavailable
-from firstsight.labelling import blind_sample
-from firstsight.labelling.choosing import choose, margin_doubt
-from firstsight.labelling.counting import pile_shares
-from firstsight.labelling.earlier_run import EarlierRun
-from firstsight.labelling.entries import CONFIRMED, NO, TAGS, YES
-from firstsight.labelling.guesses import Guesses, Prior
-from firstsight.labelling.inherited import inherited_labels
-from firstsight.labelling.label_table import LabelTable
-from firstsight.labelling.ledger import Ledger
+from firstsight.labelling.guessing.choosing import choose, margin_doubt
+from firstsight.labelling.guessing.earlier_run import EarlierRun
+from firstsight.labelling.guessing.guesses import Guesses, Prior
+from firstsight.labelling.measuring import blind_sample
+from firstsight.labelling.measuring.counting import class_shares
+from firstsight.labelling.measuring.standing import Standing
+from firstsight.labelling.measuring.stopping import Advice, advise
 from firstsight.labelling.pile import Pile
-from firstsight.labelling.sheet import SUFFIXES
-from firstsight.labelling.standing import Standing
-from firstsight.labelling.stopping import Advice, advise
-from firstsight.settings import Settings
+from firstsight.labelling.table.entries import CONFIRMED, NO, YES
+from firstsight.labelling.table.inherited import inherited_labels
+from firstsight.labelling.table.label_table import LabelTable
+from firstsight.labelling.table.ledger import Ledger
+from firstsight.labelling.table.sheet import SUFFIXES
+from firstsight.settings.groups import Features
+from firstsight.settings.settings import Settings
 from firstsight.utils.arrays import fixed_sample, unit_rows
 
 DEFAULT_TABLE = "labels.csv"
@@ -59,7 +61,7 @@ class Workbench:
             raise FirstsightError(f"{folder} is not a folder.")
         if table.suffix.lower() not in SUFFIXES:
             raise FirstsightError(f"--labels must be a .csv or a .tsv file, not {table}.")
-        if not (listing := list_images(folder, settings.layout.exclude)).images:
+        if not (listing := list_images(folder, settings.group(Layout).exclude)).images:
             raise FirstsightError(f"There are no images in {folder}.")
         listing = without_masks(folder, listing)
         if earlier:
@@ -67,11 +69,14 @@ class Workbench:
             extractor = earlier.model.extractor
         else:
             some: list = [folder / listing.images[i] for i in fixed_sample(len(listing.images), 32)]
-            extractor = choose_extractor(settings.features, settings.size, some)
-            extractor = fitted_to(extractor, readings_for(some, np.arange(len(some)), None))
+            features = settings.group(Features)
+            extractor = choose_extractor(features.features, features.size, some)
+            extractor = fitted_to(
+                extractor, readings_for(some, np.arange(len(some)), features.channels)
+            )
 
-        self.settings, self.earlier, layout = settings, earlier, settings.layout
-        model = earlier.model.probabilities if earlier else None
+        self.settings, self.earlier, layout = settings, earlier, settings.group(Layout)
+        model = earlier.model.predict_proba if earlier else None
         self.pile = pile = Pile(folder, listing.images, extractor, cache, model)
         inherited = inherited_labels(folder, listing, layout, table)
         offered = earlier.classes if earlier else []
@@ -256,18 +261,17 @@ class Workbench:
         if self.pile.has_all_features:
             self._advice[self.tag] = advice = advise(guesses, self._advice.get(self.tag))
             figures["advice"] = asdict(advice) if advice and now.is_open.any() else None
-            figures["shares"] = pile_shares(guesses, now, labels)
+            figures["shares"] = class_shares(guesses, now, labels)
         return figures
 
 
 def _as_in(run: EarlierRun, settings: Settings) -> Settings:
     """With the model's features and target, which the Train button then uses too."""
-    if settings.features or settings.size:
+    if settings.group(Features) != Features():
         raise FirstsightError("--model brings its own features. Leave out --features and --size.")
-    if settings.layout.target not in (None, run.target):
+    if settings.group(Layout).target not in (None, run.target):
         raise FirstsightError(f"--model names a model of {run.target}. Leave out --target.")
-    layout = replace(settings.layout, target=run.target)
-    return replace(settings, layout=layout, **run.model.extractor.settings())
+    return settings | Settings.parse({"target": run.target} | run.model.extractor.settings())
 
 
 def _best(scores: np.ndarray, is_wanted: np.ndarray, count: int) -> np.ndarray:

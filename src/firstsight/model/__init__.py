@@ -1,1 +1,1 @@
-"""Features, transform, classifier and calibration as one model, and its file."""
+"""From an image to an answer. `model.py` is the interface, and each kind has a place of its own."""

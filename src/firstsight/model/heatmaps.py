@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import ImageSource
 from firstsight.data.decoding.decode import decode
 from firstsight.data.decoding.reading import TO_LOOK_AT
+from firstsight.data.samples import Sample
 from firstsight.features.cache import Cache
 from firstsight.model.model import Model
 
@@ -34,10 +34,11 @@ def overlaid(
 
 def heat_picture(
     model: Model,
-    source: ImageSource,
+    source: Sample,
     side: int | None = None,
-    place: int | None = None,
+    output: int | None = None,
     cache: Cache | None = None,
 ) -> Image.Image:
     picture = decode(source, side or _LARGEST_SIDE // 2, TO_LOOK_AT)
-    return overlaid(picture, model.heatmap(source, place, cache), side, model.heat_range)
+    grid = model.heatmap(source, output, cache or Cache(enabled=False))
+    return overlaid(picture, grid, side, model.heat_range)

@@ -1,90 +1,67 @@
-"""A trained model: features, transform, classifier and calibration."""
+"""What every kind of model does: it answers for an image, draws a map, and saves itself."""
 
 import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from hashlib import sha256
+from itertools import chain
+from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from firstsight.data.arrays.in_memory import ONE_IMAGE, as_images, as_items, in_rgb
-from firstsight.data.dataset import ImageSource, Items, are_vectors, differing_key
-from firstsight.errors import FirstsightError, check_choice
+from firstsight.data.arrays.in_memory import in_rgb
+from firstsight.data.dataset import Items, are_vectors, differing_key
+from firstsight.data.samples import Sample
+from firstsight.errors import FirstsightError, UnreadableImage, check_choice
 from firstsight.features.cache import Cache
-from firstsight.features.extractor import Extractor, Vectors
-from firstsight.features.stream import features_of
-from firstsight.model.heads import Head, NeighborHead
-from firstsight.model.occlusion import occlusion_map
-from firstsight.model.predictions import Prediction, PredictOptions, Predictor, predict_items
-from firstsight.model.training_index import TrainingIndex
-from firstsight.neighbors.packed import Neighbors
-from firstsight.targets.classes import Classes
-from firstsight.targets.target import Target
-from firstsight.transforms.affine import Affine
+from firstsight.features.extractor import Extractor
+from firstsight.features.stream import Extracted, extract_each, features_of_each
+from firstsight.images.image_set import ImageSet
+from firstsight.model.inputs import as_batch
+from firstsight.model.predictions import PredictOptions, Response
+from firstsight.model.training_images import TrainingImages
+from firstsight.targets.target import Prediction, Target
+from firstsight.utils.arrays import batched, blocks
+from firstsight.utils.onnx_graph import Graph
 from firstsight.utils.parallel import parallel_map
-from firstsight.utils.scratch import filled
+from firstsight.utils.scratch import stacked, taken
+from firstsight.utils.workers import distributed_map, worker_slots
 
-_EXPLAINED_BY = 3
+Features = Sequence[np.ndarray] | np.ndarray  # what the extractor gave, for each image of a batch
 HOLDS_PICTURES = "A k-NN model on pixels holds its training images, and so does its export."
+_VECTORS_IN_BATCH = 1024
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Model:
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Model(ABC):
     """`classes`, `predict`, `predict_proba`, `predict_details` and `heatmaps` are public.
 
     They take a folder, or one image or many as paths, PIL images or arrays, and answer with a row
-    for each. They take vectors of features too.
+    for each. A model on features takes those features too.
     """
 
-    extractor: Extractor
-    width: int  # of the features
-    transform: Affine
-    head: Head
+    extractor: Extractor  # the slow part, whose results are cached
     target: Target
-    training_index: TrainingIndex
+    training_images: TrainingImages
+    saved_as: str | None = None  # the identifier in its file
 
     @property
     def classes(self) -> list[Any]:
         return self.target.classes
 
-    @property
-    def holds_pictures(self) -> bool:
-        has_pixels = any(part.pixel_shape for part in self.extractor.parts)
-        return has_pixels and isinstance(self.head, NeighborHead)
-
-    def shareable(self) -> Self:
-        """As it is saved and exported. A backbone's features give no picture back."""
-        index = self.training_index
-        return (
-            self
-            if self.extractor.is_backbone
-            else replace(self, training_index=index.with_centres())
-        )
-
-    def __repr__(self) -> str:
-        what = f"{len(self.classes)} {self.target.reads}"
-        return f"<Model: {self.head.classifier} on {self.extractor.name}, {what}>"
-
-    @cached_property
-    def identifier(self) -> str:
-        """Short, and the same wherever the model gives the same answers."""
-        parts = [part.identity() for part in self.extractor.parts]
-        digest = sha256(json.dumps([parts, self.classes], sort_keys=True).encode())
-        fitted = vars(self.transform) | self.head.stored() | vars(self.target.calibration)
-        for value in [*fitted.values(), self.target.decision]:
-            digest.update(np.asarray(value).tobytes() if np.ndim(value) else str(value).encode())
-        return digest.hexdigest()[:10]
-
     def predict(self, images: Any, *, channel_order: str = "rgb") -> np.ndarray:
         """A class for each image. For tags, a row of 1 and 0, with a column for each."""
-        answers = self.target.decide(self.scores(self._features(images, channel_order)))
-        return np.array(self.classes)[answers] if answers.ndim == 1 else answers.astype(int)
+        outputs = self._outputs_of_given(images, channel_order)
+        return self.target.to_array(self.target.decide(outputs))
 
     def predict_proba(self, images: Any, *, channel_order: str = "rgb") -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes`."""
-        return self.probabilities(self._features(images, channel_order))
+        target = self.target.as_classification("predict_proba")
+        return target.probabilities(self._outputs_of_given(images, channel_order))
 
     def predict_details(
         self,
@@ -97,157 +74,203 @@ class Model:
         channel_order: str = "rgb",
     ) -> list[dict[str, Any]]:
         """For each image, all that `firstsight predict --json` says of it, with the same flags."""
-        self.check(options := PredictOptions(top, unknown, min_confidence, explain))
-        items = in_rgb(self._as_batch(images), channel_order)
-        answers = predict_items(self.predictor(options), items, Cache(enabled=False))
-        paths = [str(item) if isinstance(item, Path) else None for item in items]
-        return [{"path": path, **answer} for path, answer in zip(paths, answers, strict=True)]
+        options = PredictOptions(top, unknown, min_confidence, explain)
+        self.check(options)
+        items = self._batch(images, channel_order)
+        responses = self.respond(items, options, Cache(enabled=False))
+        return [
+            {"path": str(item) if isinstance(item, Path) else None} | self.to_row(response, options)
+            for item, response in zip(items, responses, strict=True)
+        ]
 
     def heatmaps(
         self, images: Any, *, label: Any = None, channel_order: str = "rgb"
     ) -> list[np.ndarray]:
         """For each image, a grid over it of the evidence for the answer, or for `label`."""
-        if are_vectors(items := in_rgb(self._as_batch(images), channel_order)):
+        items = self._batch(images, channel_order)
+        if are_vectors(items):
             raise FirstsightError("Heat maps need images, and not their features.")
         self.extractor.prepare()
-        return list(parallel_map(partial(self.heatmap, place=self.place_of(label)), items))
+        draw = partial(self.heatmap, output=self.output_for(label), cache=Cache(enabled=False))
+        return list(parallel_map(draw, items))
 
-    def place_of(self, label: Any) -> int | None:
-        if label is None:
-            return None
-        check_choice("The label", str(label), names := list(map(str, self.classes)))
-        return names.index(str(label))
+    def __repr__(self) -> str:
+        return f"<Model of {self.target.kind}: {self.classifier} on {self.extractor.name}>"
 
-    def heatmap(
-        self, source: ImageSource, place: int | None = None, cache: Cache | None = None
-    ) -> np.ndarray:
-        """A grid over the picture. Positive cells speak for a class, and negative ones against.
+    # What each kind implements.
 
-        The class is the one at `place`, or else the answer, or the likeliest tag.
-        """
-        cache = cache or Cache(enabled=False)
-        extractor = self.extractor
-        target = self.target
-        x = features_of([source], extractor, cache)
-        if place is None:
-            place = int((target.calibration.logits(self.scores(x)) + target.decision).argmax())
-        template = self.head.template(
-            self.transform(x)[0], place, target, self.training_index.labels
-        )
-        direction = self.transform.pulled_back(template)
-        mean = self.transform.mean
-        mean = np.zeros(self.width) if mean is None else mean
-        exact = extractor.evidence(extractor.picture(source), direction, mean)
-        return occlusion_map(source, extractor, direction, cache) if exact is None else exact
+    @property
+    @abstractmethod
+    def classifier(self) -> str:
+        """The name of its method, as run.json gives it."""
+
+    @abstractmethod
+    def outputs(self, features: Features) -> np.ndarray:
+        """A row for each image, from which the target decides."""
+
+    @abstractmethod
+    def responses(self, features: Features, options: PredictOptions) -> list[Response]: ...
+
+    @abstractmethod
+    def heatmap(self, sample: Sample, output: int | None, cache: Cache) -> np.ndarray:
+        """A grid over the picture, of the evidence for that output, or else for the answer."""
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """Its own part of the model file: arrays, and values for the header."""
+
+    @abstractmethod
+    def onnx(self, graph: Graph, features: str) -> dict[str, str]:
+        """By name, the tensors that its export gives."""
+
+    # What a kind may change.
+
+    @property
+    def width(self) -> int | None:
+        """Of the vectors that it takes in place of images, if it takes any."""
+        return None
 
     @property
     def heat_range(self) -> tuple[float, float] | None:
         """From where a map is warm to where it is hottest, if that is the same for all images."""
         return None
 
+    @property
+    def holds_pictures(self) -> bool:
+        return False
+
     def check(self, options: PredictOptions) -> None:
-        if options.unknown and self.training_index.unknown_beyond is None:
-            raise FirstsightError("--unknown needs held-out images, and this model had too few.")
-        if options.min_confidence and self.target.kind != Classes.kind:
+        """Refuses options that have no meaning for it."""
+        example = self.target.to_row(np.zeros(self.target.objective.width), 1)
+        if options.min_confidence and "confidence" not in example:
             raise FirstsightError("--min-confidence applies to a model of one class an image.")
-        if options.explain and not self.training_index.examples:
+        if options.explain and not self.training_images.names:
             raise FirstsightError(
                 "--explain needs the run's whole folder: a model file holds no names of images."
             )
 
-    def predictor(self, options: PredictOptions) -> Predictor:
-        """A large model's rows are read again for each batch, which must be worth that."""
-        least_batch = len(self.training_index.labels) // 128
-        return Predictor(self.extractor, partial(self.predictions, options=options), least_batch)
+    def embedding(self, features: Features) -> np.ndarray:
+        """The images as points, which are near where the model finds them alike."""
+        return self.outputs(features)
 
-    def predictions(
-        self, X: np.ndarray, are_images: bool = False, *, options: PredictOptions
-    ) -> list[Prediction]:
-        """Each has `label`, `confidence`, `top`, and maybe `unfamiliar`, `declined`, `nearest`."""
-        scores, index, predictions = self.scores(X), self.training_index, []
-        # Beside an image's features the search costs nothing. For given vectors it could be all.
-        is_checked = options.unknown or (are_images and index.unknown_beyond is not None)
-        is_unknown = self.is_unknown(X) if is_checked else np.zeros(len(X), bool)
-        near = self.nearest(X, _EXPLAINED_BY) if options.explain else None
-        for row, prediction in enumerate(self.target.described(scores, options.top)):
-            if is_unknown[row]:
-                prediction["unfamiliar"] = True
-            if is_unknown[row] and options.unknown:
-                answer = "label" if "label" in prediction else "labels"
-                prediction |= {answer: None, "declined": "unknown"}
-            elif prediction.get("confidence", 1) < options.min_confidence:
-                prediction |= {"label": None, "declined": "unsure"}
-            if near:
-                found = zip(near.rows[row], near.distances[row].tolist(), strict=True)
-                prediction["nearest"] = [self.example(i) | {"distance": far} for i, far in found]
-            predictions.append(prediction)
-        return predictions
+    def templates(self) -> np.ndarray | None:
+        """For each output, its weights as a picture, if they are one."""
+        return None
 
-    def example(self, row: int) -> dict[str, Any]:
-        """A training image's `path` and `label`."""
-        examples, label = self.training_index.examples, self.training_index.labels[[row]]
-        label = label if label.ndim == 1 else label == 1
-        return {"path": examples and examples.names[row], "label": self.target.named(label)[0]}
+    def stored_examples(self) -> dict[str, Any]:
+        """What --explain needs, and a model that is passed on should not give away."""
+        return self.training_images.stored_names()
 
-    def probabilities(self, X: np.ndarray) -> np.ndarray:
-        scores = self.scores(X)
-        return filled(scores.shape, float, lambda part: self.target.probabilities(scores[part]))
+    def _fitted_values(self) -> list[Any]:
+        return list(self.stored().values())
 
-    def scores(self, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        if X.shape[1] != self.width:
-            raise FirstsightError(
-                f"This model takes vectors of {self.width} numbers, not {X.shape[1]}."
-            )
-        return self.head.scores(self.transform(X, rows))
+    # What is the same for all.
 
-    def nearest(self, X: np.ndarray, count: int) -> Neighbors:
-        """Places in the training index. For k-NN they are those that vote."""
-        voters = self.head.nearest(self.transform(X), count)
-        examples = self.training_index.examples
-        assert examples
-        return voters or examples.sketch.nearest(X, count)
+    @cached_property
+    def identifier(self) -> str:
+        """Short, and the same wherever the model gives the same answers."""
+        return self.saved_as or identifier_of(
+            [part.identity() for part in self.extractor.parts],
+            self.classes,
+            [*self._fitted_values(), self.target.stored()["decision"]],
+        )
 
-    def is_unknown(self, X: np.ndarray) -> np.ndarray:
-        index = self.training_index
-        return index.sketch.nearest(X, 1).distances[:, 0] > index.unknown_beyond
+    def with_target(self, target: Target) -> Self:
+        return replace(self, target=target, saved_as=None)
+
+    def with_extractor(self, extractor: Extractor) -> Self:
+        """For the same features, from another place or device."""
+        return replace(self, extractor=extractor, saved_as=self.identifier)
+
+    def output_for(self, label: Any) -> int | None:
+        if label is None:
+            return None
+        names = self.target.as_classification("--label").names
+        check_choice("The label", str(label), names)
+        return names.index(str(label))
+
+    def batches(self, images: ImageSet, rows: np.ndarray) -> Iterable[Features]:
+        """The features of those rows."""
+        if (X := images.features_at_hand(self.extractor)) is None:
+            return batched(images.stream(self.extractor, rows), self._images_in_batch)
+        parts = blocks(len(rows), 1, ceil(len(rows) / worker_slots()))
+        return (taken(X, rows[part]) for part in parts)
+
+    def outputs_of(self, images: ImageSet, rows: np.ndarray) -> np.ndarray:
+        return self._outputs_of_batches(self.batches(images, rows))
+
+    def embedding_of(self, images: ImageSet, rows: np.ndarray) -> np.ndarray:
+        return stacked(list(map(self.embedding, self.batches(images, rows))))
+
+    def respond(
+        self, items: Items | Iterable[Sample], options: PredictOptions, cache: Cache
+    ) -> Iterator[Response | UnreadableImage]:
+        """For each item, in order. Any number can stream through."""
+        if isinstance(items, np.ndarray) and are_vectors(items):
+            parts = blocks(len(items), 1, max(_VECTORS_IN_BATCH, self._images_in_batch))
+            work = partial(self.responses, options=options)
+            return chain.from_iterable(distributed_map(work, (items[part] for part in parts)))
+        batches = batched(extract_each(items, self.extractor, cache), self._images_in_batch)
+        return chain.from_iterable(distributed_map(partial(self._respond_to, options), batches))
+
+    def to_row(self, response: Response | UnreadableImage, options: PredictOptions) -> Prediction:
+        if isinstance(response, UnreadableImage):
+            return {"error": str(response)}
+        row = self.target.to_row(response.outputs, options.top)
+        if response.is_unfamiliar:
+            row["unfamiliar"] = True
+        if response.is_unfamiliar and options.unknown:
+            row = _declined(row, "unknown")
+        elif row.get("confidence", 1) < options.min_confidence:
+            row = _declined(row, "unsure")
+        return row | response.explanation
 
     def check_made_by(self, theirs: dict[str, Any] | None, source: object) -> None:
         """Refuses vectors that `embed` made in another way."""
         ours = self.extractor.spec()
-        if theirs and "size" in theirs and "size" in ours and (key := differing_key(ours, theirs)):
-            flags = " ".join(
-                f"--{name} {value}" for name, value in self.extractor.settings().items()
-            )
+        if not theirs or "size" not in theirs or "size" not in ours:
+            return
+        if key := differing_key(ours, theirs):
+            flags = " ".join(f"--{n} {value}" for n, value in self.extractor.settings().items())
             raise FirstsightError(
                 f"{source} holds features whose {key} is {theirs.get(key)}, and this model's is "
                 f"{ours.get(key)}. Embed with {flags}, or give the images."
             )
 
-    def _features(self, images: Any, channel_order: str) -> np.ndarray:
-        if not len(items := in_rgb(self._as_batch(images), channel_order)):
-            return np.empty((0, self.width), np.float32)
-        return features_of(items, self.extractor, Cache(enabled=False))
+    @property
+    def _images_in_batch(self) -> int:
+        """A large model's rows are read again for each batch, which must be worth that."""
+        return max(16 * self.extractor.images_in_task, len(self.training_images.hashes) // 128)
 
-    def _as_batch(self, images: Any) -> Items:
-        if isinstance(images, ONE_IMAGE):
-            return as_images(images)
-        if not hasattr(images, "__array__") or (array := np.asarray(images)).dtype.kind in "OU":
-            return as_items(images)
-        if array.ndim == 1 or isinstance(self.extractor, Vectors):
-            return as_items(np.atleast_2d(array))
-        pixels = self.extractor.pixel_shape
-        if array.ndim == 2:
-            is_features = array.shape[1] == self.width and (pixels or array.dtype.kind == "f")
-            return as_items(array if is_features else [array])
-        if array.ndim != 3 or (*array.shape[1:], 1) == pixels:
-            return as_items(array)
-        bands = max(
-            max(p.reading.channels, default=0) if p.reading else 0 for p in self.extractor.parts
-        )
-        if bands > 3 or array.shape[2] in (1, 3, 4) or array.shape == (3, *(pixels or ())[:2]):
-            return as_items([array])
-        if array.shape[0] == 3:
-            raise FirstsightError(
-                f"Shape {array.shape} could be one colour image or three grey ones. Give a list."
-            )
-        return as_items(array)
+    def _respond_to(
+        self, options: PredictOptions, batch: list[Extracted | UnreadableImage]
+    ) -> list[Response | UnreadableImage]:
+        features = [one.vector for one in batch if isinstance(one, Extracted)]
+        found = iter(self.responses(features, options) if features else [])
+        return [replace(next(found), hash=e.hash) if isinstance(e, Extracted) else e for e in batch]
+
+    def _batch(self, images: Any, channel_order: str) -> Items:
+        return in_rgb(as_batch(images, self.extractor, self.width), channel_order)
+
+    def _outputs_of_given(self, images: Any, channel_order: str) -> np.ndarray:
+        items = self._batch(images, channel_order)
+        if (ready := self.extractor.ready_made(items)) is not None:
+            return self.outputs(ready)
+        features = features_of_each(items, self.extractor, Cache(enabled=False))
+        return self._outputs_of_batches(batched(features, self._images_in_batch))
+
+    def _outputs_of_batches(self, batches: Iterable[Features]) -> np.ndarray:
+        parts = list(distributed_map(self.outputs, batches))
+        return stacked(parts) if parts else np.empty((0, self.target.objective.width))
+
+
+def identifier_of(extractors: list[dict[str, Any]], classes: list[Any], values: list[Any]) -> str:
+    digest = sha256(json.dumps([extractors, classes], sort_keys=True).encode())
+    for value in values:
+        digest.update(np.asarray(value).tobytes() if np.ndim(value) else str(value).encode())
+    return digest.hexdigest()[:10]
+
+
+def _declined(row: Prediction, cause: str) -> Prediction:
+    """A row's first field is its answer."""
+    return row | {next(iter(row)): None, "declined": cause}

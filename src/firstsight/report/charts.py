@@ -6,13 +6,14 @@ They are written out directly, since matplotlib would add two seconds to every r
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from html import escape
+from math import ceil
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from firstsight.report.formatting import Record, kind_of
+from firstsight.record import Candidate, CurvePoint, Epoch
 from firstsight.report.pictures import data_uri
-from firstsight.report.tsne import tsne
 from firstsight.utils.statistics import reliability
 
 # These can be read on white and on the dark theme alike.
@@ -91,22 +92,22 @@ class Plot:
         return " ".join(f"{across:.1f},{down:.1f}" for across, down in self._at(x, y))
 
 
-def validation_curves(record: Record) -> dict[str, str]:
+def validation_curves(trials: list[Candidate], chosen: Candidate) -> dict[str, str]:
     """For each classifier, accuracy over k or reg, with a band from the worst fold to the best."""
-    accuracies = [a for trial in record["trials"] for a in trial["fold_accuracies"]]
+    accuracies = [accuracy for trial in trials for accuracy in trial.fold_accuracies]
     low, high = np.quantile(accuracies, 0.05), max(accuracies)
     margin, charts = max(0.005, 0.08 * (high - low)), {}
-    for classifier in ("knn", "svm", "softmax"):
-        if trials := [trial for trial in record["trials"] if kind_of(trial) == classifier]:
-            ends = min(low, max(trial["accuracy"] for trial in trials)) - margin, high + margin
-            charts[classifier] = _curves(trials, record["best"], ends)
+    for classifier in {trial.classifier for trial in trials if not trial.members}:
+        own = [trial for trial in trials if trial.classifier == classifier]
+        ends = min(low, max(trial.accuracy for trial in own)) - margin, high + margin
+        charts[classifier] = _curves(own, chosen, ends)
     return charts
 
 
-def learning_plot(points: list[Record]) -> str:
-    images, accuracies = ([point[key] for point in points] for key in ("images", "accuracy"))
+def learning_plot(points: list[CurvePoint]) -> str:
+    images, accuracies = [point.images for point in points], [point.accuracy for point in points]
     x = np.log(images)
-    (low, high) = np.transpose([point["interval"] for point in points])
+    (low, high) = np.transpose([point.interval for point in points])
     plot = Plot((440, 270), _padded(x), ends := _padded([*low, *high]))
     plot.axes(
         dict(zip(x, map("{:,}".format, images), strict=True)), _percents(ends), "training images"
@@ -126,14 +127,18 @@ def calibration_plot(confidence: np.ndarray, right: np.ndarray) -> str:
     return plot.uri()
 
 
-def loss_plot(epochs: list[Record]) -> str:
-    x = [epoch["epoch"] for epoch in epochs]
+def loss_plot(epochs: list[Epoch]) -> str:
+    x = [epoch.epoch for epoch in epochs]
     names = ("training_loss", "validation_loss")
-    top = max(epoch[name] or 0 for epoch in epochs for name in names) * 1.1 or 1
+    top = max(getattr(epoch, name) or 0 for epoch in epochs for name in names) * 1.1 or 1
     plot = Plot((440, 270), _padded(x), (0, top))
     plot.axes({n: str(n) for n in x}, {y: f"{y:g}" for y in _round_numbers(0, top)}, "epoch")
     for name, colour in zip(names, (ACCENT, WRONG), strict=True):
-        if known := [(epoch["epoch"], epoch[name]) for epoch in epochs if epoch[name] is not None]:
+        if known := [
+            (epoch.epoch, getattr(epoch, name))
+            for epoch in epochs
+            if getattr(epoch, name) is not None
+        ]:
             plot.line([n for n, _ in known], [loss for _, loss in known], colour)
             plot.legend(name.replace("_", " "), colour)
     return plot.uri()
@@ -167,6 +172,8 @@ def class_colours(count: int) -> list[str]:
 
 def data_map(rows: np.ndarray, colours: list[str], right: np.ndarray) -> str | None:
     """t-SNE, with a ring around each mistake."""
+    from firstsight.report.tsne import tsne  # which imports SciPy, as `predict` should not
+
     if min(rows.shape) < 2 or len(rows) < 5 or (rows == rows[0]).all():
         return None
     x, y = tsne(rows).T
@@ -176,28 +183,28 @@ def data_map(rows: np.ndarray, colours: list[str], right: np.ndarray) -> str | N
     return plot.uri()
 
 
-def _curves(trials: list[Record], chosen: Record, ends: tuple[float, float]) -> str:
-    knob = "k" if "k" in trials[0] else "reg"
+def _curves(trials: list[Candidate], chosen: Candidate, ends: tuple[float, float]) -> str:
+    setting = "k" if trials[0].k else "reg"
+    value_of = attrgetter(setting)
     others = "metric", "vote", "l1_ratio", "scale", "reduce"
-    varying = [name for name in others if len({trial.get(name) for trial in trials}) > 1]
+    varying = [name for name in others if len({getattr(trial, name) for trial in trials}) > 1]
     curves = defaultdict(list)
-    for trial in sorted(trials, key=lambda trial: trial[knob]):
-        curves[", ".join(str(trial[name]) for name in varying)].append(trial)
-    ranked = sorted(curves.items(), key=lambda curve: -max(t["accuracy"] for t in curve[1]))
-    values = sorted({trial[knob] for trial in trials})
+    for trial in sorted(trials, key=value_of):
+        curves[", ".join(str(getattr(trial, name)) for name in varying)].append(trial)
+    ranked = sorted(curves.items(), key=lambda curve: -max(t.accuracy for t in curve[1]))
+    values = sorted(set(map(value_of, trials)))
     plot = Plot((330, 250), _padded(range(len(values))), ends)
-    step = -(-len(values) // 5)
-    plot.axes({n: f"{values[n]:g}" for n in range(0, len(values), step)}, _percents(ends), knob)
+    step = ceil(len(values) / 5)
+    plot.axes({n: f"{values[n]:g}" for n in range(0, len(values), step)}, _percents(ends), setting)
     for (label, curve), colour in zip(ranked, _CURVE_COLOURS, strict=False):
-        x = [values.index(t[knob]) for t in curve]
-        y = [t["accuracy"] for t in curve]
-        folds = np.array([trial["fold_accuracies"] for trial in curve])
+        x, y = [values.index(value_of(t)) for t in curve], [t.accuracy for t in curve]
+        folds = np.array([trial.fold_accuracies for trial in curve])
         plot.band(x, folds.min(axis=1), folds.max(axis=1), colour, 0.12)
         plot.line(x, y, colour)
         plot.dots(x, y, colour)
         plot.legend(label, colour)
-    if kind_of(chosen) == trials[0]["classifier"]:
-        plot.dots([values.index(chosen[knob])], [chosen["accuracy"]], WRONG, 7, is_ring=True)
+    if chosen.classifier == trials[0].classifier:
+        plot.dots([values.index(value_of(chosen))], [chosen.accuracy], WRONG, 7, is_ring=True)
     return plot.uri()
 
 

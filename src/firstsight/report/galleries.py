@@ -2,25 +2,31 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from firstsight.data.labels import Labels
-from firstsight.evaluation.audit import Audit, Suspect
+from firstsight.record import Suspect
 from firstsight.report.confusion import Confusion
 from firstsight.report.pictures import Picture, Thumbnails
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.targets.answers import Answers
 
 _PAIR_PICTURES, _MOST_IN_PAIR, _PAIR_NAMES = 180, 24, 2000
 _SUSPECTS = 24
 _GROUPS, _GROUP_SIZE, _GROUP_NAMES = 6, 4, 2000
 
 
+class Entry(NamedTuple):
+    picture: Picture
+    guess: Any
+    confidence: float
+
+
 @dataclass(frozen=True)
 class Gallery:
-    """Each entry is a picture, the class that it was taken for, and the confidence in that."""
-
-    drawn: list[tuple[Picture, Any, float]]
-    named: list[tuple[Picture, Any, float]]
+    drawn: list[Entry]
+    named: list[Entry]
     total: int
 
 
@@ -31,7 +37,11 @@ class Groups:
 
 
 def pair_galleries(
-    confusion: Confusion, answers: ScoredRows, classes: list[Any], thumbnails: Thumbnails
+    confusion: Confusion,
+    answers: Answers,
+    confidence: np.ndarray,
+    classes: list[Any],
+    thumbnails: Thumbnails,
 ) -> list[Gallery]:
     sizes = [len(pair.places) for pair in confusion.pairs]
     drawn = _shared_out(_PAIR_PICTURES, sizes, _MOST_IN_PAIR)
@@ -39,30 +49,29 @@ def pair_galleries(
     galleries = []
     for pair, pictures, names in zip(confusion.pairs, drawn, named, strict=True):
         places = pair.places[:names]
-        found = thumbnails.of_examples(answers.rows[places].tolist(), pictures)
-        guesses = [classes[guess] for guess in answers.guesses[places]]
-        entries = list(zip(found, guesses, answers.confidence[places].tolist(), strict=True))
+        found = thumbnails.of_rows(answers.rows[places].tolist(), pictures)
+        guesses = [classes[guess] for guess in answers.decisions[places]]
+        entries = list(map(Entry, found, guesses, confidence[places].tolist()))
         galleries.append(Gallery(entries[:pictures], entries[pictures:], len(pair.places)))
     return galleries
 
 
 def suspect_gallery(suspects: list[Suspect], thumbnails: Thumbnails) -> Gallery:
-    found = thumbnails.of_examples([one.row for one in suspects], _SUSPECTS)
-    entries = [(p, one.predicted, one.confidence) for p, one in zip(found, suspects, strict=True)]
+    found = thumbnails.of_rows(thumbnails.rows_of(one.path for one in suspects), _SUSPECTS)
+    entries = [
+        Entry(p, one.predicted, one.confidence) for p, one in zip(found, suspects, strict=True)
+    ]
     return Gallery(entries[:_SUSPECTS], entries[_SUSPECTS:], len(entries))
 
 
-def group_galleries(audit: Audit, labels: Labels, thumbnails: Thumbnails) -> dict[str, Groups]:
-    galleries = {}
-    for kind, groups in vars(audit).items():
-        drawn = [thumbnails.of_examples(_varied(rows, labels)) for rows in groups[:_GROUPS]]
-        named, room = [], _GROUP_NAMES
-        for rows in groups:
-            if room > 0:
-                named.append([one.name for one in thumbnails.of_examples(rows[:room], 0)])
-            room -= len(rows)
-        galleries[kind] = Groups(drawn, named)
-    return galleries
+def group_gallery(groups: list[list[str]], labels: Labels, thumbnails: Thumbnails) -> Groups:
+    drawn = [thumbnails.of_rows(_varied(thumbnails.rows_of(g), labels)) for g in groups[:_GROUPS]]
+    named, room = [], _GROUP_NAMES
+    for names in groups:
+        if room > 0:
+            named.append(names[:room])
+        room -= len(names)
+    return Groups(drawn, named)
 
 
 def _shared_out(total: int, wanted: list[int], most: int) -> list[int]:

@@ -11,71 +11,72 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from firstsight import __version__
-from firstsight.data.dataset import Skipped, causes
-from firstsight.evaluation.results import Results
+from firstsight.data.dataset import Layout, causes
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
+from firstsight.record import EvaluationRecord, Outcome, RunRecord
 from firstsight.report import advice, charts, formatting, galleries, summary
-from firstsight.report.formatting import Record
 from firstsight.report.kinds import KINDS
-from firstsight.report.pictures import Thumbnails, as_uri, class_templates
+from firstsight.report.pictures import Evidence, Thumbnails, as_uri, class_templates
+from firstsight.report.robustness import worst_condition
+from firstsight.runs.saved import images_folder
+from firstsight.settings.settings import Settings
 from firstsight.utils.text import counted
 
 
-def run_report(record: Record, run: Results | None, folder: Path) -> bytes:
-    """Without the `run` itself, as after `decide`, there are figures and no photos."""
-    points = (record["learning_curve"] or {"points": []})["points"]
-    scores = record["test"] or record["validation"]
-    tuning = record.get("fine_tuning")
-    has_trials = record["trials"] and not formatting.is_tuned(record)
+def run_report(run: RunRecord, evidence: Evidence, folder: Path) -> bytes:
+    points = run.learning_curve.points if run.learning_curve else []
+    layout = Settings.parse(run.settings).group(Layout)
     return _render(
         run,
-        record,
-        scores,
-        record["sources"]["data"],
-        fixing_command=run
-        and _fixing_command(run, record["sources"]["data"], record["settings"], folder),
-        contenders=formatting.best_of_each(record) if has_trials else [],
-        curves=charts.validation_curves(record) if has_trials else {},
+        evidence,
+        run.sources.data,
+        run=run,
+        fixing_command=_fixing_command(evidence, run.sources.data, layout, folder),
+        contenders=formatting.best_of_each(run) if run.trials else [],
+        curves=charts.validation_curves(run.trials, run.best) if run.trials else {},
         learning=len(points) > 1 and charts.learning_plot(points),
-        losses=tuning and charts.loss_plot(tuning["epochs"]),
-        targets=list(map(formatting.target_in_words, record["recall_targets"])),
+        losses=run.fine_tuning and charts.loss_plot(run.fine_tuning.epochs),
+        targets=list(map(formatting.target_in_words, run.recall_targets)),
     )
 
 
 def evaluation_report(
-    record: Record, result: Results, model: Path, data: Path, robustness: Robustness | None
+    record: EvaluationRecord,
+    evidence: Evidence,
+    model: Path,
+    data: Path,
+    robustness: Robustness | None,
 ) -> bytes:
-    best = {"classifier": result.model.head.classifier}
-    features = result.model.extractor.spec()
     return _render(
-        result,
-        record | {"best": best, "features": features},
-        record if record["count"] else None,
+        record,
+        evidence,
         str(data.absolute()),
         model_name="/".join(model.absolute().parts[1:][-2:]),
-        fixing_command=_fixing_command(result, str(data.absolute()), {}, None),
+        fixing_command=_fixing_command(evidence, str(data.absolute()), Layout(), None),
         robustness=robustness,
-        targets=list(map(summary.outcome_in_words, record["recall_targets"])),
+        worst_condition=robustness and worst_condition(robustness),
+        shares=record.shares,
+        targets=list(map(formatting.outcome_in_words, record.recall_targets)),
     )
 
 
-def _render(
-    result: Results | None, record: Record, scores: Record | None, data: str | None, **given: Any
-) -> bytes:
-    absent = "robustness contenders learning losses model_name suspects groups shown templates"
-    sections = dict.fromkeys(absent.split()) | given
-    kind = KINDS[record["target"]]
-    if result:
-        with Cache() as pictures:
-            thumbnails, labels = Thumbnails(result, pictures), result.data.labels
-            sections["suspects"] = galleries.suspect_gallery(result.suspects, thumbnails)
-            sections["groups"] = galleries.group_galleries(result.audit, labels, thumbnails)
-            sections["shown"] = scores and kind.sections(result, result.scored.answers, thumbnails)
-        sections["templates"] = class_templates(result.model)
+def _render(record: Outcome, evidence: Evidence, data: str | None, **given: Any) -> bytes:
+    optional = "run", "robustness", "shares", "contenders", "learning", "losses", "model_name"
+    sections = dict.fromkeys(optional) | given
+    kind, answers, labels = KINDS[record.target], evidence.answers, evidence.data.labels
+    with Cache() as pictures:
+        thumbnails = Thumbnails(evidence, pictures)
+        sections["suspects"] = galleries.suspect_gallery(record.suspects, thumbnails)
+        sections["groups"] = {
+            name: galleries.group_gallery(getattr(record, name), labels, thumbnails)
+            for name in ("leaks", "conflicts", "copies", "related")
+        }
+        sections["shown"] = answers and kind.sections(evidence, answers, thumbnails)
+
     environment = _environment()
     script = environment.get_template("report.js").render()
-    page = environment.get_template(f"{record['target']}.html").render(
+    page = environment.get_template(f"{record.target}.html").render(
         version=__version__,
         data_name=data and "/".join(Path(data).parts[1:][-2:]),
         date=date.today(),
@@ -84,11 +85,12 @@ def _render(
         formatting=formatting,
         kind=kind,
         record=record,
-        scores=scores,
-        advice=[advice.first_fix(record, scores), *advice.other_ways(record, scores)],
-        detection=summary.detection_in_words(record),
-        can_doubt_labels=not (result and scores) or result.scored.scores.can_doubt_labels,
-        skipped=causes([Skipped(**skip) for skip in record["skipped"]]),
+        scores=record.headline,
+        with_leaks=summary.figure_with_leaks(record),
+        model=formatting.model_in_words(evidence.model.classifier, record.features),
+        templates=class_templates(evidence.model),
+        advice=[advice.first_fix(record), *advice.other_ways(record)],
+        skipped=causes(record.skipped),
         **sections,
     )
     return page.encode(errors="replace")
@@ -110,21 +112,21 @@ def _environment() -> Environment:
 
 
 def _fixing_command(
-    result: Results, data: str | None, settings: dict, run: Path | None
+    evidence: Evidence, data: str | None, layout: Layout, run: Path | None
 ) -> str | None:
     """None where the labelling page could not open the data."""
-    is_folder = data and isinstance(result.data.images.items[0], Path)
-    if not data or not is_folder or settings.get("label_pattern"):
+    if not data or not isinstance(evidence.data.images.items[0], Path) or layout.label_pattern:
         return None
-    words = ["firstsight", "label", data]
-    if not Path(data).is_dir():
-        words[2] = settings.get("images") or str(Path(data).parent)
-        words += ["--labels", data] * (Path(data).suffix.lower() in (".csv", ".tsv"))
-    flags = [(name, settings.get(name)) for name in ("image_column", "label_column")]
-    flags += [("classes", "leaf")] * (settings.get("classes") == "leaf")
-    flags += [("exclude", pattern) for pattern in settings.get("exclude", [])]
-    flags += [("model", run and run.absolute())]
-    return shlex.join(words + [f"--{name.replace('_', '-')}={v}" for name, v in flags if v])
+    words = ["firstsight", "label", str(images_folder(data, layout))]
+    if Path(data).suffix.lower() in (".csv", ".tsv") and not Path(data).is_dir():
+        words += ["--labels", data]
+    flags = [("--image-column", layout.image_column), ("--label-column", layout.label_column)]
+    flags += [("--exclude", pattern) for pattern in layout.exclude]
+    if layout.classes == "leaf":
+        flags.append(("--classes", "leaf"))
+    if run:
+        flags.append(("--model", str(run.absolute())))
+    return shlex.join(words + [f"{flag}={value}" for flag, value in flags if value])
 
 
 def _cut_short(value: Any) -> Any:

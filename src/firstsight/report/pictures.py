@@ -2,27 +2,43 @@
 
 import io
 from base64 import b64encode
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from firstsight.data.dataset import ImageSource, are_vectors
-from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.dataset import are_vectors
+from firstsight.data.decoding.decode import decode
 from firstsight.data.decoding.reading import TO_LOOK_AT
 from firstsight.data.files.hashes import content_hash
+from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError, UnreadableImage
-from firstsight.evaluation.results import Results
 from firstsight.features.cache import Cache
-from firstsight.model.heads import LinearHead
+from firstsight.labelled import LabelledImages
 from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
+from firstsight.model.predictions import PredictOptions
+from firstsight.targets.answers import Answers
 from firstsight.utils.parallel import parallel_map
 
 THUMBNAIL_SIDE = 224
-_MOST_TEMPLATES = 40
+_MOST_TEMPLATES, _MAPPED = 40, 4
+_EXPLAIN = PredictOptions(explain=True)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the report draws its pictures from."""
+
+    model: Model
+    data: LabelledImages
+    answers: Answers | None  # those of the headline
+    training_files: dict[str, Path] = field(default_factory=dict)  # if they are not in `data`
 
 
 @dataclass(frozen=True)
@@ -32,17 +48,27 @@ class Picture:
     uri: str | None  # None for a vector, or for a file that is gone
 
 
+@dataclass(frozen=True)
+class Explained:
+    picture: Picture
+    heat_map: str | None
+    nearest: list[Picture]  # training images
+
+
 class Thumbnails:
-    """Finds a picture among the examples or, for a training image, in the folder it came from."""
+    """Finds a picture in the cache, among the data or, for a training image, where it was."""
 
-    def __init__(self, result: Results, cache: Cache) -> None:
-        self._images, self._labels = result.data.images, result.data.labels
-        self._model = result.model
-        self._training_folder = result.training_folder
+    def __init__(self, evidence: Evidence, cache: Cache) -> None:
+        self._images, self._labels = evidence.data.images, evidence.data.labels
+        self._model, self._training_files = evidence.model, evidence.training_files
         self._cache = cache
-        self._row_of = {digest: row for row, digest in enumerate(self._images.hashes)}
+        self._row_of_hash = {digest: row for row, digest in enumerate(self._images.hashes)}
+        self._row_of_name = {name: row for row, name in enumerate(self._images.names)}
 
-    def of_examples(self, rows: list[int], drawn: int | None = None) -> list[Picture]:
+    def rows_of(self, names: Iterable[str]) -> list[int]:
+        return [self._row_of_name[name] for name in names]
+
+    def of_rows(self, rows: list[int], drawn: int | None = None) -> list[Picture]:
         """Only the first `drawn` get an image."""
         uris = list(parallel_map(self._uri, self._images.hashes[rows[:drawn]].tolist()))
         return [
@@ -50,43 +76,61 @@ class Thumbnails:
             for row, uri in zip_longest(rows, uris)
         ]
 
-    def of_training_image(self, row: int) -> Picture:
-        index = self._model.training_index
-        assert index.examples
-        name, label = index.examples.names[row], self._model.classes[index.labels[row]]
-        return Picture(name, label, self._uri(index.hex_hashes[row], name))
-
-    def heat_maps(self, rows: np.ndarray, places: np.ndarray | None = None) -> list[str | None]:
+    def heat_maps(self, rows: np.ndarray, outputs: np.ndarray | None = None) -> list[str | None]:
         """None for vectors, and for a file that is gone."""
 
         def of(number: int) -> str | None:
+            output = None if outputs is None else int(outputs[number])
             with suppress(FirstsightError):
-                source = items[rows[number]]
-                place = None if places is None else int(places[number])
-                return as_uri(heat_picture(self._model, source, THUMBNAIL_SIDE, place, self._cache))
+                if (sample := self._sample(self._images.hashes[rows[number]])) is not None:
+                    return as_uri(
+                        heat_picture(self._model, sample, THUMBNAIL_SIDE, output, self._cache)
+                    )
             return None
 
-        items = self._images.items
-        return [None] * len(rows) if are_vectors(items) else list(map(of, range(len(rows))))
+        return list(map(of, range(len(rows))))
+
+    def explained(self, rows: np.ndarray, outputs: np.ndarray | None = None) -> list[Explained]:
+        """Each with its nearest training images, and the first few with a heat map."""
+        heat_maps = self.heat_maps(rows[:_MAPPED], outputs)
+        nearest: list[list[Picture]] = []
+        with suppress(FirstsightError):  # the images may be gone, or the model may hold no names
+            self._model.check(_EXPLAIN)
+            for batch in self._model.batches(self._images, rows):
+                responses = self._model.responses(batch, _EXPLAIN)
+                nearest += [
+                    list(map(self._of_example, r.explanation["nearest"])) for r in responses
+                ]
+        pictures = self.of_rows(rows.tolist())
+        # After cross-validation the final model has trained on the image itself.
+        return [
+            Explained(picture, heat, [other for other in near or () if other.name != picture.name])
+            for picture, heat, near in zip_longest(pictures, heat_maps, nearest)
+        ]
+
+    def _of_example(self, near: dict[str, Any]) -> Picture:
+        known = self._model.training_images
+        assert known.names
+        digest = known.hex_hashes[known.names.index(near["path"])]
+        return Picture(near["path"], near["label"], self._uri(digest, near["path"]))
 
     def _uri(self, digest: str, name: str = "") -> str | None:
-        if stored := self._cache.get(key := f"preview-2 {digest}"):
+        key = f"preview-2 {digest}"
+        if stored := self._cache.get(key):
             return stored.decode()
-        try:
-            if (source := self._source(digest, name)) is None:
-                return None
-            uri = as_uri(decode(source, THUMBNAIL_SIDE, TO_LOOK_AT))
-        except UnreadableImage:
-            return None
-        self._cache.put(key, uri.encode())
-        return uri
+        with suppress(UnreadableImage):
+            if (sample := self._sample(digest, name)) is not None:
+                uri = as_uri(decode(sample, THUMBNAIL_SIDE, TO_LOOK_AT))
+                self._cache.put(key, uri.encode())
+                return uri
+        return None
 
-    def _source(self, digest: str, name: str) -> ImageSource | None:
-        items = self._images.items
-        if digest in self._row_of:
-            return None if are_vectors(items) else items[self._row_of[digest]]
-        content = self._training_folder and read_file(self._training_folder / name)
-        return content if content and content_hash(content) == digest else None
+    def _sample(self, digest: str, name: str = "") -> Sample | None:
+        """Only if it is still that very picture."""
+        sample: Sample | None = self._training_files.get(name)
+        if digest in self._row_of_hash and not are_vectors(self._images.items):
+            sample = self._images.items[self._row_of_hash[digest]]
+        return sample if sample is not None and content_hash(sample) == digest else None
 
 
 def as_uri(image: Image.Image) -> str:
@@ -109,12 +153,12 @@ def data_uri(content: bytes, kind: str) -> str:
 
 def class_templates(model: Model) -> list[Picture]:
     """Each row of a linear model on pixels, as the image that it looks for."""
-    head, shape, transform = model.head, model.extractor.pixel_shape, model.transform
-    if not isinstance(head, LinearHead) or not shape:
+    weights = model.templates()
+    if weights is None:
         return []
-    weights = transform.pulled_back(head.coef[:_MOST_TEMPLATES])
-    reach = np.quantile(np.abs(weights), 0.995, axis=1, keepdims=True) + 1e-300
-    images = (127.5 + 127.5 * np.clip(weights / reach, -1, 1)).astype(np.uint8).reshape(-1, *shape)
+    weights = weights[:_MOST_TEMPLATES]
+    reach = np.quantile(np.abs(weights), 0.995, axis=(1, 2, 3), keepdims=True) + 1e-300
+    images = (127.5 + 127.5 * np.clip(weights / reach, -1, 1)).astype(np.uint8)
     return [
         Picture("", label, as_uri(Image.fromarray(image.repeat(3 // image.shape[2], axis=2))))
         for label, image in zip(model.classes, images, strict=False)

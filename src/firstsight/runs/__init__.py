@@ -1,1 +1,1 @@
-"""A run and its folder: what is written there, and what is read back."""
+"""A run's folder, read back."""

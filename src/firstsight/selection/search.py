@@ -7,14 +7,14 @@ from itertools import groupby, product
 import numpy as np
 
 from firstsight.errors import FirstsightError
-from firstsight.selection.averaging import average, member_families
-from firstsight.selection.linear_spec import LinearSpec
-from firstsight.selection.neighbor_spec import KS, NeighborSpec
-from firstsight.selection.plan import MANY_CLASSES
-from firstsight.selection.splits import Fold, map_folds
+from firstsight.selection.candidates.average import average, member_families
+from firstsight.selection.candidates.linear import LinearSpec
+from firstsight.selection.candidates.neighbors import KS, NeighborSpec
+from firstsight.selection.candidates.trials import Family, Judge, Spec, Trial
+from firstsight.selection.splits.folds import Fold, map_folds
+from firstsight.selection.splits.plan import MANY_CLASSES
 from firstsight.selection.task import Task, TransformedFold
-from firstsight.selection.trials import Family, Judge, Trial
-from firstsight.settings import Settings
+from firstsight.settings.groups import Search
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.progress import tracked
 
@@ -23,18 +23,23 @@ _SCREENING_ROWS, _SCREENING_HELD_OUT = 20_000, 10_000
 _OUT_OF_REACH = 0.05
 
 
-def list_families(task: Task, settings: Settings) -> list[Family]:
+def list_families(task: Task, settings: Search) -> list[Family]:
     """Those that share a transform come together."""
     families = []
     for classifier, reduce in product(settings.classifier, settings.reduce):
         kind = NeighborSpec if classifier == "knn" else LinearSpec
-        if kind is NeighborSpec or classifier in task.target.losses:
+        if kind is NeighborSpec or classifier in task.target.objective.solver_losses:
             families += kind.families(classifier, reduce, task, settings)
     return sorted(families, key=lambda f: (f.scale != "none", f.scale, f.reduce, not f.keeps_rows))
 
 
+def plain_linear_spec(task: Task) -> Spec:
+    """A linear model on centred features, with no search."""
+    return LinearSpec("softmax", "center", "none", None, 0.0)
+
+
 def search(
-    task: Task, folds: list[Fold], settings: Settings
+    task: Task, folds: list[Fold], settings: Search
 ) -> tuple[list[Trial], list[tuple[Trial, int]]]:
     """The trials, and the best trial of each family that was screened out, with its rows."""
     members = member_families(task, settings)
@@ -65,7 +70,7 @@ def search(
 
 
 def _sweep(
-    task: Task, folds: list[Fold], families: list[Family], settings: Settings
+    task: Task, folds: list[Fold], families: list[Family], settings: Search
 ) -> Iterator[list[Trial]]:
     judge, transformed = Judge(task, folds), list[TransformedFold]()
     for space, sharing in groupby(families, lambda family: family.space):
@@ -80,14 +85,14 @@ def _transformed(task: Task, space: tuple[str, str, str], fold: Fold) -> Transfo
 
 
 def _screen(
-    task: Task, fold: Fold, families: list[Family], settings: Settings
+    task: Task, fold: Fold, families: list[Family], settings: Search
 ) -> tuple[list[Family], list[tuple[Trial, int]]]:
     """Linear models gain alike from more rows, and so do k-NN's, so only the best of each goes on.
 
     One kind may yet overtake the other, and is dropped only if it is far behind.
     """
     fold = Fold(task.distinct(fold.train), fold.held_out)
-    one_of_each = np.unique(task.truth[fold.train], return_index=True)[1]
+    one_of_each = np.unique(task.strata[fold.train], return_index=True)[1]
     picked = fixed_sample(len(fold.train), max(_SCREENING_ROWS, len(fold.train) // 10))
     train = fold.train[np.union1d(picked, one_of_each)]
     sample = Fold(train, fold.held_out[fixed_sample(len(fold.held_out), _SCREENING_HELD_OUT)])

@@ -9,18 +9,22 @@ from firstsight.data.labels import TEST, TRAIN
 from firstsight.features.extractor import Extractor, Vectors, View
 from firstsight.labelled import LabelledImages
 from firstsight.linear.spectrum import Spectrum
-from firstsight.selection.splits import Fold, cross_folds
-from firstsight.settings import Settings
+from firstsight.linear.weights import ClassWeight
+from firstsight.selection.splits import plan
+from firstsight.selection.splits.folds import Fold, cross_folds, one_fold
+from firstsight.targets.answers import Answers, Truth
 from firstsight.targets.kinds import target_for
 from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 from firstsight.transforms.fitting import fit_transform
 
+_MOST_VALIDATED = 50_000
+
 
 @dataclass(frozen=True)
 class Task:
     X: np.ndarray
-    truth: np.ndarray
+    truth: Truth
     groups: np.ndarray
     target: Target
     seed: int = 0
@@ -31,18 +35,24 @@ class Task:
     is_for_validation: bool = False  # its fits are only scored, and never saved
 
     @classmethod
-    def of(cls, data: LabelledImages, extractor: Extractor, settings: Settings) -> "Task":
+    def of(
+        cls, data: LabelledImages, extractor: Extractor, class_weight: ClassWeight, seed: int
+    ) -> "Task":
         """Test labels are erased, so that nothing fitted can depend on them."""
-        labels, train = data.labels, data.labels.rows_in(TRAIN)
-        kinds = zip(data.images.relations.copies[train], labels.values[train], strict=True)
-        distinct = list(dict(reversed(list(zip(kinds, train, strict=True)))).values())
+        labels, copies = data.labels, data.images.relations.copies
+        first_of = dict[tuple[int, object], int]()
+        for row in labels.rows_in(TRAIN):
+            first_of.setdefault((copies[row], labels.values[row]), row)
+        distinct = np.array(list(first_of.values()))
         is_repeat = labels.splits == TRAIN
         is_repeat[distinct] = False
-        target = target_for(labels.values[distinct], settings.class_weight)
-        truth = target.encode(labels.values)
-        truth[labels.splits == TEST] = -1
+        target = target_for(labels, distinct)
+        truth = target.encode(labels.values).erased(labels.rows_in(TEST))
+        if class_weight:
+            target = target.as_classification("--class-weight")
+            target = target.weighted(class_weight, truth[distinct])
         X = data.images.features(extractor)
-        return cls(X, truth, data.groups, target, settings.seed, extractor, is_repeat)
+        return cls(X, truth, data.groups, target, seed, extractor, is_repeat)
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -50,6 +60,24 @@ class Task:
 
     def folds(self, rows: np.ndarray, count: int) -> list[Fold]:
         return cross_folds(rows, self.strata, self.groups, count, self.seed)
+
+    def one_fold(self, rows: np.ndarray, share: float) -> list[Fold]:
+        return one_fold(rows, self.strata, self.groups, share, self.seed)
+
+    def validation_folds(
+        self, train: np.ndarray, val: np.ndarray, count: int | None
+    ) -> tuple[list[Fold], str]:
+        """The folds, and a name for the method."""
+        if len(val):
+            return [Fold(train, val)], "the given validation set"
+        if count is None and len(train) > plan.LARGE:
+            share = min(0.2, _MOST_VALIDATED / len(train))
+            return self.one_fold(train, share), "one validation split, as the data is large"
+        folds = self.folds(train, count or plan.FOLDS)
+        return folds, f"{len(folds)}-fold cross-validation"
+
+    def answers(self, target: Target, rows: np.ndarray, outputs: np.ndarray) -> Answers:
+        return target.answer(rows, outputs, self.truth[rows], self.groups[rows])
 
     @cached_property
     def views(self) -> list[View]:
@@ -77,8 +105,14 @@ class TransformedFold:
     def fit(cls, task: Task, fold: Fold, pools: str, scale: str, reduce: str) -> "TransformedFold":
         task = task if pools == "all" else replace(task, X=task.X[:, task.columns(pools)])
         rows = task.distinct(fold.train)
-        transform = fit_transform(scale, reduce, task.X, rows, task.truth[rows], task.seed)
+        truth = task.truth[rows]
+        transform = fit_transform(scale, reduce, task.X, rows, task.target, truth, task.seed)
         return cls(task, rows, fold.held_out, transform)
+
+    @property
+    def truth(self) -> Truth:
+        """Of the training rows."""
+        return self.task.truth[self.train_rows]
 
     @cached_property
     def train(self) -> np.ndarray:

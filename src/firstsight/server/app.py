@@ -20,7 +20,7 @@ from firstsight.features.cache import Cache
 from firstsight.images.thumbnail import Thumbnail
 from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
-from firstsight.model.predictions import PredictOptions, predict_images
+from firstsight.model.predictions import PredictOptions
 from firstsight.server import playground
 from firstsight.server.own_page_only import OwnPageOnly
 from firstsight.server.request_limits import UPLOAD_BYTES
@@ -108,9 +108,8 @@ def create_app(
             raise HTTPException(413, f"A request may hold {FILES_IN_REQUEST} files, not {count}.")
         contents = (upload.file.read() for upload in file)
         with turns.taken(count):
-            answers = list(
-                predict_images(loaded().predictor(options), contents, Cache(enabled=False))
-            )
+            responses = loaded().respond(contents, options, Cache(enabled=False))
+            answers = [loaded().to_row(response, options) for response in responses]
         rows = [{"path": f.filename or "", **a} for f, a in zip(file, answers, strict=True)]
         answer = {"model": loaded().identifier, "predictions": rows}
         if faults := [f"{row['path']}: {row['error']}" for row in rows if "error" in row]:
@@ -122,9 +121,8 @@ def create_app(
         """For the upload page: the photo as a JPEG, or its heat map."""
         with turns.taken(2 if heatmap else 1):
             content = file.file.read()
-            place = loaded().place_of(label) if heatmap else None
             if heatmap:
-                image = heat_picture(loaded(), content, None, place)
+                image = heat_picture(loaded(), content, None, loaded().output_for(label))
             else:
                 image = decode(content, _PICTURE_SIDE, TO_LOOK_AT)
         return Response(Thumbnail(_PICTURE_SIDE)(image).tobytes(), media_type="image/jpeg")

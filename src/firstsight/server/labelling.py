@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field
 
 from firstsight.data.labels import BLIND
 from firstsight.errors import FirstsightError
-from firstsight.labelling import entries
 from firstsight.labelling.background import Background
-from firstsight.labelling.journal import user_name
-from firstsight.labelling.ledger import BadChange, Change, Ledger, Outcome
 from firstsight.labelling.review import doubts
+from firstsight.labelling.table import entries
+from firstsight.labelling.table.journal import user_name
+from firstsight.labelling.table.ledger import BadChange, Change, Ledger, Outcome
 from firstsight.labelling.workbench import Workbench
 from firstsight.server.own_page_only import OwnPageOnly
 from firstsight.server.web import Json, new_app, static

@@ -1,28 +1,26 @@
 """Good or defective, by how far an image is from the good ones."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from firstsight.findings import warn
-from firstsight.targets.calibration import Calibration
-from firstsight.targets.class_scores import share_with_interval
-from firstsight.targets.classes import Classes
-from firstsight.targets.scored_rows import ScoredClasses, ScoredRows
-from firstsight.targets.target import Scores
-from firstsight.utils.statistics import interval
+from firstsight.targets.answers import Answers, Truth
+from firstsight.targets.class_scores import ClassRow, recall_row
+from firstsight.targets.classification import Classification
+from firstsight.targets.target import Prediction, Scores
+from firstsight.utils.onnx_graph import Graph
+from firstsight.utils.statistics import interval, share
 
 DEFECT = "defect"
 
 
 @dataclass(frozen=True)
 class DefectScores(Scores):
-    """What needs bad images, or good ones, is None without them."""
+    """A figure that needs defects, or good images, is None without them."""
 
     auroc: float | None
-    interval: list[float] | None
     recall: float | None
     recall_interval: list[float] | None
     false_alarms: float | None
@@ -30,15 +28,11 @@ class DefectScores(Scores):
     good: int
     defective: int
     threshold: float
-    per_class: dict[str, dict[str, Any]]  # each kind of defect
+    per_class: dict[str, ClassRow]  # each kind of defect
 
     @property
     def figure(self) -> float | None:
         return self.auroc
-
-    @property
-    def headline(self) -> str:
-        return "recall unknown" if self.recall is None else f"recall {self.recall:.1%}"
 
     @property
     def can_doubt_labels(self) -> bool:
@@ -51,65 +45,84 @@ class DefectScores(Scores):
 
 
 @dataclass(frozen=True, eq=False)
-class Defects(Classes):
-    """The classes are the good one and "defect", and their scores 0 and log(the image's score)."""
+class Defects(Classification):
+    """The classes are the good one and "defect". Their logits are 0 and log(the image's score)."""
 
     kind: ClassVar = "defects"
-    sureness: ClassVar = "score"
+    read_as: ClassVar = "classes"
+    scores_type: ClassVar[type[Scores]] = DefectScores
 
     @classmethod
-    def above(cls, good: Any, threshold: float) -> Self:
-        calibration = Calibration(1.0, np.zeros(2))
-        decision = np.array([0, -np.log(threshold)])
-        return cls([good, DEFECT], np.ones(2), calibration, decision)
+    def against(cls, good: Any) -> Self:
+        return cls.unweighted([good, DEFECT])
 
     @property
     def threshold(self) -> float:
         return float(np.exp(self.decision[0] - self.decision[1]))
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return np.array([str(value) != str(self.classes[0]) for value in values], np.int64)
+    def with_threshold(self, threshold: float) -> Self:
+        return replace(self, decision=np.array([0, -np.log(threshold)]))
 
-    def label_from(self, text: str) -> Any:
-        return text if text == str(self.classes[0]) else DEFECT
+    @staticmethod
+    def logits_of(scores: Any) -> np.ndarray:
+        return np.outer(np.log(scores), [0, 1])
 
-    def described(self, scores: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
-        for label, score in zip(self.named(self.decide(scores)), np.exp(scores[:, 1]), strict=True):
-            yield {"label": label, "score": float(score), "threshold": self.threshold}
+    @staticmethod
+    def scores_of(logits: np.ndarray) -> np.ndarray:
+        return np.exp(logits[..., 1], dtype=float)
 
-    def scored(self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> ScoredRows:
-        answers = ScoredClasses.of(rows, self.probabilities(scores), truth, self.decision)
-        return replace(answers, confidence=np.exp(scores[:, 1]))
+    def encode(self, labels: np.ndarray) -> Truth:
+        return Truth.from_codes(np.array([str(label) != self.names[0] for label in labels], int))
 
-    def scores_of(
-        self, scored: ScoredRows, values: np.ndarray, groups: np.ndarray, method: str
-    ) -> Scores:
-        values, groups, is_alarm = values[scored.rows], groups[scored.rows], scored.guesses == 1
-        is_bad, per_kind = self.encode(values) == 1, {}
-        for kind in sorted(set(values[is_bad])):
-            own = values == kind
-            recall = share_with_interval("recall", is_alarm[own], groups[own])
-            per_kind[str(kind)] = {"count": int(own.sum())} | recall
-        ranked = _pairs_in_order(scored.confidence, is_bad) if 0 < is_bad.mean() < 1 else None
+    def names_of(self, label: Any) -> set[str]:
+        """Every kind of defect is a defect."""
+        return {self.names[0] if str(label) == self.names[0] else DEFECT}
+
+    def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
+        (label,) = self.decode(self.decide(outputs[None]))
+        return {
+            "label": label,
+            "score": float(self.scores_of(outputs)),
+            "threshold": self.threshold,
+        }
+
+    def details(self, answers: Answers) -> dict[str, np.ndarray]:
+        return {"score": self.scores_of(answers.outputs)}
+
+    def score(self, answers: Answers, labels: np.ndarray, method: str) -> Scores:
+        groups, is_alarm, is_bad = answers.groups, answers.decisions == 1, answers.truth.values == 1
+        auroc, auroc_interval = None, None
+        if is_bad.any() and not is_bad.all():
+            pseudo_values = _auroc_pseudo_values(answers.outputs[:, 1], is_bad)
+            auroc = float(np.clip(pseudo_values.mean(), 0, 1))
+            auroc_interval = interval(pseudo_values, groups)
+        recall, recall_interval = share(is_alarm[is_bad], groups[is_bad])
+        false_alarms, false_alarms_interval = share(is_alarm[~is_bad], groups[~is_bad])
         return DefectScores(
             method,
-            len(values),
-            len(np.unique(groups)),
-            auroc=None if ranked is None else float(np.clip(ranked.mean(), 0, 1)),
-            interval=None if ranked is None else interval(ranked, groups),
-            **share_with_interval("recall", is_alarm[is_bad], groups[is_bad]),
-            **share_with_interval("false_alarms", is_alarm[~is_bad], groups[~is_bad]),
+            len(labels),
+            answers.group_count,
+            auroc_interval,
+            auroc,
+            recall,
+            recall_interval,
+            false_alarms,
+            false_alarms_interval,
             good=int((~is_bad).sum()),
             defective=int(is_bad.sum()),
             threshold=self.threshold,
-            per_class=per_kind,
+            per_class={
+                str(kind): recall_row(is_alarm[labels == kind], groups[labels == kind])
+                for kind in sorted(set(labels[is_bad]))
+            },
         )
 
+    def _onnx_scores(self, graph: Graph, logits: str) -> dict[str, str]:
+        return {"score": graph.op("Exp", graph.op("Gather", logits, 1, axis=1))}
 
-def _pairs_in_order(scores: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
-    """Pseudo-values of the AUROC, from each image's share of the other kind that it is on the
-    right side of (DeLong et al., 1988).
-    """
+
+def _auroc_pseudo_values(scores: np.ndarray, is_bad: np.ndarray) -> np.ndarray:
+    """From the share of the other kind that each image is ranked rightly against (DeLong, 1988)."""
     shares = np.empty(len(scores))
     for own in (is_bad, ~is_bad):
         others = np.sort(scores[~own])

@@ -1,17 +1,33 @@
-"""The kinds of target, by their names in the model file."""
+"""The kinds of target."""
 
-from typing import Any
+from collections.abc import Callable
 
-from firstsight.data.tags import are_tags
-from firstsight.linear.weights import ClassWeight
+import numpy as np
+
+from firstsight.data.labels import Labels
+from firstsight.errors import check_choice
 from firstsight.targets.classes import Classes
 from firstsight.targets.defects import Defects
 from firstsight.targets.tags import Tags
 from firstsight.targets.target import Target
+from firstsight.utils.container import Contents
 
 TARGETS: dict[str, type[Target]] = {kind.kind: kind for kind in (Classes, Tags, Defects)}
+_FROM_LABELS: dict[str, Callable[[np.ndarray], Target]] = {
+    kind.read_as: kind.of for kind in (Classes, Tags)
+}
 
 
-def target_for(values: Any, weights: ClassWeight = None) -> Target:
-    """For these training labels."""
-    return Tags.of(values, weights) if are_tags(values) else Classes.of(values, weights)
+def target_for(labels: Labels, rows: np.ndarray) -> Target:
+    """The target that those rows teach."""
+    return _FROM_LABELS[labels.read_as](labels.values[rows])
+
+
+def strata_of(labels: Labels, rows: np.ndarray) -> np.ndarray:
+    target = target_for(labels, rows)
+    return target.strata(target.encode(labels.values[rows]))
+
+
+def restored_target(file: Contents) -> Target:
+    check_choice("the target", file["target"], TARGETS)
+    return TARGETS[file["target"]].restored(file)

@@ -1,205 +1,163 @@
 """Several tags for each image. Each has a sigmoid, a calibration and a threshold of its own."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.data.tags import TagSet, split_cell
+from firstsight.data.labels import TagSet
 from firstsight.findings import warn
-from firstsight.linear.weights import ClassWeight, class_weights
-from firstsight.neighbors.votes import tag_votes
-from firstsight.targets import tag_scores
-from firstsight.targets.calibration import Calibration
-from firstsight.targets.scored_rows import ScoredRows
-from firstsight.targets.tag_scores import ScoredTags
-from firstsight.targets.target import Scores, Target
+from firstsight.linear.weights import ClassWeight
+from firstsight.targets.answers import Answers, Doubt, Truth
+from firstsight.targets.calibration import sigmoid
+from firstsight.targets.classification import Classification
+from firstsight.targets.objectives import Objective, Sigmoids
+from firstsight.targets.tag_scores import TagScores, ranking, score_tags
+from firstsight.targets.target import Prediction, Scores
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.onnx_graph import FLOAT, Graph
 from firstsight.utils.text import some_of
 
-_VOTE_FLOOR = 0.02  # a tag with no vote is unlikely, not impossible
 _SAMPLE_SCORES = 1 << 19
-_SLOPE_PRIOR = 16.0  # a tag's slope is expected within a quarter of the common one
-_PRIOR_IMAGES = 10  # a tag with so many goes half by its own best threshold
-_NEWTON_STEPS = 7
+_PRIOR_IMAGES = 10  # with so many images, a tag's own best F1 counts for half
 
 
 @dataclass(frozen=True, eq=False)
-class Tags(Target):
-    """`truth` has a column for each tag: 1 for yes, 0 for no, and -1 for unknown."""
+class Tags(Classification):
+    """A weight is what missing a tag costs, where giving it wrongly costs 1."""
 
     kind: ClassVar = "tags"
-    reads: ClassVar = "tags"
-    losses: ClassVar = {"softmax": "sigmoid"}
+    read_as: ClassVar = "tags"
+    scores_type: ClassVar[type[Scores]] = TagScores
 
     @classmethod
-    def of(cls, values: Any, wanted: ClassWeight = None) -> Self:
-        counts = Counter(tag for value in values for tag in value.present)
-        tags = sorted(counts, key=lambda tag: (int(tag) if tag.isdecimal() else -1, tag))
-        zeros = np.zeros(len(tags))
-        plain = cls(tags, zeros + 1, Calibration(zeros + 1, zeros), zeros)
-        weights = plain.weights_for(np.array([counts[tag] for tag in tags]), len(values), wanted)
-        return replace(plain, weights=weights, decision=np.log(weights))
+    def of(cls, labels: np.ndarray) -> Self:
+        tags = {tag for label in labels for tag in label.present}
+        return cls.unweighted(sorted(tags, key=lambda t: (int(t) if t.isdecimal() else -1, t)))
 
-    def weights_for(self, sizes: np.ndarray, total: int, wanted: ClassWeight) -> np.ndarray:
-        """A weight is what missing a tag costs, where giving it wrongly costs 1."""
-        if wanted == "balanced":
-            return (total - sizes + 1) / sizes.clip(1)
-        return class_weights(sizes, self.classes, wanted)
+    @property
+    def objective(self) -> Objective:
+        return Sigmoids(len(self.classes))
 
     @property
     def thresholds(self) -> np.ndarray:
-        return _sigmoid(-self.decision)
+        return sigmoid(-self.decision)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        place = {tag: number for number, tag in enumerate(self.classes)}
-        truth = np.zeros((len(values), len(place)), np.int8)
-        for ticks, value in zip(truth, values, strict=True):
-            for tick, tags in ((1, value.present), (-1, value.unknown)):
-                ticks[[place[tag] for tag in tags if tag in place]] = tick
-        return truth
+    def encode(self, labels: np.ndarray) -> Truth:
+        place_of = {tag: place for place, tag in enumerate(self.classes)}
+        shape = len(labels), len(place_of)
+        values, is_known = np.zeros(shape, np.int8), np.ones(shape, bool)
+        for row, label in enumerate(labels):
+            values[row, [place_of[tag] for tag in label.present if tag in place_of]] = 1
+            is_known[row, [place_of[tag] for tag in label.unknown if tag in place_of]] = False
+        return Truth(values, is_known)
 
-    def strata(self, truth: np.ndarray) -> np.ndarray:
+    def decode(self, values: np.ndarray) -> list[Any]:
+        return [TagSet.of(self.classes[n] for n in np.flatnonzero(row)) for row in values]
+
+    def parse(self, text: str) -> Any:
+        return TagSet.of(text.split(";"))
+
+    def sizes(self, truth: Truth) -> np.ndarray:
+        return truth.values.sum(axis=0)
+
+    def strata(self, truth: Truth) -> np.ndarray:
         """Each row's rarest tag, since the rare ones are those that chance shares out worst."""
-        order = np.argsort((truth == 1).sum(axis=0), kind="stable")
-        has = truth[:, order] == 1
+        order = np.argsort(self.sizes(truth), kind="stable")
+        has = truth.values[:, order] == 1
         return np.where(has.any(axis=1), order[has.argmax(axis=1)], len(order))
 
-    def row_weights(self, truth: np.ndarray) -> np.ndarray:
+    def row_weights(self, truth: Truth) -> np.ndarray:
         return np.ones(len(truth))
 
-    def vote(self, weights: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """score = log((the share for yes + floor) / (the share for no + floor))"""
-        yes, known = tag_votes(weights, truth)
-        return np.log((yes + _VOTE_FLOOR) / (known - yes + _VOTE_FLOOR))
+    def fit_decision(self, held_out: Answers) -> Self:
+        """For true probabilities, the best threshold is half the best F1 (Lipton et al., 2014).
 
-    def is_named(self, truth: np.ndarray, place: int) -> np.ndarray:
-        return truth[:, place]
-
-    def shortfalls(self, logits: np.ndarray, place: int) -> np.ndarray:
-        return -logits[:, place]
-
-    def contrast(self, coef: np.ndarray, place: int, truth: np.ndarray) -> np.ndarray:
-        return coef[place]
-
-    def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-        known = truth >= 0
-        loss = np.sum(np.logaddexp(0, logits) - truth * logits, where=known)
-        return float(loss / len(truth)), known * (_sigmoid(logits) - truth) / len(truth)
-
-    def calibrated(self, scores: np.ndarray, truth: np.ndarray) -> tuple[Self, float]:
-        sample = fixed_sample(len(truth), _SAMPLE_SCORES // len(self.classes))
-        scores, truth = scores[sample], truth[sample]
-        calibration = _platt(scores, truth)
-        logits = calibration.logits(scores)
-        target = replace(self, calibration=calibration).decided(logits, truth)
-        return target, self.log_loss(logits, truth)[0]
-
-    def decided(self, logits: np.ndarray, truth: np.ndarray) -> Self:
-        """For true chances, the threshold of the best F1 is half that F1 (Lipton et al., 2014).
-
-        The best F1 of a few images is mostly luck, so it is drawn towards the one that the chances
-        themselves lead us to expect. A tag that has a weight goes by that instead.
+        The best F1 of a few images is mostly luck, so it is drawn towards the F1 that the
+        probabilities themselves lead us to expect. A tag that has a weight goes by that instead.
         """
-        order = np.argsort(-np.where(truth >= 0, logits, -np.inf), axis=0, kind="stable")
-        ticks, chances = (np.take_along_axis(a, order, 0) for a in (truth, _sigmoid(logits)))
+        sample = fixed_sample(len(held_out.rows), _SAMPLE_SCORES // len(self.classes))
+        logits, truth = held_out.outputs[sample], held_out.truth[sample]
+        order = np.argsort(-np.where(truth.is_known, logits, -np.inf), axis=0, kind="stable")
         given = np.arange(1, len(truth) + 1)[:, None]
-        count = (truth == 1).sum(axis=0)
-        seen, expected = (
-            (2 * np.cumsum(y, axis=0) / (given + y.sum(axis=0))).max(axis=0)
-            for y in (ticks == 1, chances * (ticks >= 0))
-        )
-        trust = count / (count + _PRIOR_IMAGES)
+
+        def best_f1(has_tag: np.ndarray) -> np.ndarray:
+            hits = np.cumsum(np.take_along_axis(has_tag, order, 0), axis=0)
+            return (2 * hits / (given + hits[-1])).max(axis=0)
+
+        seen, expected = best_f1(truth.values), best_f1(sigmoid(logits) * truth.is_known)
+        trust = self.sizes(truth) / (self.sizes(truth) + _PRIOR_IMAGES)
         threshold = np.clip((trust * seen + (1 - trust) * expected) / 2, 0.02, 0.5)
         odds = np.where(self.weights == 1, (1 - threshold) / threshold, self.weights)
-        return replace(self, decision=np.log(odds))
+        return replace(self, decision=np.log(odds), min_recall={})
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return _sigmoid(self.calibration.logits(scores))
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return sigmoid(logits)
 
-    def decide(self, scores: np.ndarray) -> np.ndarray:
-        return self.calibration.logits(scores) + self.decision > 0
+    def decide(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs + self.decision > 0
 
-    def named(self, answers: np.ndarray) -> list[Any]:
-        return [TagSet.of(self.classes[n] for n in np.flatnonzero(row)) for row in answers]
+    def margins(self, logits: np.ndarray, place: int) -> np.ndarray:
+        return logits[:, place]
 
-    def label_from(self, text: str) -> Any:
-        return split_cell(text, ";")
+    def neutral_decision(self, place: int) -> float:
+        return 0.0
 
-    def described(self, scores: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
-        for chances, is_given in zip(self.probabilities(scores), self.decide(scores), strict=True):
-            labels = [self.classes[n] for n in np.argsort(-chances, kind="stable") if is_given[n]]
-            by_tag = dict(zip(self.classes, chances.tolist(), strict=True))
-            yield {"labels": labels, "probabilities": by_tag}
+    def to_array(self, decisions: np.ndarray) -> np.ndarray:
+        return decisions.astype(int)
 
-    def scored(self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> ScoredRows:
+    def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
+        is_given = self.decide(outputs)
+        labels = [self.classes[n] for n in np.argsort(-outputs, kind="stable") if is_given[n]]
+        by_tag = dict(zip(self.classes, sigmoid(outputs).tolist(), strict=True))
+        return {"labels": labels, "probabilities": by_tag}
+
+    def details(self, answers: Answers) -> dict[str, np.ndarray]:
         """A row's confidence is that of its least sure tag."""
-        logits = self.calibration.logits(scores).astype(np.float32)
-        guesses = self.decide(scores)
-        chances = _sigmoid(logits)
-        confidence = np.where(guesses, chances, 1 - chances).min(axis=1).astype(float)
-        return ScoredTags(rows, guesses, confidence, chances, truth, logits)
+        chances = sigmoid(answers.outputs)
+        return {"confidence": np.where(answers.decisions, chances, 1 - chances).min(axis=1)}
 
-    def scores_of(
-        self, scored: ScoredRows, values: np.ndarray, groups: np.ndarray, method: str
-    ) -> Scores:
-        assert isinstance(scored, ScoredTags)
-        if unseen := {tag for value in values[scored.rows] for tag in value.present} - {
-            *self.classes
-        }:
-            message = f"No training images, so not scored: {some_of(sorted(unseen), 10)}."
-            warn("unseen-class", message, "Add training images of it.")
-        return tag_scores.score(scored, self.classes, self.thresholds, groups, method)
+    def merits(self, answers: Answers) -> np.ndarray:
+        return ranking(answers).pseudo_values
 
-    def onnx_vote(self, graph: Graph, shares: str, truth: str) -> str:
-        yes, no = (
-            graph.op("MatMul", shares, graph.op("Cast", graph.op("Equal", truth, tick), to=FLOAT))
-            for tick in (1, 0)
-        )
-        odds = graph.op("Div", *(graph.op("Add", share, _VOTE_FLOOR) for share in (yes, no)))
-        return graph.op("Log", odds)
+    def found(self, answers: Answers) -> np.ndarray:
+        return (answers.truth.values * answers.decisions).sum(axis=0)
 
-    def onnx_probabilities(self, graph: Graph, logits: str) -> str:
-        return graph.op("Sigmoid", logits)
+    def wrongly_given(self, label: Any, answer: Any) -> set[str]:
+        return super().wrongly_given(label, answer) - label.unknown
 
-    def onnx_answer(self, graph: Graph, logits: str) -> str:
-        return graph.op("Cast", graph.op("Greater", logits, 0.0), to=FLOAT)
+    def cost(self, label: Any, answer: Any) -> float:
+        return super().cost(label, answer) + len(self.wrongly_given(label, answer))
 
+    def score(self, answers: Answers, labels: np.ndarray, method: str) -> Scores:
+        if unseen := {tag for label in labels for tag in label.present} - {*self.classes}:
+            names = some_of(sorted(unseen), 10)
+            message = f"These tags have no training images, so they are not scored: {names}."
+            warn("unseen-class", message, "Add training images of them.")
+        return score_tags(answers, self.classes, self.thresholds, method)
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-logits.clip(-60, 60)))
+    def doubts(self, answers: Answers) -> list[Doubt]:
+        """In each row, the one tag that is likeliest to be wrong or forgotten is turned over."""
+        truth = answers.truth
+        against = truth.is_known * np.abs(truth.values - sigmoid(answers.outputs))
+        doubts = []
+        for n in np.flatnonzero(against.max(axis=1) > 0.5):
+            better, worst = truth.values[n].copy(), against[n].argmax()
+            better[worst] = 1 - better[worst]
+            chance = float(against[n, worst])
+            doubts.append(
+                Doubt(int(answers.rows[n]), self.decode(better[None])[0], chance, 1 - chance)
+            )
+        return doubts
 
+    def _onnx_scores(self, graph: Graph, logits: str) -> dict[str, str]:
+        return {"probabilities": graph.op("Sigmoid", logits)}
 
-def _platt(scores: np.ndarray, truth: np.ndarray) -> Calibration:
-    """logit = a * z + b, where z is a tag's score less its mean.
+    def _onnx_answer(self, graph: Graph, sums: str) -> str:
+        return graph.op("Cast", graph.op("Greater", sums, 0.0), to=FLOAT)
 
-    First one `a` is fitted for all tags, and then each tag's own, held near it by a Gaussian prior.
-    The targets are smoothed as Platt's are, so that a tag with no mistakes stays finite.
-    """
-    known = truth >= 0
-    yes, count = (truth == 1).sum(axis=0), known.sum(axis=0)
-    y = np.where(truth == 1, (yes + 1) / (yes + 1.2), 0.2 / (count - yes + 1.2))
-    means = np.sum(scores, axis=0, where=known) / count.clip(1)
-    z = known * (scores - means)
-    z /= (unit := np.sqrt(np.square(z).sum() / max(1, count.sum())) or 1.0)
-    prior = np.log((yes + 0.5) / (count - yes + 0.5))
-    slopes, offsets, common = np.ones(len(yes)), prior.copy(), 1.0
-    for step in range(2 * _NEWTON_STEPS):
-        p = _sigmoid(slopes * z + offsets)
-        errors, bends = known * (p - y), known * p * (1 - p)
-        by_a, by_b = (errors * z).sum(axis=0), errors.sum(axis=0)
-        aa, ab, bb = ((bends * z**power).sum(axis=0) + 1e-3 * (power != 1) for power in (2, 1, 0))
-        pull, curvature = by_a - ab * by_b / bb, aa - ab**2 / bb  # with b at its best for each a
-        if step < _NEWTON_STEPS:
-            change = np.full(len(yes), pull.sum() / curvature.sum())
-            common = slopes[0]
-        else:
-            firmness = _SLOPE_PRIOR / max(common, 0.5) ** 2
-            change = (pull + firmness * (slopes - common)) / (curvature + firmness)
-        change = np.clip(change, -np.maximum(slopes, 0.5), np.minimum(slopes / 2, slopes - 1e-3))
-        slopes = slopes - change
-        offsets = offsets - np.clip((by_b - ab * change) / bb, -4, 4)
-    return Calibration(slopes / unit, offsets - slopes / unit * means)
+    def _weights(self, wanted: ClassWeight, training: Truth) -> np.ndarray:
+        if wanted != "balanced":
+            return super()._weights(wanted, training)
+        sizes = self.sizes(training)
+        return (training.is_known.sum(axis=0) - sizes + 1) / sizes.clip(1)

@@ -1,23 +1,27 @@
-"""A target says what is predicted. The splits, the search, the model and the export ask it.
+"""A target says what is predicted. Commands, the server and the report ask it, whatever its kind.
 
-    a head's scores  ->  calibration  ->  logits  ->  probabilities
-                                            + decision  ->  the answer
+    a head's scores  ->  calibration  ->  outputs  ->  the decision  ->  the answer
 
-The decision is kept apart from the probabilities, so that it can be moved without fitting again,
-and so that a confidence stays the true chance of being right.
+The decision is kept apart from the outputs, so that it can be moved without fitting again.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.linear.weights import ClassWeight
-from firstsight.targets.calibration import Calibration
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.errors import FirstsightError
+from firstsight.targets.answers import Answers, Doubt, Truth
+from firstsight.targets.objectives import Objective
+from firstsight.utils.container import Contents
 from firstsight.utils.onnx_graph import Graph
+from firstsight.utils.statistics import interval
+
+if TYPE_CHECKING:
+    from firstsight.targets.classification import Classification
+
+Prediction = dict[str, Any]  # a row of `predict --json`
 
 
 @dataclass(frozen=True)
@@ -27,19 +31,22 @@ class Scores(ABC):
     method: str
     count: int
     groups: int
+    interval: list[float] | None  # of the figure
 
     @property
     @abstractmethod
     def figure(self) -> float | None:
-        """The one number that stands for them, from 0 to 1."""
+        """The one number that stands for them."""
+
+    @property
+    def uncertainty(self) -> float:
+        """The interval's width, as a share of the figure's whole range."""
+        return self.interval[1] - self.interval[0] if self.interval else 0
 
     @property
     @abstractmethod
-    def headline(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def can_doubt_labels(self) -> bool: ...
+    def can_doubt_labels(self) -> bool:
+        """A model that is little better than chance disagrees with good labels too."""
 
     @abstractmethod
     def check(self) -> None:
@@ -48,105 +55,115 @@ class Scores(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Target(ABC):
-    """`truth` is labels as `encode` gives them. -1 in it is a label that is not known."""
+    kind: ClassVar[str]  # its name in run.json and in the model file
+    read_as: ClassVar[str]  # the --target by which its labels are read
+    scores_type: ClassVar[type[Scores]]
 
-    kind: ClassVar[str]
-    reads: ClassVar[str] = "classes"  # the --target by which its labels are read
-    sureness: ClassVar[str] = "confidence"  # what the number beside an answer is
-    losses: ClassVar[dict[str, str]]  # by classifier, the linear solver's loss
+    classes: list[Any]  # the names that an answer can have
 
-    classes: list[Any]
-    weights: np.ndarray  # what a mistake on each class costs
-    calibration: Calibration
-    decision: np.ndarray  # added to the logits before the answer is chosen
-    min_recall: dict[str, float] = field(default_factory=dict)  # what the decision was set to reach
+    # Labels.
 
-    def after_weighted_fit(self) -> Self:
-        """For a head that was fitted with the weights, whose scores favour the costly classes."""
-        return replace(self, calibration=Calibration(1.0, -np.log(self.weights)))
+    @abstractmethod
+    def encode(self, labels: np.ndarray) -> Truth: ...
 
-    def label_from(self, text: str) -> Any:
-        """From a label as run.json and predictions.csv hold it."""
+    @abstractmethod
+    def decode(self, values: np.ndarray) -> list[Any]:
+        """Decisions, or a truth's values, as labels."""
+
+    def parse(self, text: str) -> Any:
+        """A label, from the text that run.json and predictions.csv hold."""
         return text
 
-    def for_logits(self) -> Self:
-        """For scores that are calibrated already."""
-        return replace(self, calibration=Calibration(1.0, np.zeros(len(self.classes))))
-
     @abstractmethod
-    def weights_for(self, sizes: np.ndarray, total: int, wanted: ClassWeight) -> np.ndarray:
-        """`sizes` counts each class or tag among `total` images."""
+    def strata(self, truth: Truth) -> np.ndarray:
+        """For each row, a whole number that a split shares out in proportion."""
 
-    @abstractmethod
-    def encode(self, values: np.ndarray) -> np.ndarray: ...
+    # Fitting.
 
+    @property
     @abstractmethod
-    def strata(self, truth: np.ndarray) -> np.ndarray:
-        """What a split shares out in proportion."""
+    def objective(self) -> Objective: ...
 
-    @abstractmethod
-    def row_weights(self, truth: np.ndarray) -> np.ndarray:
+    def row_weights(self, truth: Truth) -> np.ndarray:
         """What each row counts for when candidates are compared."""
+        return np.ones(len(truth))
+
+    def fit_decision(self, held_out: Answers) -> Self:
+        return self
+
+    # Answering.
 
     @abstractmethod
-    def vote(self, weights: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """k-NN's scores, from each query's neighbours' weights and labels."""
+    def decide(self, outputs: np.ndarray) -> np.ndarray: ...
+
+    def answer(
+        self, rows: np.ndarray, outputs: np.ndarray, truth: Truth, groups: np.ndarray
+    ) -> Answers:
+        return Answers(rows, outputs, self.decide(outputs), truth, groups)
+
+    def decide_again(self, answers: Answers) -> Answers:
+        return replace(answers, decisions=self.decide(answers.outputs))
+
+    def leading_output(self, outputs: np.ndarray) -> int:
+        """Of one image's outputs, the one that its answer rests on most."""
+        return 0
+
+    def to_array(self, decisions: np.ndarray) -> np.ndarray:
+        """As `model.predict` returns them."""
+        return np.array(self.classes)[decisions]
 
     @abstractmethod
-    def is_named(self, truth: np.ndarray, place: int) -> np.ndarray:
-        """For each row, 1 if its label names that class or tag, 0 if not, and -1 if unknown."""
+    def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
+        """One image's outputs, as `predict --json` prints them."""
 
     @abstractmethod
-    def shortfalls(self, logits: np.ndarray, place: int) -> np.ndarray:
-        """How far its logit must rise for each row's answer to name it. Below 0, it does."""
+    def details(self, answers: Answers) -> dict[str, np.ndarray]:
+        """By heading, the columns that stand beside the answers in predictions.csv."""
+
+    # Judging.
 
     @abstractmethod
-    def contrast(self, coef: np.ndarray, place: int, truth: np.ndarray) -> np.ndarray:
-        """From a linear head's weights, the direction that speaks for one class or tag."""
+    def merits(self, answers: Answers) -> np.ndarray:
+        """A number for each row. Their mean compares models, and is 1 for a perfect one."""
 
     @abstractmethod
-    def log_loss(self, logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-        """The mean over the rows, and its gradient in the logits."""
+    def cost(self, label: Any, answer: Any) -> float:
+        """Of giving that answer to an image with that label. It is 0 for the right answer."""
 
     @abstractmethod
-    def decided(self, logits: np.ndarray, truth: np.ndarray) -> Self:
-        """With the decision that suits its weights and these held-out rows."""
+    def score(self, answers: Answers, labels: np.ndarray, method: str) -> Scores:
+        """`labels` follow the answers, and may name classes that the model lacks."""
+
+    def estimate(self, merits: np.ndarray, groups: np.ndarray) -> tuple[float, list[float]]:
+        """The figure that those merits come to, and its interval."""
+        return float(merits.mean()), interval(merits, groups)
+
+    def gain_in_words(self, gain: float) -> str:
+        """A rise in the mean of the merits."""
+        return f"{100 * gain:.1f} points"
+
+    def missed_most(self, answers: Answers) -> list[Any]:
+        """The classes that most need more images."""
+        return []
+
+    def doubts(self, answers: Answers) -> list[Doubt]:
+        return []
+
+    def as_classification(self, needed_for: str) -> "Classification":
+        raise FirstsightError(
+            f"{needed_for} needs classes or tags, and this model has {self.kind}."
+        )
+
+    # Saving.
 
     @abstractmethod
-    def named(self, answers: np.ndarray) -> list[Any]:
-        """What `decide` gave, as labels."""
+    def stored(self) -> dict[str, Any]:
+        """Its part of the model file: arrays, and values for the header."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, file: Contents) -> Self: ...
 
     @abstractmethod
-    def calibrated(self, scores: np.ndarray, truth: np.ndarray) -> tuple[Self, float]:
-        """With its calibration and its decision fitted to held-out rows, and their log loss."""
-
-    @abstractmethod
-    def probabilities(self, scores: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def decide(self, scores: np.ndarray) -> np.ndarray:
-        """The answers, in the form of `truth`."""
-
-    @abstractmethod
-    def described(self, scores: np.ndarray, top: int) -> Iterator[dict[str, Any]]:
-        """The answers, as `predict --json` gives them."""
-
-    @abstractmethod
-    def scored(self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> ScoredRows: ...
-
-    @abstractmethod
-    def scores_of(
-        self, scored: ScoredRows, values: np.ndarray, groups: np.ndarray, method: str
-    ) -> Scores:
-        """`scored.rows` index the labels' values and the groups."""
-
-    @abstractmethod
-    def onnx_vote(self, graph: Graph, shares: str, truth: str) -> str:
-        """As `vote`, for one query whose weights sum to 1."""
-
-    @abstractmethod
-    def onnx_probabilities(self, graph: Graph, logits: str) -> str: ...
-
-    @abstractmethod
-    def onnx_answer(self, graph: Graph, logits: str) -> str:
-        """As `decide`, from logits that hold the decision."""
+    def onnx(self, graph: Graph, outputs: str) -> dict[str, str]:
+        """By name, the tensors that an export gives."""

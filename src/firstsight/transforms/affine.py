@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from firstsight.utils.container import FLOATS, Contents
+from firstsight.utils.onnx_graph import FLOAT, Graph
 from firstsight.utils.scratch import filled, taken
 
 
@@ -29,6 +31,17 @@ class Affine:
         rows = np.arange(len(X)) if rows is None else rows
         shape = len(rows), self.width_for(X.shape[1])
         return filled(shape, np.float32, lambda block: self._apply(X[rows[block]]), X.shape[1])
+
+    @classmethod
+    def restored(cls, file: Contents, width: int) -> "Affine":
+        mean, gains = (file.optional(name, FLOATS, width) for name in ("mean", "gains"))
+        return cls(mean, gains, file.optional("matrix", (*FLOATS, "int8"), width, None))
+
+    def onnx(self, graph: Graph, x: str) -> str:
+        for kind, operand in (("Sub", self.mean), ("Mul", self.gains), ("MatMul", self.matrix)):
+            if operand is not None:  # a random projection is kept in bytes
+                x = graph.op(kind, x, graph.op("Cast", operand, to=FLOAT))
+        return x
 
     def _apply(self, part: np.ndarray) -> np.ndarray:
         part = part if self.mean is None else part - self.mean

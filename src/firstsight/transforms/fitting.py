@@ -1,31 +1,29 @@
 """Fitting --scale and --reduce on some rows."""
 
-import re
-
 import numpy as np
 
 from firstsight.errors import FirstsightError
+from firstsight.targets.answers import Truth
+from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
+from firstsight.transforms.names import parse_reduce
 from firstsight.transforms.whitening import whitening_matrix
 from firstsight.utils.arrays import blocks, column_means, fixed_sample, range_basis
 
-SCALES = ("none", "center", "standard", "whiten")
 _PCA_VALUES = 1 << 27
 _NO_VARIANCE = 1e-13  # of the widest axis's: float32's rounding
 
 
-def parse_reduce(reduce: str) -> tuple[str, int]:
-    if not (match := re.fullmatch(r"(pca|nca|random):([1-9][0-9]*)|none", reduce)):
-        raise FirstsightError(
-            f"--reduce must be like pca:128, nca:32 or random:256, not {reduce!r}."
-        )
-    return match[1] or "none", int(match[2] or 0)
-
-
 def fit_transform(
-    scale: str, reduce: str, X: np.ndarray, rows: np.ndarray, labels: np.ndarray, seed: int
+    scale: str,
+    reduce: str,
+    X: np.ndarray,
+    rows: np.ndarray,
+    target: Target,
+    truth: Truth,
+    seed: int,
 ) -> Affine:
-    """`labels` follow `rows`. No other row of X is read."""
+    """`truth` follows `rows`. No other row of X is read."""
     method, size = parse_reduce(reduce)
     if size > X.shape[1]:
         raise FirstsightError(
@@ -33,42 +31,34 @@ def fit_transform(
         )
     if scale == "none" and method == "none":
         return Affine()
-    parts = [rows[block] for block in blocks(len(rows), X.shape[1])]
-    mean = column_means(X, rows)
-    affine = Affine(np.asarray(mean, np.result_type(X, np.float32)))
-    if scale == "standard":
-        spread = np.sqrt(sum(np.square(X[part] - mean).sum(axis=0) for part in parts) / len(rows))
-        constant = spread <= 1e-12 * np.abs(mean) + 1e-30
-        affine = Affine(affine.mean, (1 / np.where(constant, 1, spread)).astype(np.float32))
-    elif scale == "whiten":
-        affine = affine.then(whitening_matrix(X, rows, labels, np.asarray(affine.mean)))
-    if method == "none":
-        return affine
-    size = min(size, affine.width_for(X.shape[1]))
-    return affine.then(_reduction(method, size, affine, X, rows, labels, seed).T)
-
-
-def _reduction(
-    method: str,
-    size: int,
-    scaled: Affine,
-    X: np.ndarray,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    seed: int,
-) -> np.ndarray:
+    scaled = centring(X, rows, standardises=scale == "standard")
+    if scale == "whiten":
+        mean = np.asarray(scaled.mean)
+        scaled = scaled.then(whitening_matrix(X, rows, mean, target.objective, truth))
+    width = scaled.width_for(X.shape[1])
+    size = min(size, width)
     if method == "random":
-        return np.random.RandomState(seed).normal(
-            0, size**-0.5, (size, scaled.width_for(X.shape[1]))
-        )
+        return scaled.then(np.random.RandomState(seed).normal(0, size**-0.5, (size, width)).T)
     if method == "nca":
         from firstsight.transforms.nca import NCA
 
-        if labels.ndim > 1:
-            raise FirstsightError("--reduce nca needs one class an image, and not tags.")
-        return NCA(size, random_state=seed).fit(scaled(X, rows), labels).components_
-    sample = scaled(X, rows[fixed_sample(len(rows), max(size, _PCA_VALUES // X.shape[1]))])
-    return principal_axes(sample, size)
+        nca = NCA(size, random_state=seed).fit(scaled(X, rows), target.strata(truth))
+        return scaled.then(nca.components_.T)
+    if method == "pca":
+        sample = scaled(X, rows[fixed_sample(len(rows), max(size, _PCA_VALUES // X.shape[1]))])
+        return scaled.then(principal_axes(sample, size).T)
+    return scaled
+
+
+def centring(X: np.ndarray, rows: np.ndarray, standardises: bool) -> Affine:
+    exact_mean = column_means(X, rows)
+    mean = np.asarray(exact_mean, np.result_type(X, np.float32))
+    if standardises:
+        parts = (X[rows[block]] for block in blocks(len(rows), X.shape[1]))
+        spread = np.sqrt(sum(np.square(p - exact_mean).sum(axis=0) for p in parts) / len(rows))
+        is_constant = spread <= 1e-12 * np.abs(exact_mean) + 1e-30
+        return Affine(mean, (1 / np.where(is_constant, 1, spread)).astype(np.float32))
+    return Affine(mean)
 
 
 def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:

@@ -10,8 +10,10 @@ every later fit is ten times smaller.
 """
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
+from firstsight.targets.answers import Truth
+from firstsight.targets.objectives import Objective
 from firstsight.utils.arrays import blocks, fixed_sample, range_basis, unit_rows
 
 _SHRINKAGE = 0.1  # of the mean variance
@@ -21,14 +23,14 @@ _SAMPLE_VALUES, _CACHED_VALUES = 1 << 26, 1 << 16
 
 
 def whitening_matrix(
-    X: np.ndarray, rows: np.ndarray, labels: np.ndarray, mean: np.ndarray
+    X: np.ndarray, rows: np.ndarray, mean: np.ndarray, objective: Objective, truth: Truth
 ) -> np.ndarray:
     width = X.shape[1]
-    picked = fixed_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * (labels.max() + 1)))
+    picked = fixed_sample(len(rows), max(_SAMPLE_VALUES // width, 4 * objective.width))
     residuals = np.empty((len(picked), width), np.float32)
     for block in blocks(len(picked), width, _CACHED_VALUES):
         np.subtract(X[rows[picked[block]]], mean, out=residuals[block], casting="same_kind")
-    means = (_take_off_classes if labels.ndim == 1 else _take_off_tags)(residuals, labels[picked])
+    means = objective.subtract_label_effects(residuals, truth[picked])
     freedom = max(1, len(picked) - len(means))
     residuals /= np.float32(np.sqrt(freedom))  # now S = residuals' residuals
 
@@ -37,8 +39,8 @@ def whitening_matrix(
     shrinkage = variance * (_SHRINKAGE + 10 * width / freedom**2)
     if width <= _WHOLE_UP_TO:
         return _inverse_root(residuals.astype(float), shrinkage)
-    telling = _solve(residuals, shrinkage, means.T)
-    directions = unit_rows(np.vstack([telling.T, _widest_axes(residuals)]))
+    discriminants = _solve(residuals, shrinkage, means.T)
+    directions = unit_rows(np.vstack([discriminants.T, _widest_axes(residuals)]))
     mixes = _orthonormal_mixes(directions)
     mixes = mixes @ _inverse_root(residuals @ directions.T @ mixes, shrinkage)
     return directions.T @ mixes.astype(np.float32)
@@ -48,38 +50,6 @@ def _inverse_root(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
     """(S + a*I)^-1/2"""
     variances, axes = np.linalg.eigh(residuals.T @ residuals)
     return axes / np.sqrt(np.maximum(variances, 0) + shrinkage) @ axes.T
-
-
-def _take_off_classes(residuals: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Gives the classes' means."""
-    classes, codes = np.unique(labels, return_inverse=True)
-    means = class_means(residuals, codes, len(classes)).astype(np.float32)
-    for rows in blocks(len(codes), residuals.shape[1], _CACHED_VALUES):
-        residuals[rows] -= means[codes[rows]]
-    return means
-
-
-def _take_off_tags(residuals: np.ndarray, tags: np.ndarray) -> np.ndarray:
-    """Gives what each tag adds to a row, by least squares."""
-    ticks = centred_ticks(tags)
-    means = np.linalg.solve(
-        ticks.T @ ticks + np.eye(ticks.shape[1], dtype="f"), ticks.T @ residuals
-    )
-    for rows in blocks(len(tags), 1, 1024):
-        residuals[rows] -= ticks[rows] @ means
-    return means
-
-
-def centred_ticks(tags: np.ndarray) -> np.ndarray:
-    """Each tag less its mean, and 0 where it is unknown."""
-    means = (tags == 1).sum(axis=0) / (tags >= 0).sum(axis=0).clip(1)
-    return np.where(tags >= 0, tags - means, 0).astype(np.float32)
-
-
-def class_means(X: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
-    places = np.ones(len(labels), X.dtype), (labels, np.arange(len(labels)))
-    counts = np.bincount(labels, minlength=class_count).clip(1)
-    return sparse.csr_array(places, (class_count, len(labels))) @ X / counts[:, None]
 
 
 def _solve(residuals: np.ndarray, shrinkage: float, targets: np.ndarray) -> np.ndarray:

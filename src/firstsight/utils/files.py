@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from firstsight.errors import FirstsightError
 
-Contents = Mapping[str, bytes | Callable[[Path], None]]
+FileContents = Mapping[str, bytes | Callable[[Path], None]]
 
 DERIVED_BYTES = 4 << 30
 _ABANDONED_AFTER_SECONDS = 3600
@@ -38,7 +38,7 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_together(folder: Path, contents: Contents) -> None:
+def write_together(folder: Path, contents: FileContents) -> None:
     """All the files reach the disk before the first replaces an old one. A function writes one."""
     with ExitStack() as renames:
         for name, content in contents.items():

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
 _FORMULA = tuple("=+-@")
@@ -26,7 +26,8 @@ def uncell(text: str) -> str:
     )
 
 
-def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+def write_csv(file: TextIO, rows: Sequence[Mapping[str, Any]]) -> None:
+    """The rows all have the same keys."""
     writer = csv.writer(file)
-    writer.writerow(columns)
-    writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerows(rows[:1])
+    writer.writerows(map(cell, row.values()) for row in rows)

@@ -62,3 +62,27 @@ def reliability(
     bins = np.unique(np.minimum(confidence * _BINS, _BINS - 1).astype(int), return_inverse=True)[1]
     sizes = np.bincount(bins)
     return sizes, np.bincount(bins, confidence) / sizes, np.bincount(bins, right) / sizes
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over those bins."""
+    sizes, stated, actual = reliability(confidence, right)
+    return float(sizes @ np.abs(stated - actual) / max(1, sizes.sum()))
+
+
+def upper_limit(held_out: np.ndarray, group_count: int, share: float) -> float:
+    """The value that `share` of new rows will exceed, from positive held-out values."""
+    limit = np.quantile(held_out, 1 - share, method="weibull")
+    # A new row exceeds the largest of n with chance 1/(n+1). Past it, the tail is exponential.
+    excess = 1 / (group_count + 1) / share
+    if excess > 1:
+        scale = (held_out.max() - np.median(held_out)) / np.log(group_count + 1)
+        limit += np.log(excess) * scale
+    return float(limit)
+
+
+def share(is_true: np.ndarray, groups: np.ndarray) -> tuple[float | None, list[float] | None]:
+    """The share of the rows and its interval, if there are any rows."""
+    if not len(is_true):
+        return None, None
+    return float(is_true.mean()), interval(is_true, groups)

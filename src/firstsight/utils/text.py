@@ -18,4 +18,14 @@ def some_of(names: Collection[Any] | Iterable[Any], most: int = 5) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def quoted(names: Iterable[Any]) -> str:
+    return some_of(f"“{name}”" for name in names)
+
+
+def duration(seconds: float) -> str:
+    if seconds > 100:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{max(10, round(seconds, -1)):.0f} seconds"

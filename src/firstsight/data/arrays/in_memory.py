@@ -12,14 +12,14 @@ from PIL import Image
 from firstsight.data.dataset import Dataset, Items, is_missing
 from firstsight.data.decoding.pixels import as_image_array, as_image_batch, is_deep
 from firstsight.data.files.walk import list_images
-from firstsight.data.labels import ARRAY, UNASSIGNED, Labels
-from firstsight.data.tags import TagSet
+from firstsight.data.labels import ARRAY, UNASSIGNED, Labels, TagSet
+from firstsight.data.samples import FilePart
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.utils.arrays import blocks, native_dtype
 from firstsight.utils.scratch import converted
 from firstsight.utils.text import composed
 
-ONE_IMAGE = (str, os.PathLike, bytes, bytearray, memoryview, io.IOBase, Image.Image)
+ONE_IMAGE = (str, os.PathLike, FilePart, bytes, bytearray, memoryview, io.IOBase, Image.Image)
 _LARGEST_VALUE = 1e15  # float32 must hold sums of its squares
 
 

@@ -65,8 +65,8 @@ def write_npz(path: Path, dataset: Dataset) -> None:
     labels = dataset.labels
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
     columns = {"paths": dataset.names, "groups": labels.groups}
-    if labels.is_given.any():
-        columns["y"] = np.where(labels.is_given, labels.values, "")
+    if labels.is_known.any():
+        columns["y"] = np.where(labels.is_known, labels.values, "")
     for split in dict.fromkeys(splits):
         rows = np.flatnonzero(splits == split)
         x, ending = ("x", f"_{split}") if labels.splits.any() else ("X", "")

@@ -12,12 +12,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from firstsight.data import limits
-from firstsight.data.dataset import ImageSource
 from firstsight.data.decoding import deep_files
 from firstsight.data.decoding.pixels import as_image_array
 from firstsight.data.decoding.profiles import in_srgb
 from firstsight.data.decoding.reading import Bands, Reading, as_picture
 from firstsight.data.decoding.tiff import TIFF_STARTS, Tiff
+from firstsight.data.samples import FilePart, Sample
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.utils.arrays import blocks
 from firstsight.utils.budget import Budget
@@ -38,7 +38,7 @@ class _Opened(NamedTuple):
 
 
 def decode(
-    source: ImageSource, shortest_side: int | None = None, reading: Reading | None = _USUAL
+    source: Sample, shortest_side: int | None = None, reading: Reading | None = _USUAL
 ) -> Image.Image:
     """A JPEG, or any huge picture, is made smaller if that leaves `shortest_side` pixels."""
     with _loaded(source, shortest_side, is_first_page=not reading) as (image, orientation, profile):
@@ -51,7 +51,7 @@ def decode(
     return _upright(image, orientation)
 
 
-def bands_in(source: ImageSource) -> Bands | None:
+def bands_in(source: Sample) -> Bands | None:
     """None for an ordinary picture, and for a file that cannot be read."""
     with suppress(UnreadableImage):
         if isinstance(source, Path | bytes) and not _may_be_deep(source):
@@ -72,8 +72,10 @@ def _may_be_deep(source: Path | bytes) -> bool:
 
 
 @contextmanager
-def _loaded(source: ImageSource, side: int | None, is_first_page: bool) -> Iterator[_Opened]:
+def _loaded(source: Sample, side: int | None, is_first_page: bool) -> Iterator[_Opened]:
     """Its memory is accounted for, and faults are named, until the block ends."""
+    if isinstance(source, FilePart):
+        source = source.picture()
     if isinstance(source, np.ndarray):
         yield _Opened(Bands(as_image_array(source)))
     elif isinstance(source, Image.Image):
@@ -163,9 +165,9 @@ def _upright(image: Image.Image, orientation: object) -> Image.Image:
     return ImageOps.exif_transpose(bare)
 
 
-def size_of(source: ImageSource) -> tuple[int, int] | None:
+def size_of(source: Sample) -> tuple[int, int] | None:
     """Width and height as stored, from the header alone. None if it is no image."""
-    if isinstance(source, np.ndarray | Image.Image):
+    if isinstance(source, np.ndarray | Image.Image | FilePart):
         return decode(source).size
     try:
         with _opened(source) as file, _naming_the_cause(b"?"):

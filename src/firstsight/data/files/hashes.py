@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data import limits
-from firstsight.data.dataset import ImageSource
 from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.samples import FilePart, Sample
 
 _LARGE_FILE_BYTES = 32 << 20
 
@@ -23,8 +23,10 @@ def hash_of_file(path: Path) -> str:
         return ""
 
 
-def content_hash(source: ImageSource) -> str:
+def content_hash(source: Sample) -> str:
     """The first 128 bits of SHA-256: of a file's bytes, or of an array's shape and values."""
+    if isinstance(source, FilePart):
+        return content_hash(f"{content_hash(source.file)} {source.place}".encode())
     if isinstance(source, Path) and is_large_file(source) and (digest := hash_of_file(source)):
         return digest
     content = read_file(source) if isinstance(source, Path) else source

@@ -56,7 +56,7 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
     if TABLE not in dataset.labels.origins:
         _check_unread(of_tables, set(dataset.labels.values) - {None})
     dataset = with_groups(with_split_lists(dataset, root, listing), readings, layout)
-    if FOLDER in dataset.labels.origins[dataset.labels.is_given]:
+    if FOLDER in dataset.labels.origins[dataset.labels.is_known]:
         pass_on(of_folders)
     classes = set(dataset.labels.values) - {None}
     is_from_folders = TABLE not in dataset.labels.origins

@@ -16,7 +16,7 @@ from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.files.names import FileFinder
 from firstsight.data.files.walk import TABLE_SUFFIXES, Listing
 from firstsight.data.folders.places import is_container, is_waiting
-from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, UNLISTED, Labels, split_in
+from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, UNLISTED, split_in
 from firstsight.data.tables.columns import LABEL_HEADINGS, SOURCE, Table
 from firstsight.data.tables.exports import KNOWN_EXPORTS
 from firstsight.data.tables.formats import table_in
@@ -299,13 +299,13 @@ def _with_splits_of(reading: TableReading, folders: Dataset) -> Dataset:
 
 def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bool) -> Dataset:
     row_of = {name: row for row, name in enumerate(folders.names)}
-    labels = Labels(*(column.copy() for column in vars(folders.labels).values()))
+    labels = folders.labels.copy()
     if replaces_folders:
         by_folder_name, first = labels_of(folders), readings[0]
         kept = set(by_folder_name.values()) - overruled(by_folder_name, first.labels)
         kept = {name for name in kept if first.copies_folders and not is_waiting(name)}
         labels.values[[value not in kept for value in labels.values]] = None
-    labels.origins[~labels.is_given] = UNLISTED
+    labels.origins[~labels.is_known] = UNLISTED
     skipped = list(folders.skipped)
     has_training_table = any(split_in(Path(reading.name).stem) == TRAIN for reading in readings)
     for reading in readings:
@@ -321,7 +321,7 @@ def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bo
         )
         labels.values[rows], labels.groups[rows] = theirs.labels.values, theirs.labels.groups
         labels.origins[rows], labels.ids[rows] = TABLE, theirs.labels.ids
-        labels.is_drawn[rows] = theirs.labels.is_drawn
+        labels.given_by[rows] = theirs.labels.given_by
         skipped += theirs.skipped
         pass_on(reading.findings)
     if not all(reading.table.is_own for reading in readings):

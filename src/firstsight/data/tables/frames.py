@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import is_missing
+from firstsight.data.labels import TagSet
 from firstsight.data.tables.columns import Rows
-from firstsight.data.tags import TagSet
 from firstsight.errors import damage_in, import_extra
 from firstsight.utils.text import composed
 

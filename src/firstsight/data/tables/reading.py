@@ -16,7 +16,17 @@ from firstsight.data.files.names import FileFinder, is_image_file, relocated
 from firstsight.data.files.walk import Listing, excluded, list_images
 from firstsight.data.id_columns import id_cells
 from firstsight.data.label_names import folded
-from firstsight.data.labels import BLIND, FOLDER, TABLE, UNLISTED, Labels, split_in
+from firstsight.data.labels import (
+    BLIND,
+    FOLDER,
+    PERSON,
+    TABLE,
+    UNLISTED,
+    Labels,
+    TagSet,
+    names_in,
+    split_in,
+)
 from firstsight.data.tables.columns import (
     HASH,
     LABEL_HEADINGS,
@@ -28,7 +38,6 @@ from firstsight.data.tables.columns import (
 from firstsight.data.tables.formats import table_in
 from firstsight.data.tables.frames import Embedded, frame_rows, is_frame
 from firstsight.data.tables.roles import find_labels, find_splits
-from firstsight.data.tags import TagSet, names_in
 from firstsight.errors import FirstsightError
 from firstsight.utils.spreadsheet import uncell
 from firstsight.utils.text import some_of
@@ -108,8 +117,8 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
         for row, name in zip(rows, names, strict=True)
     ]  # fmt: skip
     sources = table.cells(table.headings.index(SOURCE)) if table.is_own else [""] * len(labels)
-    is_drawn = [sources[row] == BLIND for row in rows]
-    found = Labels.of(values, TABLE, [splits[row] for row in rows], groups, ids, is_drawn)
+    given_by = [BLIND if sources[row] == BLIND else PERSON for row in rows]
+    found = Labels.of(values, TABLE, [splits[row] for row in rows], groups, ids, given_by)
     return Dataset(items, np.array(list(map(str, names)), object), found, skipped)
 
 

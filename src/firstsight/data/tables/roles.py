@@ -4,9 +4,17 @@ import re
 from collections.abc import Collection
 
 from firstsight.data.dataset import Layout
-from firstsight.data.labels import SPLIT_NAMES, TEST, TRAIN, UNASSIGNED, split_in, words_in
+from firstsight.data.labels import (
+    SPLIT_NAMES,
+    TEST,
+    TRAIN,
+    UNASSIGNED,
+    TagSet,
+    names_in,
+    split_in,
+    words_in,
+)
 from firstsight.data.tables.columns import LABEL_HEADINGS, Table, plain
-from firstsight.data.tags import TagSet, names_in
 from firstsight.errors import FirstsightError
 from firstsight.findings import warn
 from firstsight.utils.text import some_of

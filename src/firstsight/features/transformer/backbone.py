@@ -1,6 +1,7 @@
 """A built-in vision transformer, from the Hugging Face hub or a folder of weights."""
 
 import json
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,10 +24,11 @@ from firstsight.features.runners.onnx import FusedNetwork, OnnxNetwork, Rounding
 from firstsight.features.runners.quantising import with_rounded_weights
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.network import Network, Pool
-from firstsight.features.transformer.tuning import Tuning
+from firstsight.features.transformer.tuning import TunedBlocks
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
 from firstsight.utils.onnx_graph import Graph, OnnxFeatures, Shape, open_session
+from firstsight.utils.parallel import parallel_map, thread_count
 
 PRECISIONS = ("int8", "float32")
 ANY_SIZE: Shape = [1, "height", "width", 3]
@@ -49,7 +51,7 @@ class Backbone(Extractor):
     config_sha256: str | None = None
     # What runs 8 bits. The two round differently, so a saved model keeps the one that trained it.
     kernels: str = "onnx"
-    tuning: Tuning | None = None
+    tuning: TunedBlocks | None = None
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 2 * self.patch)
@@ -95,8 +97,9 @@ class Backbone(Extractor):
         return round(self.size / self.patch) ** 2
 
     @property
-    def work(self) -> float:
-        return 0 if self.path else PUBLISHED[self._published_name].work * self.patches
+    def has_tokens(self) -> bool:
+        """Whether `tokens` works, and they cover the whole picture."""
+        return self.kernels == "native" and self.sees_all
 
     @property
     def width(self) -> int:
@@ -123,7 +126,7 @@ class Backbone(Extractor):
 
     @property
     def part_name(self) -> str:
-        return super().part_name + " (tuned)" * bool(self.tuning)
+        return f"{super().part_name} (tuned)" if self.tuning else super().part_name
 
     def download_bytes(self) -> int:
         if self.path or not self.published or weights.is_downloaded(self.published):
@@ -147,6 +150,10 @@ class Backbone(Extractor):
         """The 8-bit kernels are a CPU's. Half precision gives nearly float32's features."""
         return replace(self, device="cuda", precision="float32", kernels="onnx")
 
+    def saved_on_gpu(self) -> Self:
+        """A head that was fitted on 8-bit weights keeps them: float32's would shift its answers."""
+        return replace(self, device="cuda")
+
     def identity(self) -> dict[str, Any]:
         """Nearly is not the same, so a GPU's features are cached apart."""
         return super().identity() | ({} if self.device == "cpu" else {"device": self.device})
@@ -162,6 +169,14 @@ class Backbone(Extractor):
             return super().each(images)
         return iter(self._runner.run_many([np.asarray(self.fitted(image)) for image in images]))
 
+    def seconds_per_image(self) -> float:
+        """With all the threads at work. It serves only to tell the user how long a job will be."""
+        blank = Image.new("RGB", (self.size, self.size))
+        self(blank)
+        count, start = 4 * thread_count(), time.perf_counter()
+        list(parallel_map(self, [blank] * count))
+        return (time.perf_counter() - start) / count
+
     def tokens(self, image: Image.Image, twelfths: Sequence[int]) -> np.ndarray:
         """As `NativeNetwork.tokens`, of a picture whose sides are whole patches."""
         if not isinstance(self._runner, NativeNetwork):
@@ -176,6 +191,9 @@ class Backbone(Extractor):
         """In standard operators, with the rounding of whatever runs it here."""
         built = self._onnx_network(OnnxNetwork)
         return OnnxFeatures(built.graph, built.features, self._image_shape, self._resize_rule)
+
+    def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
+        return [np.asarray(self.fitted(image))]
 
     def onnx_tokens(self, twelfths: Sequence[int]) -> tuple[Graph, list[str]]:
         """A graph, and the names in it of those layers' normed patches."""

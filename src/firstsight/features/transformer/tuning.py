@@ -11,14 +11,14 @@ from firstsight.features.transformer.network import Network
 
 
 @dataclass(frozen=True)
-class Tuning:
+class TunedBlocks:
     """The arrays are in float16, folded as folding.py does, and named as in `8.query.matrix`."""
 
     sha256: str
     arrays: Mapping[str, np.ndarray] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Tuning":
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "TunedBlocks":
         arrays = {name: np.ascontiguousarray(a, np.float16) for name, a in arrays.items()}
         digest = sha256()
         for name in sorted(arrays):

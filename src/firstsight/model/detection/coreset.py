@@ -24,13 +24,13 @@ _LEAST_SPREAD = 0.08
 
 
 @dataclass(frozen=True)
-class Learned:
+class Remembered:
     memory: Memory
     scores: np.ndarray  # of each image, by patches of other groups alone
     is_final: np.ndarray  # whether that was by the whole memory, and not as it then stood
 
 
-def learn(grids: Iterator[np.ndarray], groups: np.ndarray, most_held: int) -> Learned:
+def learn(grids: Iterator[np.ndarray], groups: np.ndarray, most_held: int) -> Remembered:
     """The grids come in a random order, with two groups among the first. Up to `most_held` are
     kept, to be scored again at the end.
     """
@@ -50,7 +50,7 @@ def learn(grids: Iterator[np.ndarray], groups: np.ndarray, most_held: int) -> Le
             held += [grid] * (len(held) < most_held)
         memory = _joined(parts)
     scores[: len(held)] = map(image_score, _maps(memory, list(enumerate(held)), groups))
-    return Learned(memory, np.array(scores), np.arange(len(scores)) < len(held))
+    return Remembered(memory, np.array(scores), np.arange(len(scores)) < len(held))
 
 
 def odd_above(scores: np.ndarray, deviations: float = _ODD) -> float:

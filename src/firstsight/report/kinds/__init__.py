@@ -1,13 +1,8 @@
-"""What is said and shown for each kind of target. Each module has the same four functions.
+"""What is said and shown for each kind of target. `kind.py` is the interface."""
 
-verdict(scores)                        the headline, and what to read it against
-details(scores)                        more lines for the terminal
-fixes(record, scores)                  what could be done, each with the share that is at stake
-sections(results, answers, thumbnails) what its template needs
-"""
+from firstsight.report.kinds.classes import ClassesKind
+from firstsight.report.kinds.defects import DefectsKind
+from firstsight.report.kinds.kind import Kind
+from firstsight.report.kinds.tags import TagsKind
 
-from types import ModuleType
-
-from firstsight.report.kinds import classes, defects, tags
-
-KINDS: dict[str, ModuleType] = {"classes": classes, "tags": tags, "defects": defects}
+KINDS: dict[str, Kind] = {"classes": ClassesKind(), "tags": TagsKind(), "defects": DefectsKind()}

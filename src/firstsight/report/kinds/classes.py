@@ -1,102 +1,133 @@
 """One class for each image."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, ClassVar
 
 import numpy as np
 
-from firstsight.data.labels import encode
-from firstsight.evaluation.results import Results
+from firstsight.data.label_names import are_words
+from firstsight.data.labels import TRAIN, encode
+from firstsight.errors import FirstsightError
+from firstsight.record import Outcome, RunRecord
 from firstsight.report import charts, galleries
 from firstsight.report.confusion import Confusion
-from firstsight.report.formatting import Lines, Record, between, recall_lines, weakest_classes
-from firstsight.report.pictures import Thumbnails
-from firstsight.targets.scored_rows import ScoredRows
+from firstsight.report.formatting import Lines, between, recall_lines, weakest_classes
+from firstsight.report.kinds.kind import Fix, Kind, Verdict
+from firstsight.report.pictures import Evidence, Thumbnails
+from firstsight.targets.answers import Answers
+from firstsight.targets.class_scores import ClassScores
+from firstsight.targets.target import Prediction, Target
 from firstsight.utils.arrays import fixed_sample
-from firstsight.utils.text import counted, some_of
+from firstsight.utils.text import counted, quoted
 
-FIGURE = "accuracy"
 FEWEST_TO_JUDGE = 10  # images, for a share of them to be a headline
 _FEWEST_IN_CLASS = 3  # for anything to be said of it
-_MISTAKES, _MAPPED, _NEIGHBOURS, _MAP_POINTS = 12, 4, 3, 400
+_MISTAKES, _MAP_POINTS = 12, 400
+_ENOUGH_TO_TUNE, _FEW_IN_CLASS = 400, 20
+_FEW_DEFECTS = 50  # with more, a classifier tends to rank them better than a detector does
 
 
-def verdict(scores: Record) -> tuple[str, str]:
-    count = scores["count"]
-    right = round(scores["accuracy"] * scores["count"])
-    if count < FEWEST_TO_JUDGE:
-        return f"{right} of {counted(count, 'image')} right", "That is too few to judge by."
-    name, row = max(scores["per_class"].items(), key=lambda pair: pair[1]["count"])
-    return (
-        f"{scores['accuracy']:.1%} right, of {count:,} images",
-        f"The 95% interval is {between(scores['interval'])}. "
-        f"Always answering {name} would get {row['count'] / count:.1%}.",
-    )
+class ClassesKind(Kind):
+    figure_name: ClassVar = "accuracy"
 
+    def verdict(self, scores: ClassScores, record: Outcome) -> Verdict:
+        if scores.count < FEWEST_TO_JUDGE:
+            right = round(scores.accuracy * scores.count)
+            headline = f"{right} of {counted(scores.count, 'image')} right"
+            return Verdict(headline, "That is too few to judge by.")
+        name, share = scores.largest_class
+        return Verdict(
+            f"{scores.accuracy:.1%} right, of {scores.count:,} images",
+            f"The 95% interval is {between(scores.interval)}. "
+            f"Always answering {name} would get {share:.1%}.",
+        )
 
-def details(scores: Record) -> Lines:
-    return recall_lines(scores)
+    def details(self, scores: ClassScores) -> Lines:
+        return recall_lines(scores.per_class)
 
-
-def fixes(record: Record, scores: Record) -> Iterator[tuple[float, str]]:
-    """A class's stake is its part in the mean recall."""
-    tested = [(name, row) for name, row in weakest_classes(scores) if row["count"]]
-    judged = [(name, row) for name, row in tested if row["count"] >= _FEWEST_IN_CLASS]
-    errors, features = 1 - scores["balanced_accuracy"], record["features"]
-    never = [f"“{name}”" for name, row in judged if row["recall"] == 0]
-    opening = f"It never recognises {some_of(never)}. " * bool(never)
-    if errors > 0.2 and features["kind"] in ("pixels", "hog", "edges"):
-        yield errors, f"{opening}Leave out --features: the default sees objects, not just pixels."
-    if missed := [(name, row) for name, row in judged if row["recall"] < 0.5]:
-        stake = sum(1 - row["recall"] for _, row in missed) / len(tested)
-        if scores["accuracy"] - scores["balanced_accuracy"] > 0.1:
-            advice = "Add images of them, or run `firstsight decide` to favour them."
-            yield stake, f"{opening}Small classes such as “{missed[0][0]}” are outvoted. {advice}"
-        else:
-            yield (
-                stake,
-                f"{opening}“{missed[0][0]}” is mostly missed. Check its labels, and add images.",
+    def fixes(self, scores: ClassScores, record: Outcome) -> Iterator[Fix]:
+        """A class's stake is its part in the mean recall."""
+        tested = [(name, row) for name, row in weakest_classes(scores.per_class) if row["count"]]
+        recalls = {n: row["recall"] or 0 for n, row in tested if row["count"] >= _FEWEST_IN_CLASS}
+        never = [name for name, recall in recalls.items() if recall == 0]
+        opening = f"It never recognises {quoted(never)}. " if never else ""
+        errors = 1 - scores.balanced_accuracy
+        if errors > 0.2 and record.features["kind"] in ("pixels", "hog", "edges"):
+            yield Fix(
+                errors, f"{opening}Leave out --features: the default sees objects, not pixels."
             )
-    elif judged and (weakest := judged[0])[1]["recall"] < 1:
-        stake = (1 - weakest[1]["recall"]) / len(tested)
-        yield stake, f"Add varied images of “{weakest[0]}”, like those that it misses."
+        if missed := [name for name, recall in recalls.items() if recall < 0.5]:
+            stake = sum(1 - recalls[name] for name in missed) / len(tested)
+            advice = f"“{missed[0]}” is mostly missed. Check its labels, and add images."
+            if isinstance(record, RunRecord) and record.has_goal:
+                advice = f"“{missed[0]}” is mostly missed, with the thresholds that you asked for."
+            elif scores.accuracy - scores.balanced_accuracy > 0.1:
+                advice = (
+                    f"Small classes such as “{missed[0]}” lose to the large ones. Add images of "
+                    "them, or run `firstsight decide` to favour them."
+                )
+            yield Fix(stake, opening + advice)
+        elif recalls and min(recalls.values()) < 1:
+            name, recall = next(iter(recalls.items()))
+            advice = f"Add varied images of “{name}”, like those that it misses."
+            yield Fix((1 - recall) / len(tested), advice)
 
+    def other_ways(self, scores: ClassScores, run: RunRecord) -> Iterator[str]:
+        parts = run.features.get("parts", [run.features])
+        if not all(part["kind"] in ("dinov2", "siglip") for part in parts):
+            return
+        count, errors = run.counts[TRAIN], 1 - scores.balanced_accuracy
+        is_few = count <= _FEW_IN_CLASS * len(run.classes) and scores.accuracy < 0.95
+        if is_few and run.settings["effort"] != "best" and are_words(run.classes):
+            yield "With so few images, try --effort best, which also reads the classes' names."
+        name, share = scores.largest_class
+        if share > 0.65 and (1 - share) * count < _FEW_DEFECTS and errors > 0.15:
+            yield f"If {name} is the good class, try --normal {name}, which finds new defects too."
+        if errors > 0.15 and count >= _ENOUGH_TO_TUNE and not run.fine_tuning:
+            yield "--fine-tune often helps on scans, textures and small defects."
 
-def sections(result: Results, answers: ScoredRows, thumbnails: Thumbnails) -> dict[str, Any]:
-    model = result.model
-    X = result.data.images.features(result.model.extractor)
-    rows = answers.rows
-    guesses = answers.guesses
-    confidence = answers.confidence
-    right = answers.right
-    truth, classes = encode(result.data.labels.values[rows], model.classes)
-    colours = charts.class_colours(len(classes))
-    confusion = Confusion.of(truth, guesses, confidence, classes)
-    worst = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")[:_MISTAKES]]
-    heats = thumbnails.heat_maps(rows[worst[:_MAPPED]], guesses[worst[:_MAPPED]])
-    nearest: Any = (
-        model.nearest(X[rows[worst]], _NEIGHBOURS + 1).rows
-        if model.training_index.examples
-        else [[]] * len(worst)
-    )
-    mistakes = []
-    for n, picture in enumerate(thumbnails.of_examples(rows[worst].tolist())):
-        near = map(thumbnails.of_training_image, nearest[n])
-        # After cross-validation the final model has trained on the mistake itself.
-        others = [other for other in near if other.name != picture.name][:_NEIGHBOURS]
-        guess = classes[guesses[worst[n]]]
-        heat = heats[n] if n < len(heats) else None
-        mistakes.append((picture, guess, confidence[worst[n]], others, heat))
-    shown = fixed_sample(len(rows), _MAP_POINTS)
-    vectors = model.transform(X[rows[shown]])
-    if vectors.shape[1] > 30 and len(model.classes) > 2 and model.head.classifier == "average":
-        vectors = model.scores(X[rows[shown]])  # its own transform only centres
-    return {
-        "confusion": confusion,
-        "pairs": galleries.pair_galleries(confusion, answers, classes, thumbnails),
-        "mistakes": mistakes,
-        "mistake_count": int((~right).sum()),
-        "calibration": charts.calibration_plot(confidence, right),
-        "map": charts.data_map(vectors, [colours[label] for label in truth[shown]], right[shown]),
-        "legend": list(zip(classes, colours, strict=True)) if len(classes) <= 20 else [],
-    }
+    def sections(
+        self, evidence: Evidence, answers: Answers, thumbnails: Thumbnails
+    ) -> dict[str, Any]:
+        model, guesses = evidence.model, answers.decisions
+        confidence = model.target.details(answers)["confidence"]
+        truth, classes = encode(evidence.data.labels.values[answers.rows], model.classes)
+        is_right, colours = truth == guesses, charts.class_colours(len(classes))
+        confusion = Confusion.of(truth, guesses, confidence, classes)
+        wrong = np.flatnonzero(~is_right)
+        worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]]
+        shown, data_map = fixed_sample(len(truth), _MAP_POINTS), None
+        with suppress(FirstsightError):  # the images of a saved run may be gone
+            points = model.embedding_of(evidence.data.images, answers.rows[shown])
+            data_map = charts.data_map(points, [colours[n] for n in truth[shown]], is_right[shown])
+        return {
+            "confusion": confusion,
+            "pairs": galleries.pair_galleries(confusion, answers, confidence, classes, thumbnails),
+            "mistakes": [
+                (mistake, classes[guesses[n]], confidence[n])
+                for n, mistake in zip(
+                    worst, thumbnails.explained(answers.rows[worst], guesses[worst]), strict=True
+                )
+            ],
+            "mistake_count": len(wrong),
+            "calibration": charts.calibration_plot(confidence, is_right),
+            "map": data_map,
+            "legend": list(zip(classes, colours, strict=True)) if len(classes) <= 20 else [],
+        }
+
+    def answer_in_words(self, row: Prediction) -> str:
+        ranked = ", ".join(f"{one['label']} {one['confidence']:.1%}" for one in row["top"])
+        return f"{row['declined']} (closest: {ranked})" if "declined" in row else ranked
+
+    def columns(self, target: Target, top: int, may_decline: bool) -> list[str]:
+        ranks = range(2, min(top, len(target.classes)) + 1)
+        others = [f"{what}_{rank}" for rank in ranks for what in ("label", "confidence")]
+        return ["label", "confidence", *others, *(["closest"] if may_decline else [])]
+
+    def cells(self, row: Prediction) -> dict[str, Any]:
+        best, *others = row["top"]
+        cells = row | {"closest": best["label"]}
+        for rank, guess in enumerate(others, start=2):
+            cells |= {f"{what}_{rank}": value for what, value in guess.items()}
+        return cells

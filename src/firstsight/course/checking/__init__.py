@@ -1,0 +1,1 @@
+"""Checking a student's own code against the reference, and naming the likely mistake."""

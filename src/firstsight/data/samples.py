@@ -1,0 +1,33 @@
+"""A sample says where one picture is. That need not be a whole file."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+@dataclass(frozen=True)
+class FilePart(ABC):
+    """One of several pictures in a file, such as a frame of a clip."""
+
+    file: Path
+
+    @property
+    @abstractmethod
+    def place(self) -> str:
+        """Text that tells it from the file's other pictures."""
+
+    @abstractmethod
+    def picture(self) -> Image.Image: ...
+
+
+Sample = Path | FilePart | bytes | Image.Image | np.ndarray
+
+
+def file_of(sample: object) -> Path | None:
+    """None for a picture that is in memory."""
+    if isinstance(sample, FilePart):
+        return sample.file
+    return sample if isinstance(sample, Path) else None

@@ -1,0 +1,117 @@
+"""An image as a grid of patches, each a few of the backbone's layers, in bytes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil, sqrt
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from PIL import Image
+
+from firstsight.errors import FirstsightError
+from firstsight.features.extractor import USUAL_SIZE, Extractor, squashed
+from firstsight.features.transformer.backbone import ANY_SIZE, Backbone
+from firstsight.features.transformer.network import layer_norm
+from firstsight.utils.onnx_graph import OnnxFeatures
+
+STEPS_IN_DEVIATION = 32  # so bytes reach four standard deviations
+WINDOW = 40  # patches along a side, about as many as the backbone learned on
+MOST_PATCHES = 48 * 48
+_SHRINK = 3  # a large photo's side is cut by no more than this, up to the limit
+_LEAST_ACROSS = 8  # patches across a strip
+
+
+def size_for(sizes: Sequence[tuple[int, int]], patch: int) -> int:
+    """The side of a square with as many patches as such images need to keep a small defect."""
+    short, long = np.median(np.sort(sizes, axis=1), axis=0)
+    for_a_strip = min(short, _LEAST_ACROSS * patch) * sqrt(long / short)
+    side = max(USUAL_SIZE, sqrt(short * long) / _SHRINK, for_a_strip)
+    return round(min(side / patch, sqrt(MOST_PATCHES))) * patch
+
+
+def grid_for(width: int, height: int, patches: int) -> tuple[int, int]:
+    """Rows and columns. The image keeps its shape."""
+    short = max(1, round(sqrt(patches * min(width, height) / max(width, height))))
+    return (round(patches / short), short) if width < height else (short, round(patches / short))
+
+
+def windows(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
+    """As few as cover the grid, all about one size."""
+    down, across = (
+        np.linspace(0, n, ceil(n / WINDOW) + 1).round().astype(int) for n in (rows, columns)
+    )
+    for top, bottom in zip(down.tolist(), down[1:].tolist(), strict=False):
+        for left, right in zip(across.tolist(), across[1:].tolist(), strict=False):
+            yield slice(top, bottom), slice(left, right)
+
+
+@dataclass(frozen=True)
+class Patches(Extractor):
+    """It gives a grid of patches as bytes, behind the grid's shape. `grid` reads that back."""
+
+    kind: ClassVar = "patches"
+    is_backbone: ClassVar = True
+    dtype: ClassVar = np.uint8
+
+    backbone: Backbone
+    layers: tuple[int, ...]  # in twelfths of the depth
+
+    @classmethod
+    def of(cls, backbone: Backbone, layers: tuple[int, ...]) -> Self:
+        return cls(backbone.size, backbone, layers, reading=backbone.reading)
+
+    @property
+    def name(self) -> str:
+        return self.backbone.name
+
+    @property
+    def decode_side(self) -> int:
+        return self.backbone.decode_side
+
+    def spec(self) -> dict[str, Any]:
+        return self.backbone.spec() | {"layers": list(self.layers)}
+
+    def with_weights_in(self, folder: Path) -> Self:
+        return self.of(self.backbone.with_weights_in(folder), self.layers)
+
+    def on_gpu(self) -> Self:
+        raise FirstsightError("A detector runs on the CPU's 8-bit kernels. Leave out --device.")
+
+    def prepare(self) -> None:
+        self.backbone.prepare()
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        shape, grid = grid_for(*image.size, self.backbone.patches), None
+        for window, picture in self._windows(image):
+            columns, rows = (side // self.backbone.patch for side in picture.size)
+            tokens = self.backbone.tokens(picture, self.layers)[:, -rows * columns :]
+            codes = np.rint(STEPS_IN_DEVIATION * layer_norm(tokens, 1e-6) + 128).clip(0, 255)
+            if grid is None:
+                grid = np.empty((*shape, len(codes), codes.shape[2]), np.uint8)
+            grid[window] = codes.swapaxes(0, 1).reshape(rows, columns, len(codes), -1)
+        return np.concatenate([np.array(shape, "<u4").view(np.uint8), grid], axis=None)
+
+    def grid(self, patches: np.ndarray) -> np.ndarray:
+        """(rows, columns, layers, width)"""
+        rows, columns = patches[:8].view("<u4").tolist()
+        return patches[8:].reshape(rows, columns, len(self.layers), -1)
+
+    def onnx(self) -> OnnxFeatures:
+        """For one window. It gives (layers, patches, width), as the bytes less 128."""
+        graph, layers = self.backbone.onnx_tokens(self.layers)
+        steps = graph.op("Mul", graph.op("Concat", *layers, axis=0), float(STEPS_IN_DEVIATION))
+        codes = graph.op("Clip", graph.op("Round", steps), -128.0, 127.0)
+        rule = {"patch": self.backbone.patch, "patches": self.backbone.patches, "window": WINDOW}
+        return OnnxFeatures(graph, codes, ANY_SIZE, rule)
+
+    def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
+        return [np.asarray(picture) for _, picture in self._windows(image)]
+
+    def _windows(self, image: Image.Image) -> Iterator[tuple[tuple[slice, slice], Image.Image]]:
+        rows, columns = grid_for(*image.size, self.backbone.patches)
+        side = self.backbone.patch
+        image = squashed(image, columns * side, rows * side)
+        for down, across in windows(rows, columns):
+            box = across.start * side, down.start * side, across.stop * side, down.stop * side
+            yield (down, across), image.crop(box)

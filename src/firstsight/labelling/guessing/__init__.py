@@ -1,0 +1,1 @@
+"""The quick model, its guesses, and which photos are most worth asking about."""

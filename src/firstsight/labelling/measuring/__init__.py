@@ -1,0 +1,1 @@
+"""The blind sample, and what it measures: the accuracy, the shares, and when to stop."""

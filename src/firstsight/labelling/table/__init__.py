@@ -1,0 +1,1 @@
+"""The table of labels, the journal of its changes, and merging what a spreadsheet saves."""

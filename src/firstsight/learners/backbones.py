@@ -1,0 +1,151 @@
+"""Which features a run computes, by --features and --effort.
+
+DINOv2 is the better on textures and scans, and SigLIP 2 on everyday objects. A sample of the
+training images weighs them. No clock enters the choice, so it is the same on any machine.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from firstsight.data.dataset import Items, are_vectors
+from firstsight.data.decoding.decode import size_of
+from firstsight.data.decoding.reading import Reading
+from firstsight.data.labels import TRAIN, VAL
+from firstsight.features.choose import DEFAULT, backbone, choose_extractor, fitted_to, split_names
+from firstsight.features.combined import Combined
+from firstsight.features.extractor import USUAL_SIZE, Extractor
+from firstsight.features.weights import WeightsUnavailable
+from firstsight.findings import warn
+from firstsight.images.image_set import ImageSet
+from firstsight.labelled import LabelledImages
+from firstsight.record import BackboneWeight
+from firstsight.selection.candidates.average import AverageSpec
+from firstsight.selection.search import search
+from firstsight.selection.splits.folds import stratified_group_split
+from firstsight.selection.task import Task
+from firstsight.settings.groups import Features, Goal, Search
+from firstsight.targets.kinds import strata_of
+from firstsight.utils.arrays import fixed_sample
+from firstsight.utils.progress import announce, watching
+
+_SECOND = "siglip2-base"
+_SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
+_SECOND_SIZES = {"quick": 112, "standard": 144}  # at 144 it costs what DINOv2-small does at 224
+_SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
+_SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
+# The weight in the sample's average for which a further backbone is worth its time.
+_LEAST_SHARE = {"quick": 1, "standard": 0.35, "best": 0.2}
+_HEAD_START = 1.5  # of the small DINOv2, which is cheaper, and gains more from more images
+_MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
+
+
+def candidates(
+    items: Items, made_by: dict[str, Any] | None, settings: Features, effort: str | None
+) -> list[Extractor]:
+    """One extractor, or several to compare."""
+    size = settings.size
+    if settings.features or are_vectors(items):
+        names = split_names(settings.features or "", ",")
+        return [choose_extractor(name or None, size, items, made_by) for name in names]
+    side = np.median([min(size_of(items[i]) or [0]) for i in fixed_sample(len(items), 15)])
+    if effort == "best":
+        parts = [backbone(name, size) for name in (DEFAULT, _SECOND, "dinov2-base")]
+        if size is None and side > 1.2 * USUAL_SIZE:  # or there is no more to see
+            parts.append(backbone(DEFAULT, _LARGER_SIZE))
+    elif size:
+        parts = [backbone(DEFAULT, size)]
+    else:
+        size = _SMALL_SIZE if effort == "quick" or side <= _SMALL_IMAGE else None
+        parts = [backbone(DEFAULT, size), backbone(_SECOND, _SECOND_SIZES[effort or "standard"])]
+    return [Combined.of(list(parts))]
+
+
+@dataclass(frozen=True)
+class Chooser:
+    data: LabelledImages
+    readings: list[Reading]
+    effort: str | None
+    goal: Goal
+    seed: int
+
+    def choose(self, combined: Extractor) -> tuple[Extractor, list[BackboneWeight]]:
+        """The backbones that carry the average on a sample, and their weights there."""
+        parts, effort = list(combined.parts), self.effort or "standard"
+        alone = parts[0]
+        if len(self.readings) > 1 and effort != "best":
+            return alone, []  # SigLIP was trained on RGB photos, so skip it for multi-band images
+        sample = self._sample(_SAMPLE_IMAGES[effort])
+        if sample is None:
+            return Combined.of(self._obtainable(parts, self.data.images)), []
+        if effort == "standard":
+            # Beside SigLIP, the smaller size gives nearly as much in half the time.
+            parts[0] = replace(alone, size=min(alone.size, _SMALL_SIZE))
+        parts = self._obtainable(parts, sample.images)
+        if len(parts) < 2:
+            return alone, []
+        weights = self._weights(fitted_to(Combined.of(parts), self.readings), sample)
+        self.data.images.computed += sample.images.computed
+        if not weights:
+            return Combined.of(parts), []
+        tried = [BackboneWeight(name, w, len(sample.groups)) for name, w in weights.items()]
+        if effort != "best":
+            weights[parts[0].sized_name] *= _HEAD_START
+        is_many = effort == "standard" and len(self.data.groups) > _MOST_IMAGES_FOR_TWO
+        least = min(max(weights.values()), 1 if is_many else _LEAST_SHARE[effort])
+        kept = [part for part in parts if weights[part.sized_name] >= least]
+        return alone if kept == parts[:1] else Combined.of(kept), tried
+
+    def _sample(self, count: int) -> LabelledImages | None:
+        """None if it would be most of the images."""
+        images, labels = self.data.images, self.data.labels
+        train, val = labels.rows_in(TRAIN), labels.rows_in(VAL)
+        strata = strata_of(labels, train)
+        share = max(count, _SAMPLE_IN_CLASS * len(set(strata))) / len(train)
+        if share > 2 / 3:
+            return None
+        # A class's images are taken from many groups, so that each class can be held out.
+        parts = stratified_group_split(
+            strata, np.arange(len(train)), [share, 1 - share], self.seed, first_part_has_all=True
+        )
+        rows = np.union1d(train[parts == 0], val[fixed_sample(len(val), count)])
+        sample = LabelledImages(
+            images.take(rows), replace(labels, groups=self.data.groups).take(rows)
+        )
+        sample.images.related = "none"  # they were found among all the images
+        return sample
+
+    def _obtainable(self, parts: list[Extractor], images: ImageSet) -> list[Extractor]:
+        """The first backbone is needed. A run goes on without any other that it cannot get."""
+        announce_downloads([fitted_to(Combined.of(parts), self.readings)], images)
+        kept = parts[:1]
+        for part in parts[1:]:
+            try:
+                if images.uncached(fitted_to(part, self.readings[:1])):
+                    part.prepare()
+                kept.append(part)
+            except WeightsUnavailable as error:
+                message = f"The run goes on without {part.name}, which may cost accuracy. {error}"
+                warn("backbone-missing", message)
+        return kept
+
+    def _weights(self, extractor: Extractor, sample: LabelledImages) -> dict[str, float]:
+        """By backbone. Empty if nothing could be held out."""
+        task = Task.of(sample, extractor, self.goal.class_weight and "balanced", self.seed)
+        train, val = sample.labels.rows_in(TRAIN), sample.labels.rows_in(VAL)
+        folds, _ = task.validation_folds(train, val, None)
+        if not folds:
+            return {}
+        with watching(None):
+            spec = search(task, folds, Search())[0][-1].spec
+        assert isinstance(spec, AverageSpec)
+        return spec.weights_of_parts(task)
+
+
+def announce_downloads(extractors: list[Extractor], images: ImageSet) -> None:
+    parts = [part for extractor in extractors for part in extractor.parts]
+    sizes = {p.name: size for p in parts if (size := p.download_bytes()) and images.uncached(p)}
+    if sizes:
+        listed = " and ".join(f"{name} ({size / 1e6:.0f} MB)" for name, size in sizes.items())
+        announce(f"Downloading {listed} from the Hugging Face hub. This is needed only once.")

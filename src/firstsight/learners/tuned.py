@@ -1,0 +1,153 @@
+"""--fine-tune: tune on most of the training images, and let the rest choose what is saved.
+
+The validation part is held out by group. It stops the training, chooses among the frozen model, the
+tuned one and their average, and calibrates. It is scored in 8 bits, as the saved model will run.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from firstsight.data.dataset import Dataset, Items, are_vectors
+from firstsight.data.labels import TRAIN, VAL
+from firstsight.errors import FirstsightError, check_choice
+from firstsight.features.combined import Combined
+from firstsight.features.extractor import Extractor
+from firstsight.features.transformer.backbone import Backbone
+from firstsight.fine_tuning.last_blocks import pytorch
+from firstsight.fine_tuning.tuning import Tuned, tune_backbone
+from firstsight.labelled import LabelledImages
+from firstsight.learners import backbones
+from firstsight.learners.frozen import FrozenLearner
+from firstsight.learners.learner import Learned
+from firstsight.learners.to_model import to_model
+from firstsight.model.on_features.heads import AverageHead, LinearHead
+from firstsight.record import Candidate, FineTuning, Method
+from firstsight.selection.candidates.average import AverageSpec
+from firstsight.selection.candidates.trials import Judge, Judgement
+from firstsight.selection.fit import Fit, Selection, select
+from firstsight.selection.splits.folds import Fold
+from firstsight.settings.groups import Tuning
+from firstsight.targets.calibration import Calibration
+from firstsight.transforms.affine import Affine
+from firstsight.utils.arrays import fixed_sample
+from firstsight.utils.statistics import paired_interval
+
+FEWEST_IMAGES = 100
+_MOST_VALIDATED = 1000
+
+
+@dataclass(frozen=True)
+class TunedLearner(FrozenLearner):
+    """It starts from a frozen model, which it saves where tuning does not help."""
+
+    name: ClassVar[str] = "a fine-tuned model"
+
+    tuning: Tuning
+
+    def prepare(self, dataset: Dataset) -> Dataset:
+        if are_vectors(dataset.items) or len(dataset) < FEWEST_IMAGES:
+            raise FirstsightError(
+                f"--fine-tune needs images, and at least {FEWEST_IMAGES} of them."
+            )
+        check_choice("--device", self.device, ("cpu", "cuda"))
+        has_gpu = pytorch().cuda.is_available()
+        if self.device == "cuda" and not has_gpu:
+            raise FirstsightError("--device cuda needs an NVIDIA GPU, and PyTorch finds none.")
+        if not all(map(_tunable_parts, self._candidates(dataset.items, dataset.made_by))):
+            raise FirstsightError("--fine-tune needs DINOv2 or SigLIP, in 8 bits, as --features.")
+        return super().prepare(dataset)
+
+    def fit(self, data: LabelledImages, may_nest: bool) -> Learned:
+        tasks, sampled = self._tasks(data)
+        selection = select(tasks, data.labels.rows_in(TRAIN), data.labels.rows_in(VAL), self.search)
+        frozen, fold = selection.fit, _validation_part(selection)
+        judge, rival = Judge(frozen.task, [fold]), frozen.refit(fold.train)
+        plain = judge.judge(rival.scores(fold.held_out))
+        tuned = tune_backbone(_part_to_tune(frozen), rival, plain, data.images, fold, self.device)
+        features = data.images.features(tuned.backbone)
+        alone = judge.judge(tuned.head.scores(features[fold.held_out] - tuned.mean))
+        both = judge.judge((plain.answers.outputs + alone.answers.outputs) / 2)
+
+        # A k-NN can vote in an average only through a projection.
+        can_join = isinstance(frozen.head, LinearHead) or frozen.transform.matrix is not None
+        rivals = [alone, both] if can_join else [alone]
+        better = [r for r in rivals if r.log_loss < plain.log_loss and r.accuracy >= plain.accuracy]
+        winner = min(better or rivals, key=lambda one: one.log_loss)
+        chosen = "tuned" if winner is alone else "average"
+        gains = 1.0 * winner.merits - plain.merits
+        record = FineTuning(
+            tuned.epochs,
+            tuned.blocks,
+            tuned.mirrors,
+            **asdict(tuned.recipe),
+            frozen=plain.accuracy,
+            tuned=alone.accuracy,
+            average=both.accuracy,
+            count=len(gains),
+            gain=float(gains.mean()),
+            interval=paired_interval(gains, judge.groups),
+            chosen=chosen if better else "frozen",
+        )
+        if not better:
+            learned = self._learned(selection, sampled, data)
+            return replace(learned, method=replace(learned.method, fine_tuning=record))
+
+        extractor: Extractor = tuned.backbone
+        head, mean = tuned.head, tuned.mean
+        if winner is both:
+            extractor = Combined.of([*frozen.task.extractor.parts, tuned.backbone])
+            head, mean = _averaged(frozen, plain, tuned, alone)
+        task = replace(frozen.task, X=data.images.features(extractor), extractor=extractor)
+        model = to_model(
+            task, frozen.train_rows, Affine(mean), head, winner.calibration, [fold], data
+        )
+        best = winner.added_to(Candidate(classifier=head.classifier, scale="center", reduce="none"))
+        method = Method(best=best, sampled=sampled, fine_tuning=record)
+        choice = frozen.task.extractor.settings()
+        return self._decided(Learned(model, method, winner.answers, "a validation part", choice))
+
+    def _candidates(self, items: Items, made_by: dict[str, Any] | None) -> list[Extractor]:
+        """Tuning starts from the CPU's 8-bit features, and takes the device for itself."""
+        return backbones.candidates(items, made_by, self.features, self.search.effort)
+
+
+def _tunable_parts(extractor: Extractor) -> list[Backbone]:
+    return [part for part in extractor.parts if isinstance(part, Backbone) and part.has_tokens]
+
+
+def _part_to_tune(frozen: Fit) -> Backbone:
+    """Of several backbones, the one that weighs most in the frozen average."""
+    parts = _tunable_parts(frozen.task.extractor)
+    if not isinstance(frozen.spec, AverageSpec):
+        return parts[0]
+    weights = frozen.spec.weights_of_parts(frozen.task)
+    return max(parts, key=lambda part: weights[part.sized_name])
+
+
+def _validation_part(selection: Selection) -> Fold:
+    task, rows, folds = selection.fit.task, selection.fit.train_rows, selection.folds
+    if len(folds) != 1:
+        folds = task.one_fold(rows, min(0.2, _MOST_VALIDATED / len(rows)))
+    if not folds:
+        raise FirstsightError("--fine-tune needs unrelated images of a class, to validate on.")
+    train, held_out = folds[0].train, folds[0].held_out
+    return Fold(task.distinct(train), held_out[fixed_sample(len(held_out), _MOST_VALIDATED)])
+
+
+def _averaged(
+    frozen: Fit, plain: Judgement, tuned: Tuned, alone: Judgement
+) -> tuple[LinearHead, np.ndarray]:
+    """One head on the frozen and the tuned features side by side, and their mean."""
+    if not isinstance(frozen.head, LinearHead):
+        spec = AverageSpec.of([(frozen.spec, 1.0, Calibration.none(len(tuned.head.coef)))])
+        frozen = Fit.of(frozen.task, frozen.train_rows, spec, frozen.calibration, frozen.target)
+    assert isinstance(frozen.head, LinearHead)
+    theirs = replace(frozen.head, coef=frozen.transform.pulled_back(frozen.head.coef))
+    halves = [theirs.scaled(plain.calibration, 1 / 2), tuned.head.scaled(alone.calibration, 1 / 2)]
+    coef, intercept = np.hstack([h.coef for h in halves]), halves[0].intercept + halves[1].intercept
+    voters = halves[0].voters if isinstance(halves[0], AverageHead) else ()
+    mean = frozen.transform.mean
+    mean = np.zeros(frozen.task.X.shape[1], np.float32) if mean is None else mean
+    return AverageHead("average", coef, intercept, voters), np.append(mean, tuned.mean)

@@ -1,0 +1,1 @@
+"""The classifiers that a search tries. `trials.py` says what each must do."""

@@ -1,0 +1,1 @@
+"""Setting the decision from held-out answers. Nothing is fitted again."""
