@@ -111,7 +111,7 @@ def unknown():
                     X[~np.isin(related, related[rows])],
                     *(features(n)[::10] for n in sorted(names - {name})),
                 )
-                results.append([model.is_unknown(part).mean() for part in asked])
+                results.append([model.familiarity.is_unfamiliar(part).mean() for part in asked])
             mean = np.mean(results, axis=0)
             least = np.min(results, axis=0)
             most = np.max(results, axis=0)

@@ -113,7 +113,7 @@ def min_recall(target=0.95):
         ]
         rows = [row for one in runs if (row := one.test.per_class[name])["count"]]
         recalls, precisions = ([row[key] or 0 for row in rows] for key in ("recall", "precision"))
-        unsure = sum(any(f.code == "recall-unsure" for f in one.findings) for one in runs)
+        unsure = sum(any(f.code == "recall-unsure" for f in one.contents.findings) for one in runs)
         say(
             name,
             target,

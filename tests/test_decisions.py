@@ -9,12 +9,11 @@ from sklearn.metrics import precision_recall_curve
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.runs.held_out import HeldOut
 from firstsight.selection.decisions.recall_targets import meet_targets
 from firstsight.targets.class_scores import CURVE_RECALLS
 from firstsight.targets.classes import Classes
 from firstsight.utils.statistics import paired_interval
-from tests.helpers import QUICK, blobs, class_folders, picture, scored
+from tests.helpers import QUICK, answers, blobs, class_folders, picture, scored
 
 SOFTMAX = {"classifier": "softmax", "reg": 0.01}
 
@@ -44,15 +43,17 @@ def test_the_expected_recall_of_a_small_class_is_the_target():
     random, recalls, labels = np.random.default_rng(0), [], np.zeros(39, int)
     for _ in range(400):
         scores = np.column_stack([random.random(39) - 1, labels])
-        given = Classes.of(["a", "b"]), HeldOut(labels, scores, labels, np.arange(39)), {"a": 0.9}
-        recalls.append(meet_targets(*given)[1][0].offset)
+        target = Classes.of([0, 1])
+        recalls.append(
+            meet_targets(target, answers(target, scores, labels), {"0": 0.9})[1][0].offset
+        )
     assert np.mean(recalls) == pytest.approx(0.9, abs=0.008)
 
 
 def test_targets_that_cannot_be_promised_say_so():
     def codes(count, **targets):
         run = firstsight.train(rare(count), min_recall=targets, test_size=0, **SOFTMAX)
-        return {finding.code for finding in run.findings}
+        return {finding.code for finding in run.contents.findings}
 
     assert "recall-unsure" in codes(150, crack=0.95)
     assert "recall-unsure" not in codes(200, crack=0.95)

@@ -9,7 +9,7 @@ from PIL import ImageDraw
 
 import firstsight
 from firstsight import FirstsightError
-from firstsight.commands import training
+from firstsight.learners import frozen
 from firstsight.selection.splits.folds import stratified_group_split
 from tests.helpers import QUICK, QUICK_FLAGS, blobs, class_folders, picture, save
 
@@ -43,7 +43,7 @@ def test_too_few_fair_rows_give_no_headline_and_no_validation():
     known, given = with_copies(37)
     run = firstsight.train(known, test=given, **SOFTMAX)
     assert run.test is firstsight.evaluate(run, given).accuracy is None
-    assert run.findings[0].severity == "critical"
+    assert run.contents.findings[0].severity == "critical"
     run = firstsight.train(known, val=given, test_size=0, **SOFTMAX)
     assert run.record["validation"]["method"] == "5-fold cross-validation"
     known, given = with_copies(10)
@@ -131,13 +131,13 @@ def test_weights_and_targets_move_the_decision_and_leave_the_confidence_true():
 
 
 def test_a_file_that_changes_during_a_run_stops_it(photos, monkeypatch):
-    survey = training.readings_for
+    survey = frozen.readings_for
 
     def meanwhile(*given):
         shutil.copy(photos / "blue/blue0.png", photos / "red/red3.png")
         return survey(*given)
 
-    monkeypatch.setattr(training, "readings_for", meanwhile)
+    monkeypatch.setattr(frozen, "readings_for", meanwhile)
     with pytest.raises(FirstsightError, match=r"red/red3\.png changed"):
         firstsight.train(photos, **QUICK)
 
@@ -167,7 +167,7 @@ def test_after_test_labels_are_corrected_only_new_images_are_blind(tmp_path, com
 def test_vectors_far_from_zero_are_fitted_as_well(classifier):
     X, y = blobs(300)
     near, far = (firstsight.train((X + offset, y), classifier=classifier) for offset in (0, 1e9))
-    assert not far.findings
+    assert not far.contents.findings
     assert far.test.accuracy == pytest.approx(near.test.accuracy, abs=0.04)
     estimator = {"svm": firstsight.SVMClassifier, "softmax": firstsight.SoftmaxClassifier}[
         classifier

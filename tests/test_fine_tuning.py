@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +15,13 @@ from firstsight import FirstsightError
 from firstsight.features.stream import cache_prefix
 from firstsight.fine_tuning import epochs, recipe
 from firstsight.fine_tuning.last_blocks import pytorch
+from firstsight.learners.tuned import _averaged
 from firstsight.model.on_features.heads import LinearHead
+from firstsight.selection.fit import select
+from firstsight.selection.task import Task
+from firstsight.settings.groups import Search
 from firstsight.targets.classes import Classes
-from tests.helpers import lacking, picture
+from tests.helpers import answers, lacking, picture
 
 FLAGS = {"size": 42, "fine_tune": True, "classifier": "softmax", "related": "none"}
 
@@ -79,7 +84,10 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     )
     tuned = model.extractor.parts[-1]
     assert {name.split(".")[0] for name in tuned.tuning.arrays} == set(map(str, range(4, 12)))
-    assert cache_prefix(tuned) != cache_prefix(run.fit.task.extractor)
+    assert cache_prefix(tuned) != cache_prefix(replace(tuned, tuning=None))
+    assert run.record["learning_curve"] is None  # which would be the frozen model's
+    assert run.record["validation"]["accuracy"] == tuning[tuning["chosen"]]
+    assert run.out_of_fold().paths == [row["path"] for row in run.predictions]
 
     letter(999).save(photo := tmp_path / "new.png")
     script = "import sys, firstsight; firstsight.load(sys.argv[1]).predict(sys.argv[2])"
@@ -101,11 +109,14 @@ def test_it_stops_once_the_validation_loss_has_risen_three_times_running(losses,
 
 
 def test_tuning_is_bolder_where_the_frozen_model_knows_less():
-    random, target = np.random.default_rng(0), Classes.of(["a", "b", "c"])
+    random, target = np.random.default_rng(0), Classes.of([0, 1, 2])
     truth = random.choice(3, 2000, p=[0.9, 0.05, 0.05])
     noise = random.standard_normal((2000, 3)) + np.log([0.9, 0.05, 0.05])
     gentle, bold = (
-        recipe.Recipe.after(gap * np.eye(3)[truth] + noise, truth, target) for gap in (5, 0.5)
+        recipe.Recipe.after(
+            answers(target, gap * np.eye(3)[truth] + noise, truth), target.objective
+        )
+        for gap in (5, 0.5)
     )
     assert (gentle.step, bold.step) == (2e-3, 1e-2)  # though bold's is right nine times in ten
     assert (gentle.epochs(640), bold.epochs(1600)) == (3, 3)
@@ -113,15 +124,14 @@ def test_tuning_is_bolder_where_the_frozen_model_knows_less():
 
 def test_a_knn_that_won_alone_votes_in_the_average():
     run = firstsight.train(DATA, size=42, classifier="knn", related="none")
-    frozen, rows = run.fit, np.arange(len(run.fit.task.X))
-    silent = LinearHead("softmax", np.zeros((2, frozen.task.X.shape[1])), np.zeros(2))
-    own = replace(frozen.winner, target=frozen.task.target)
-    other = replace(frozen.task, extractor=replace(frozen.task.extractor, size=28))
-    task, head, mean = choice._averaged(
-        frozen, frozen.winner, other, own, silent, frozen.transform.mean, run.data
-    )
-    halves = frozen.target.calibration.logits(frozen.scores(rows)) / 2
-    np.testing.assert_allclose(head.scores(task.X - mean), halves, atol=1e-3)
+    task, train = Task.of(run.data, run.model.extractor, None, 0), run.data.labels.rows_in("train")
+    chosen = select([task], train, train[:0], Search(classifier=("knn",)))
+    frozen, rows = chosen.fit, np.arange(len(task.X))
+    silent = LinearHead("softmax", np.zeros((2, task.X.shape[1])), np.zeros(2))
+    tuned = SimpleNamespace(head=silent, mean=frozen.transform.mean)
+    head, mean = _averaged(frozen, chosen.winner, tuned, chosen.winner)
+    halves = frozen.calibration(frozen.scores(rows)) / 2
+    np.testing.assert_allclose(head.scores(np.hstack([task.X, task.X]) - mean), halves, atol=1e-3)
 
 
 def test_where_it_does_not_help_the_frozen_model_of_tags_is_saved(monkeypatch):

@@ -48,8 +48,8 @@ def test_unknown_declines_a_twentieth_at_any_number_of_images(real, tmp_path, sh
         rows = np.concatenate([order[y[order] == name][:shots] for name in set(y)])
         data = embed_file(tmp_path / "x.npz", X[rows], y[rows], extractor)
         model = firstsight.train(data, test_size=0, classifier="knn", k=1).model
-        known += [*model.is_unknown(np.delete(X, rows, 0))]
-        unknown += [*model.is_unknown(strangers)]
+        known += [*model.familiarity.is_unfamiliar(np.delete(X, rows, 0))]
+        unknown += [*model.familiarity.is_unfamiliar(strangers)]
     assert 0.02 < np.mean(known) < 0.1
     assert np.mean(unknown) > 0.9
 
@@ -101,7 +101,7 @@ def test_copies_count_once_in_the_fit_the_votes_and_the_explanations(real, tmp_p
         ).model
         for r in (rows[:60], rows)
     )
-    np.testing.assert_array_equal(plain.scores(X), copied.scores(X))
+    np.testing.assert_array_equal(*(one.head.scores(one.transform(X)) for one in (plain, copied)))
     (answer,) = copied.predict_details(X[:1], explain=True)
     assert len({near["distance"] for near in answer["nearest"]}) == 3
 
@@ -141,17 +141,15 @@ def test_new_images_are_shared_out_fairly_and_the_figure_rests_on_all(tmp_path):
     assert (run.test.count, run.test.method) == (108, "nested cross-validation")
 
 
-def test_an_override_that_cannot_apply_is_named_and_not_recorded(saved_run):
-    before = json.loads((saved_run / "run.json").read_text())
-    run = firstsight.train(from_run=saved_run, test_size=0.5)
-    assert "--test-size is not used" in run.record["warnings"][0]
-    assert (run.record["settings"], run.record["counts"]) == (before["settings"], before["counts"])
+def test_a_test_size_that_cannot_apply_is_refused(saved_run):
+    with pytest.raises(firstsight.FirstsightError, match="--test-size"):
+        firstsight.train(from_run=saved_run, test_size=0.5)
 
 
 def test_changed_settings_are_named(saved_run):
-    record = firstsight.train(from_run=saved_run, features="edges", reg=1).record
-    assert record["changes"]["settings"]["features"] == ["pixels", "edges"]
-    assert "--reg from 100.0 to 1.0" in dict(run_summary(record))["Changes"]
+    run = firstsight.train(from_run=saved_run, features="edges", reg=1)
+    assert run.record["changes"]["settings"]["features"] == ["pixels", "edges"]
+    assert "--reg from 100.0 to 1.0" in dict(run_summary(run.contents))["Changes"]
 
 
 def test_test_images_are_no_suspects_and_correcting_one_ends_the_blind_test(tmp_path):
@@ -219,9 +217,13 @@ def test_evaluate_audits_as_train_does(tmp_path):
     run = firstsight.train(table, group_column="patient", **QUICK)
     result = firstsight.evaluate(run, table, group_column="patient")
     assert len(run.record["leaks"]) == 3  # turned copies, whatever their patients
-    assert {finding.code for finding in result.findings} == {"one-split", "conflict", "leak"}
+    assert {finding.code for finding in result.contents.findings} == {
+        "one-split",
+        "conflict",
+        "leak",
+    }
     assert result.record["conflicts"] == run.record["conflicts"] == [["11.png", "twin.png"]]
-    assert result.findings[0].images == ["10.png", "8.png", "9.png"]
+    assert result.contents.findings[0].images == ["10.png", "8.png", "9.png"]
     run = firstsight.train(table, group_column="patient", related="copies", **QUICK)
     table.write_text(table.read_text().replace("p8", "p0"))
     assert firstsight.evaluate(run, table).record["leaks"] == [["8.png"]]
@@ -229,7 +231,7 @@ def test_evaluate_audits_as_train_does(tmp_path):
 
 def test_a_model_alone_still_knows_copies_of_its_training_images(saved_run, tmp_path):
     shutil.copy(saved_run / "model.safetensors", tmp_path)
-    trained = firstsight.load(saved_run).training_index.examples.names[-1]
+    trained = firstsight.load(saved_run).training_images.names[-1]
     fresh = class_folders(tmp_path / "fresh", 3, first=100)
     save(fresh / "red/again.jpg", picture("red", int(trained[7:-4])), quality=95)
-    assert firstsight.evaluate(tmp_path, fresh).findings[0].images == ["red/again.jpg"]
+    assert firstsight.evaluate(tmp_path, fresh).contents.findings[0].images == ["red/again.jpg"]

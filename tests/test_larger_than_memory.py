@@ -55,7 +55,7 @@ def test_a_run_is_the_same_to_the_bit(tmp_path, shrink, classifier, save, own_ca
     )
     assert small == large
     model = firstsight.load(tmp_path / "large")
-    assert scratch.is_mapped(model.training_index.examples.sketch.rows)
+    assert scratch.is_mapped(model.examples.rows)
     np.testing.assert_array_equal(model.predict_proba(X), expected)
     assert not list((own_cache / "scratch").iterdir())
 
@@ -65,7 +65,7 @@ def test_features_stream_to_disk(photos, shrink):
     expected = firstsight.train(photos, **QUICK)
     shrink(500)
     run = firstsight.train(photos, **QUICK)
-    assert scratch.is_mapped(run.fit.task.X)
+    assert scratch.is_mapped(run.data.images.features(run.model.extractor))
     assert run.test == expected.test
 
 

@@ -59,7 +59,7 @@ def test_deciding_gives_what_training_would(command, plain, tmp_path, goal):
 
 def test_a_model_that_is_no_better_than_rejecting_everything_says_so():
     run = firstsight.train(rare(1000, gap=0), class_weight="crack=30", **SOFTMAX)
-    assert "no-better-than-constant" in [finding.code for finding in run.findings]
+    assert "no-better-than-constant" in [finding.code for finding in run.contents.findings]
 
 
 def test_evaluate_says_whether_the_target_was_met_and_compare_takes_fresh_data(plain):
@@ -158,6 +158,6 @@ def test_similar(command, photos, tmp_path):
 def test_shots():
     X, y = blobs(300)
     one, other = (firstsight.train((X, y), shots=5, seed=seed, **SOFTMAX) for seed in (0, 1))
-    assert np.bincount(one.model.training_index.labels).tolist() == [5, 5, 5]
+    assert np.bincount(one.model.truth.values).tolist() == [5, 5, 5]
     assert (one.test.count, one.test.method) == (60, "test set")
     assert one.model.identifier != other.model.identifier

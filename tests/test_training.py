@@ -35,7 +35,7 @@ def test_the_saved_model_is_the_tested_one_and_a_validation_set_stays_out(tmp_pa
     )
     model = firstsight.load(run.save(tmp_path))
     assert run.record["counts"] == {"train": 200, "val": 100, "test": 100}
-    assert len(model.training_index.labels) == 200
+    assert len(model.truth.values) == 200
     assert np.mean(model.predict(X[300:]) == y[300:]) == run.test.accuracy
     assert {trial["classifier"] for trial in run.record["trials"]} == {"knn", "svm", "softmax"}
     assert json.loads((tmp_path / "run.json").read_text())["test"]["interval"] == run.test.interval

@@ -131,7 +131,7 @@ def test_evaluate_leaves_out_images_that_the_model_trained_on(command, saved_run
     fresh = class_folders(tmp_path / "fresh", 5, first=100)
     _, output, errors = command("evaluate", saved_run, fresh, "--json")
     assert (json.loads(output)["accuracy"], errors) == (1, "")
-    trained = firstsight.load(saved_run).training_index.examples.names[-1]
+    trained = firstsight.load(saved_run).training_images.names[-1]
     save(fresh / "red/again.jpg", picture("red", int(trained[7:-4])), quality=95)
     record = json.loads(command("evaluate", saved_run, fresh, "--json")[1])
     assert (record["count"], record["leaks"]) == (15, [["red/again.jpg"]])

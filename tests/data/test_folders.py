@@ -111,7 +111,7 @@ def test_classes_missing_from_a_split_or_only_in_test(tmp_path):
     assert recalls == {"green": None, "red": 1, "blue": 0}
     assert run.test.accuracy == 0.5
     assert run.model.classes == ["green", "red"]
-    assert any("counted as wrong: blue" in warning for warning in run.record["warnings"])
+    assert any("blue" in one.message for one in run.contents.findings_with("unseen-class"))
 
 
 def test_clutter_changes_nothing(photos):

@@ -146,7 +146,7 @@ def test_one_bad_file_costs_one_row(command, saved_run, tmp_path, monkeypatch):
     save(inbox / "thin.png", Image.new("1", (3_000_000, 1)))
     for folder in ("a", "b"):
         save(inbox / folder / long, picture("red", ord(folder)))
-    gone, decide = save(inbox / "gone.png"), firstsight.load(saved_run).target.described.__func__
+    gone, decide = save(inbox / "gone.png"), firstsight.load(saved_run).target.to_row.__func__
     monkeypatch.setattr(
         "firstsight.targets.classes.Classes.to_row",
         lambda *given: gone.unlink(missing_ok=True) or decide(*given),

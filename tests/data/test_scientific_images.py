@@ -68,7 +68,7 @@ def test_more_pages_are_named(photos):
     (photos / "red/plain.tif").write_bytes(tiff(COLOUR))
     assert not has_more_frames(photos / "red/plain.tif")
     run = firstsight.train(photos, features="pixels", classifier="knn", test_size=0)
-    (finding,) = (f for f in run.findings if f.code == "more-frames")
+    (finding,) = (f for f in run.contents.findings if f.code == "more-frames")
     assert finding.images == ["red/stack.tif"]
 
 

@@ -133,10 +133,10 @@ def test_the_second_output_and_a_recall_target(command, tmp_path, photos, tiny, 
     assert_export_matches(command, tmp_path, photos, **flags)
     model, session = firstsight.load(tmp_path / "run"), open_session(str(tmp_path / "model.onnx"))
     assert model.target.decision[2] > 0
-    image, index = picture("blue", 99, (28, 28)), model.training_index
+    image, index = picture("blue", 99, (28, 28)), model.familiarity
     distance = index.sketch.nearest(model.extractor(image)[None], 1).distances[0]
     (unknown,) = session.run(["unknown"], {"image": np.asarray(image)[None]})
-    np.testing.assert_allclose(unknown, distance / index.unknown_beyond, rtol=2e-3)
+    np.testing.assert_allclose(unknown, distance / index.limit, rtol=2e-3)
 
 
 def test_a_model_with_its_weights_needs_no_network(command, tmp_path, photos, backbone):

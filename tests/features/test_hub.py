@@ -83,7 +83,7 @@ def published(source, monkeypatch):
     halves = {half: Half(*described(source.parent / half)) for half in ("vision", "text")}
     vocabulary = Vocabulary("spiece.model", file_hash(source / "spiece.model"), TOKENS)
     whole = described(source / WEIGHTS)
-    row = Published("siglip", REPOSITORY, REVISION, *whole, WIDTH, 1, halves, vocabulary)
+    row = Published("siglip", REPOSITORY, REVISION, *whole, WIDTH, halves, vocabulary)
     monkeypatch.setitem(PUBLISHED, "tiny", row)
     return row
 

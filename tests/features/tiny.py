@@ -43,13 +43,13 @@ class _Tensors(dict):
         return folder
 
 
-def tiny_dinov2(folder, dtype=np.float32, heads=1):
+def tiny_dinov2(folder, dtype=np.float32, heads=1, depth=DEPTH):
     tensors = _Tensors()
     tensors.dense("embeddings.patch_embeddings.projection", WIDTH, 3, 14, 14)
     tensors.add("embeddings.position_embeddings", 1, 26, WIDTH)
     tensors.add("embeddings.cls_token", 1, 1, WIDTH)
     tensors.norm("layernorm")
-    for layer in (f"encoder.layer.{number}" for number in range(DEPTH)):
+    for layer in (f"encoder.layer.{number}" for number in range(depth)):
         for part in ("attention.query", "attention.key", "attention.value", "output.dense"):
             tensors.dense(f"{layer}.attention.{part}", WIDTH, WIDTH)
         for number in (1, 2):
@@ -57,7 +57,7 @@ def tiny_dinov2(folder, dtype=np.float32, heads=1):
             tensors.add(f"{layer}.layer_scale{number}.lambda1", WIDTH, mean=1)
         tensors.mlp(layer)
     config = _SETTINGS | {"model_type": "dinov2", "patch_size": 14, "num_attention_heads": heads}
-    return tensors.save(folder, config, dtype)
+    return tensors.save(folder, config | {"num_hidden_layers": depth}, dtype)
 
 
 def tiny_siglip(folder, tokens=100):

@@ -103,7 +103,7 @@ def test_with_a_model_the_review_is_its_runs_list_less_the_test_photos(tmp_path,
         save(photos / name, picture("blue", 90 + number))
     firstsight.train(photos, output=run, **QUICK)
     record = json.loads((run / "run.json").read_text())
-    wrong = {"label": "red", "predicted": "green", "confidence": 0.7}
+    wrong = {"label": "red", "predicted": "green", "confidence": 0.7, "label_confidence": 0.2}
     names = ["train/red/red3.png", "test/red/c.png", "train/red/a.png", "train/red/red4.png"]
     record["suspects"] = [{"path": name} | wrong for name in names]
     (run / "run.json").write_text(json.dumps(record))

@@ -47,7 +47,8 @@ def test_grey_arrays_and_whole_number_labels():
 @each_classifier
 def test_confidence_is_calibrated_on_new_rows(classifier):
     X, y = blobs(7000, 10, 4, spread=2)
-    flags = {"classifier": classifier, "k": 3, "reg": 1, "test_size": 0}  # raw scores are far off
+    flags = {"classifier": classifier, "test_size": 0}
+    flags |= {"k": 3} if classifier == "knn" else {"reg": 1}  # raw scores are far off
     model = firstsight.train((X[:2000], y[:2000]), **flags).model
     scores = scored(model.predict_proba(X[2000:]), y[2000:])
     assert scores.calibration_error < 0.05
@@ -56,9 +57,7 @@ def test_confidence_is_calibrated_on_new_rows(classifier):
 @each_classifier
 def test_unknown_declines_a_twentieth_of_the_known_and_all_strangers(classifier):
     X, y = blobs(4000, 20, spread=0.5)
-    model = firstsight.train(
-        (X[:2000], y[:2000]), classifier=classifier, reg=0.01, test_size=0
-    ).model
+    model = firstsight.train((X[:2000], y[:2000]), classifier=classifier, test_size=0).model
     strangers = 1.5 * np.random.default_rng(1).normal(size=(200, 20))
     known, unknown = (
         np.mean([a["label"] is None for a in model.predict_details(rows, unknown=True)])

@@ -45,20 +45,20 @@ def test_names_stay_in_the_runs_folder(command, photos, tmp_path, classifier):
     )
     assert answer["nearest"][0]["path"] == "blue/blue0.png"
     assert "whole folder" in command("predict", alone, photos, "--explain")[2]
-    assert ("holds-pictures" in [f.code for f in run.findings]) == (classifier == "knn")
+    assert ("holds-pictures" in [f.code for f in run.contents.findings]) == (classifier == "knn")
 
 
 def test_no_training_picture_can_be_worked_out_of_a_linear_model(saved_run, tmp_path):
     model = firstsight.load(shutil.copy(saved_run / "model.safetensors", tmp_path))
     sketch, private = (
-        model.training_index.sketch,
-        firstsight.load(saved_run).training_index.examples,
+        model.familiarity.sketch,
+        firstsight.load(saved_run).examples,
     )
-    assert len(sketch.rows) <= len(private.names) / 10
-    rows = private.sketch.rows.astype("f")
+    assert len(sketch.rows) <= len(private.rows) / 10
+    rows = private.rows.astype("f")
     to_a_centre = sketch.index.search(rows, 1).distances[:, 0]
-    assert to_a_centre.min() > 0.3 * np.median(private.sketch.index.search(rows, 2).distances[:, 1])
-    assert model.training_index.fingerprints.shape[1] == 16
+    assert to_a_centre.min() > 0.3 * np.median(private.index.search(rows, 2).distances[:, 1])
+    assert model.training_images.fingerprints.shape[1] == 16
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def load_bytes(tmp_path):
         (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "altered"),
         (lambda content: content.replace(b'\\"red\\"', b'\\"rod\\"', 1), "altered"),
         (
-            lambda content: content.replace(b'format_version\\": 3', b'format_version\\": 4'),
+            lambda content: content.replace(b'format_version\\": 4', b'format_version\\": 5'),
             "newer.*Upgrade",
         ),
         (lambda content: (1 << 40).to_bytes(8, "little") + content[8:], "past the limit"),
@@ -113,9 +113,9 @@ def parts(tmp_path_factory):
     folder, result = tmp_path_factory.mktemp("parts"), []
     for flags in (
         {"classifier": "knn"},
-        {"classifier": "svm", "scale": "standard", "reduce": "pca:3"},
+        {"classifier": "svm", "scale": "standard", "reduce": "pca:3", "reg": 1},
     ):
-        model = firstsight.train(blobs(), reg=1, **flags).model
+        model = firstsight.train(blobs(), **flags).model
         write_model(model, folder / "model")
         stored = container.unpack(folder / "model")
         arrays = {name: part for name, part in stored.items() if isinstance(part, np.ndarray)}

@@ -10,6 +10,11 @@ import pytest
 
 import firstsight
 from firstsight.data.dataset import Layout
+from firstsight.features.cache import Cache
+from firstsight.labelling.workbench import Workbench
+from firstsight.record import to_json
+from firstsight.runs.saved import SavedRun
+from firstsight.settings.settings import Settings
 from tests.helpers import class_folders, read
 
 HERE = Path(__file__).parent
@@ -97,3 +102,34 @@ def test_a_saved_table_of_labels_still_reads(tmp_path):
     found = read(tmp_path, Layout())
     rows = zip(found.names, found.labels.values, found.labels.splits, strict=True)
     assert list(rows) == [("1.png", "grün", "test"), ("9.png", "=red", "")]
+
+
+def test_every_run_reads_as_a_typed_record_and_compares_with_itself():
+    for file in HERE.glob("v*/*/run.json"):
+        saved, written = SavedRun.read(file), json.loads(file.read_text())
+        assert saved.record.counts == written["counts"]
+        assert to_json(saved.record)["warnings"] == written["warnings"]
+        model = firstsight.load(file.parent)
+        assert model.identifier == written.get("model", model.identifier)
+        (pair,) = firstsight.compare(file.parent, file.parent)["comparisons"]
+        assert pair["better"] is None
+
+
+@pytest.mark.parametrize("name", ["softmax-recall", "tags-pixels"])
+def test_an_export_gives_its_runs_answers(name):
+    export, model = firstsight.load(HERE / f"v3/{name}.onnx"), firstsight.load(HERE / "v3" / name)
+    queries = HERE / "v1/queries"
+    assert export.identifier == model.identifier
+    np.testing.assert_allclose(
+        export.predict_proba(queries), model.predict_proba(queries), atol=1e-3
+    )
+
+
+def test_a_table_of_tags_opens_with_its_journal(tmp_path):
+    shutil.copytree(HERE / "v1/queries", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(HERE / "v3/table", tmp_path, dirs_exist_ok=True)
+    with Cache() as cache:
+        ledger = Workbench(tmp_path, None, Settings(), cache).ledger
+        assert ledger.entry(0).tags == (("dusk", "0"), ("sea", "1"))
+        ledger.undo(ledger.journal.standing_edits()[-1].id)
+        assert ledger.classes == ["sea", "sunset"]

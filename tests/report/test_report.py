@@ -1,14 +1,16 @@
 import json
 import shlex
 from datetime import date
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import firstsight
+from firstsight.record import Suspect
 from firstsight.report import formatting
-from firstsight.report.advice import other_ways
+from firstsight.report.kinds import KINDS
 from tests.helpers import QUICK, blobs, class_folders, picture, save
 
 NASTY = "<script>alert(1)<\\script><img src=x onerror=alert(2)>$^$"
@@ -92,7 +94,7 @@ def test_the_verdict_says_where_its_figure_comes_from(photos, tmp_path, test_siz
     ("count", "expected"), [(1, "1 label"), (25, "25 labels"), (1000, "at least 1,000 labels")]
 )
 def test_a_full_list_of_suspects_is_not_taken_for_all_of_them(count, expected):
-    record = {"suspects": [{"path": "a.jpg", "confidence": 0.99}] * count}
+    record = SimpleNamespace(suspects=[Suspect("a.jpg", "cat", "dog", 0.99, 0.01)] * count)
     assert formatting.sure_suspects(record)[1] == expected
 
 
@@ -186,9 +188,8 @@ def test_robustness_has_one_baseline_and_the_worst_condition_first(command, save
     ],
 )
 def test_other_kinds_of_model_are_named_where_they_tend_to_help(train, names, expected):
-    record = {"features": {"kind": "dinov2"}, "classes": names, "counts": {"train": train}}
-    record["settings"] = {"effort": None, "fine_tune": False}
-    scores = {"accuracy": 0.9, "balanced_accuracy": 0.7, "count": 100}
-    scores["per_class"] = dict(zip(names, [{"count": 90}, {"count": 10}], strict=True))
-    for flag, line in zip(expected, other_ways(record, scores), strict=True):
+    run = SimpleNamespace(features={"kind": "dinov2"}, classes=names, counts={"train": train})
+    run.settings, run.fine_tuning = {"effort": None}, None
+    scores = SimpleNamespace(accuracy=0.9, balanced_accuracy=0.7, largest_class=(names[0], 0.9))
+    for flag, line in zip(expected, KINDS["classes"].other_ways(scores, run), strict=True):
         assert flag in line

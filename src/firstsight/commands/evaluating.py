@@ -113,8 +113,6 @@ def evaluate(
             seen = set(opened.images.names[is_seen])
             shares = count_classes(model, everything, layout, seen, random_sample)
 
-    scores = on_all or test
-    can_doubt = scores and scores.can_doubt_labels
     leaks = [np.flatnonzero(opened.groups == n).tolist() for n in np.unique(opened.groups[is_seen])]
     record = EvaluationRecord(
         model=model.identifier,
@@ -123,7 +121,7 @@ def evaluate(
         test=test,
         test_on_all=on_all,
         findings=findings,
-        suspects=find_suspects(assessment.answers, opened, model.target) if can_doubt else [],
+        suspects=find_suspects(assessment.answers, opened, model.target),
         **audit(opened, conflicts, leaks),
         recall_targets=_recall_outcomes(model, assessment),
         shares=shares,

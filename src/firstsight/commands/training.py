@@ -117,9 +117,7 @@ def _record(
     method = learned.tested(data, held_out.test.answers) if held_out.test else learned.method
     figures = figures_of(held_out, data, model.target, learned.validated_by)
     # Test images are never suspects: correcting only the disputed ones would inflate the score.
-    suspects = []
-    if learned.held_out and figures["validation"].can_doubt_labels:
-        suspects = find_suspects(learned.held_out, data, model.target)
+    suspects = find_suspects(learned.held_out, data, model.target) if learned.held_out else []
     paths = {name: _place(one) for name, one in request.sources.named.items()}
     sources = SourcePaths(**paths, more=list(map(_place, request.sources.more)))
     images = image_records(data, images_folder(sources.data, request.layout))

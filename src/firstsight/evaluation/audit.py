@@ -27,6 +27,10 @@ def audit(data: LabelledImages, conflicts: Groups, leaks: Groups) -> dict[str, A
 
 def find_suspects(answers: Answers, data: LabelledImages, target: Target) -> list[Suspect]:
     """Labels that a model which never saw them contradicts, the most surely first."""
+    plain = target.fit_decision(answers)  # without any recall target
+    scores = plain.score(plain.decide_again(answers), data.labels.values[answers.rows], "")
+    if not scores.can_doubt_labels:
+        return []
     doubts = sorted(target.doubts(answers), key=lambda one: one.label_confidence - one.confidence)
     names, labels = data.images.names, data.labels.values
     return [Suspect(names[row], labels[row], *rest) for row, *rest in doubts[:MOST_SUSPECTS]]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -15,10 +16,12 @@ from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import cache_prefix, extract_each
-from firstsight.images.related import Relations, find_relations
 from firstsight.utils.groups import united
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import allocate, taken
+
+if TYPE_CHECKING:
+    from firstsight.images.related import Relations
 
 
 @dataclass(eq=False)
@@ -33,7 +36,9 @@ class ImageSet:
     _blocks: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
-    def relations(self) -> Relations:
+    def relations(self) -> "Relations":
+        from firstsight.images.related import Relations, find_relations  # `predict` needs no SciPy
+
         found = find_relations(self.hashes, None if self.related == "none" else self.miniatures)
         return found if self.related == "all" else Relations(found.copies, found.copies)
 

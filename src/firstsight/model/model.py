@@ -141,8 +141,7 @@ class Model(ABC):
 
     def check(self, options: PredictOptions) -> None:
         """Refuses options that have no meaning for it."""
-        example = self.target.to_row(np.zeros(self.target.objective.width), 1)
-        if options.min_confidence and "confidence" not in example:
+        if options.min_confidence and not self.target.gives_confidence:
             raise FirstsightError("--min-confidence applies to a model of one class an image.")
         if options.explain and not self.training_images.names:
             raise FirstsightError(

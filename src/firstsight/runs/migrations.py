@@ -31,7 +31,8 @@ def _from_first_release(record: Json) -> Json:
         {"code": "", "severity": WARNING, "images": [], "message": text, "advice": ""}
         for text in record["warnings"]
     ]
-    return record | {"findings": findings}
+    features = record["features"] | {"name": record["features"]["kind"]}
+    return record | {"findings": findings, "features": features}
 
 
 def _from_second_release(record: Json) -> Json:

@@ -18,6 +18,7 @@ from firstsight.utils.scratch import filled
 @dataclass(frozen=True, eq=False)
 class Classes(Classification):
     kind: ClassVar = "classes"
+    gives_confidence: ClassVar = True
     read_as: ClassVar = "classes"
     scores_type: ClassVar[type[Scores]] = ClassScores
 

@@ -58,6 +58,7 @@ class Target(ABC):
     kind: ClassVar[str]  # its name in run.json and in the model file
     read_as: ClassVar[str]  # the --target by which its labels are read
     scores_type: ClassVar[type[Scores]]
+    gives_confidence: ClassVar[bool] = False  # one probability stands for its whole answer
 
     classes: list[Any]  # the names that an answer can have
 

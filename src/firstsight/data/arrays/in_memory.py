@@ -100,8 +100,12 @@ def as_labels(y: Any, compose: bool = True) -> list[Any]:
     """Text or whole numbers, or tags, from a list, a column, or rows of 0 and 1. Or else None."""
     if isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.dtype(object):
         entries = [entry.tolist() if isinstance(entry, np.ndarray) else entry for entry in y]
-        if entries and all(map(_is_list_of_tags, entries)):
-            return [TagSet.of(composed(str(tag)) for tag in entry) for entry in entries]
+        given = [entry for entry in entries if not is_missing(entry)]
+        if given and all(map(_is_list_of_tags, given)):
+            return [
+                None if is_missing(entry) else TagSet.of(composed(str(tag)) for tag in entry)
+                for entry in entries
+            ]
     labels = np.asarray(y, object if isinstance(y, list | tuple) and np.ndim(y) == 1 else None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
