@@ -19,6 +19,8 @@ from firstsight.data.reading import Sources, read_sources
 from firstsight.features.choose import choose_extractor
 from firstsight.labelled import open_dataset
 from firstsight.selection.splits.folds import cross_folds
+from firstsight.selection.task import Task
+from firstsight.targets.classes import Classes
 from firstsight.utils.parallel import instruction_set, thread_count
 
 DATA = Path(os.environ.get("FIRSTSIGHT_DATA", "~/.cache/firstsight-data")).expanduser()
@@ -96,6 +98,11 @@ def train_on(name, rows, labels=None, **flags):
     labels = data.labels.values if labels is None else labels
     pair = [data.items[row] for row in rows], labels[rows]
     return firstsight.train(pair, groups=groups(name)[rows], related="none", test_size=0, **flags)
+
+
+def task_of(X, y):
+    target = Classes.of(y.tolist())
+    return Task(X, target.encode(y), np.arange(len(y)), target)
 
 
 def class_tokens(name):

@@ -93,7 +93,12 @@ def bottle():
             normal="good",
             test=(test, [p.parent.name for p in test]),
         )
-        named = {Path(name) for f in result.contents.findings if f.code == "odd-images" for name in f.images}
+        named = {
+            Path(name)
+            for f in result.contents.findings
+            if f.code == "odd-images"
+            for name in f.images
+        }
         say(
             len(paths) - 190,
             "planted: AUROC",

@@ -1,17 +1,22 @@
 """The accuracy that firstsight claims against the true one, and what it finds wrong with data."""
 
+import csv
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import DATA, dataset, features, images, run, say, timed, train_on
+from common import DATA, dataset, features, groups, images, run, say, timed, train_on
 
 import firstsight
+from firstsight.data.arrays.digits import write_digits
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.decoding.decode import decode
+from firstsight.evaluation.shares import PartlyLabelled, pile_shares
 from firstsight.images.related import _find
 from firstsight.labelled import open_dataset
+from firstsight.targets.answers import Truth
+from firstsight.utils.arrays import rank_in_class
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests import scenes
@@ -139,6 +144,85 @@ def flipped():
     say(len(flips), "flips; share among as many suspects", np.mean(found))
 
 
+def months(runs=20, months=6, in_month=100):
+    """Each month a model labels new digits, and half of its mistakes are corrected."""
+    with tempfile.TemporaryDirectory() as name:
+        write_digits(home := Path(name, "digits"))
+        paths = np.array(sorted(home.glob("*/*.png")))
+        truth = np.array([path.parent.name for path in paths])
+        for start in (30, 150):
+            rows = []
+            for seed in range(runs):
+                random, folder = np.random.default_rng(seed), Path(name, f"{start}-{seed}")
+                order = random.permutation(len(paths))
+                first = order[np.argsort(rank_in_class(truth[order]), kind="stable")][:start]
+                rest = order[~np.isin(order, first)]
+                inboxes, fresh = np.split(rest, [months * in_month])
+                folder.mkdir()
+                write_table(table := folder / "first.csv", path=paths[first], label=truth[first])
+                flags = {"features": "pixels", "related": "none", "output": folder / "run"}
+                result = firstsight.train(table, **flags)
+                for inbox in np.split(inboxes, months):
+                    chances = result.model.predict_proba(paths[inbox])
+                    labels = np.array(result.model.classes)[chances.argmax(axis=1)]
+                    labels = np.where(random.random(len(inbox)) < 0.5, truth[inbox], labels)
+                    columns = {"label": labels, "confidence": chances.max(axis=1)}
+                    write_table(table := folder / "answers.csv", path=paths[inbox], **columns)
+                    flags = {"from_run": folder / "run", "output": folder / "run", "force": True}
+                    result = firstsight.train(add=table, **flags)
+                    true = firstsight.evaluate(result, (paths[fresh], truth[fresh]))
+                    low, high = result.test.interval
+                    held = low <= true.accuracy <= high
+                    rows.append([held, result.test.accuracy, true.accuracy, true.calibration_error])
+            by_month = np.reshape(rows, (runs, months, -1)).mean(axis=0)
+            say(
+                start,
+                "labels at first: held",
+                by_month[:, 0].mean(),
+                "worst month",
+                by_month[:, 0].min(),
+            )
+            say("", "last month: claimed, true, calibration error", *by_month[-1, 1:])
+
+
+def write_table(table, **columns):
+    with table.open("w", newline="") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+
+
+def shares(draws=400, labels=100):
+    """A model from half of a set. Each pile is the other half, its classes thinned by chance."""
+    for name in ("trashnet", "clothing", "tiles"):
+        random, y = np.random.default_rng(0), dataset(name).labels.values
+        is_known = random.random(groups(name).max() + 1)[groups(name)] < 0.5
+        model = train_on(name, np.flatnonzero(is_known), features="dinov2-small@154").model
+        chances = model.predict_proba(images(name).features(model.extractor)[~is_known])
+        is_class = y[~is_known, None] == np.array(model.classes, object)
+        for has_bursts, by_image in ((False, False), (True, False), (True, True)):
+            held, widths = [], []
+            for _ in range(draws):
+                kept = is_class @ random.uniform(0.3, 1, len(model.classes))
+                shots = np.flatnonzero(random.random(len(kept)) < kept)
+                # One class comes in long bursts, and the others now and then in short ones.
+                lengths = np.where(is_class[shots, random.integers(len(model.classes))], 8, 2)
+                lengths = random.integers(1, lengths + 1) if has_bursts else 1
+                burst = np.repeat(np.arange(len(shots)), lengths)
+                drawn = random.choice(len(burst if by_image else shots), labels, replace=False)
+                drawn = drawn if by_image else np.searchsorted(burst, drawn)
+                is_sample, rows = np.isin(np.arange(len(burst)), drawn), shots[burst]
+                truth = Truth.from_codes(np.where(is_sample[:, None], is_class[rows], -1))
+                pile = PartlyLabelled(
+                    chances[rows], truth, burst, is_sample, np.zeros_like(is_sample), by_image
+                )
+                low, high = np.transpose([one.interval for one in pile_shares(pile, True)])
+                true = is_class[shots].mean(axis=0)
+                held.append((low <= true) & (true <= high))
+                widths.append(np.mean(high - low))
+            how = "bursts, drawn by image" if by_image else "bursts" if has_bursts else "no bursts"
+            say(name, how, "held", np.mean(held), "worst class", np.mean(held, axis=0).min())
+            say("", "mean width", np.mean(widths))
+
+
 def growth():
     """The time to find relatives, by the number of photos."""
     pool = np.vstack([images(name).miniatures for name in ("trashnet", "clothing", "grocery")])
@@ -149,5 +233,14 @@ def growth():
 
 if __name__ == "__main__":
     run(
-        arbitrary_labels, planted, named_as_leaks, plain_tiles, new_series, unknown, flipped, growth
+        arbitrary_labels,
+        planted,
+        named_as_leaks,
+        plain_tiles,
+        new_series,
+        unknown,
+        flipped,
+        months,
+        shares,
+        growth,
     )

@@ -19,12 +19,10 @@ from firstsight.data.labels import BLIND, PERSON
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import cache_prefix
-from firstsight.labelling.measuring.counting import class_shares
+from firstsight.labelling.guessing.quick_model import QuickModel
 from firstsight.labelling.table.ledger import Change
 from firstsight.labelling.workbench import Workbench
-from firstsight.learners.learner import Learner
 from firstsight.settings.settings import Settings
-from firstsight.utils.statistics import interval
 
 SETS = ("trashnet", "clothing", "grocery")
 UNEVEN_SETS = ("trashnet", "clothing", "tiles")
@@ -61,7 +59,7 @@ def answer(bench, rows, truth, source=PERSON):
 def accuracy(bench, rows, truth, X, y):
     """Of the page's model, fitted on those rows of the pile, on the features X from outside it."""
     classes, codes = np.unique(truth[rows], return_inverse=True)
-    learner = Learner.fit(bench.pile.features, rows, codes, len(classes))
+    learner = QuickModel.fit(bench.pile.features, rows, codes, len(classes))
     return np.mean(classes[learner.logits(bench.pile.features.space(X)).argmax(axis=1)] == y)
 
 
@@ -212,40 +210,6 @@ def stopping(trials=5, most=700):
         say("", "the page's shares held the truth", np.mean(held))
 
 
-def shares(draws=200, labels=100):
-    """A model from half of a set. Each pile is the other half, its classes thinned by chance."""
-    for name in UNEVEN_SETS:
-        random, y = np.random.default_rng(0), dataset(name).labels.values
-        known, others = parted(name, 0.5, random)
-        model = train_on(name, known).model
-        chances = model.probabilities(features(name)[others])
-        codes = np.array([model.classes.index(v) for v in y[others]])
-        classes = len(model.classes)
-        held, widths, own_widths = [], [], []
-        for _ in range(draws):
-            pile = np.flatnonzero(
-                random.random(len(codes)) < random.uniform(0.2, 1, classes)[codes]
-            )
-            sample = random.choice(len(pile), labels, replace=False)
-            truth = codes[pile]
-            found = class_shares(chances[pile], sample, truth[sample], is_random=True)
-            low, high = np.transpose([one["interval"] for one in found])
-            true = np.bincount(truth, minlength=classes) / len(pile)
-            held.append((low <= true) & (true <= high))
-            widths.append(np.mean(high - low))
-            # Wilson's, with the same correction for a finite pile.
-            own = [interval(truth[sample] == k, np.arange(labels)) for k in range(classes)]
-            own_widths.append(np.diff(own).mean() * np.sqrt(1 - labels / len(pile)))
-        say(name, "accuracy", np.mean(chances.argmax(axis=1) == codes), "held", np.mean(held))
-        say(
-            "",
-            "worst class",
-            np.mean(held, axis=0).min(),
-            "narrower by",
-            1 - np.mean(widths) / np.mean(own_widths),
-        )
-
-
 def made_up_pile(root, count, labelled):
     """Small JPEGs that are all different. Their cached features are trashnet's, with noise."""
     X = features("trashnet")
@@ -332,4 +296,4 @@ def large_pile():
 
 
 if __name__ == "__main__":
-    run(labels_needed, keys, coverage, stopping, shares, next_batch, large_pile)
+    run(labels_needed, keys, coverage, stopping, next_batch, large_pile)

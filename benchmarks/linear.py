@@ -17,6 +17,7 @@ from common import (
     pixel_rows,
     run,
     say,
+    task_of,
     timed,
 )
 from scipy.special import logsumexp
@@ -31,8 +32,8 @@ from firstsight.linear.path import solve_folds
 from firstsight.linear.problem import Problem, scores
 from firstsight.linear.solver import Solver
 from firstsight.linear.spectrum import Spectrum
-from firstsight.selection.fit import tune
-from firstsight.selection.task import Task
+from firstsight.selection.fit import select
+from firstsight.settings.groups import Search
 from firstsight.settings.settings import Settings
 
 warnings.simplefilter("ignore")
@@ -48,9 +49,9 @@ def centred(name, count=None):
 
 def validated_reg(X, y, classifier, l1_ratio=0):
     rows, cut = np.arange(len(y)), len(y) * 4 // 5
-    task = Task(X, y, rows, list(range(y.max() + 1)), np.ones(y.max() + 1))
+    task = task_of(X, y)
     settings = Settings.parse({"classifier": classifier, "l1_ratio": l1_ratio})
-    return tune([task], rows[:cut], rows[cut:], settings).spec.reg
+    return select([task], rows[:cut], rows[cut:], settings.group(Search)).fit.spec.reg
 
 
 def softmax_objective(X, y, W, b, reg, l1_ratio=0):

@@ -11,7 +11,7 @@ import faiss
 import numkong
 import numpy as np
 import torch
-from common import added_megabytes, features, pixel_rows, run, say, timed
+from common import added_megabytes, features, pixel_rows, run, say, task_of, timed
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from firstsight import NCA, KNNClassifier
 from firstsight.selection.search import search
 from firstsight.selection.splits.folds import Fold
-from firstsight.selection.task import Task
+from firstsight.settings.groups import Search
 from firstsight.settings.settings import Settings
 from firstsight.utils.arrays import unit_rows
 from firstsight.utils.parallel import thread_count
@@ -117,10 +117,10 @@ def floats():
 def assignment():
     X, y = (part[:5000] for part in pixel_rows("cifar10")[:2])
     ks = [1, 3, 5, 8, 10, 12, 15, 20, 50, 100]
-    task = Task(X, y, np.arange(5000), list(range(10)), np.ones(10))
+    task = task_of(X, y)
     folds = [Fold(*split) for split in KFold(5).split(X)]
     settings = Settings.parse({"classifier": "knn", "k": ks, "metric": "l2", "vote": "uniform"})
-    mine, chosen = timed(lambda: search(task, folds, settings), repeats=3)
+    mine, chosen = timed(lambda: search(task, folds, settings.group(Search)), repeats=3)
     peer = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": ks}, cv=KFold(5), refit=False)
     theirs = timed(lambda: peer.fit(X.astype("f"), y))[0]
     say("firstsight", mine, "GridSearchCV", theirs, f"{theirs / mine:.0f}x")

@@ -17,7 +17,7 @@ def accuracy():
         target, X = result.model.target, features(name)[:, CLASS_TOKEN]
         train = labels.rows_in("train")
         test = labels.rows_in("test")
-        Y = target.encode(labels.values)
+        Y = target.encode(labels.values).values
         tested, peers = Y[test].any(axis=0), []
         for C in (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1):
             peer = OneVsRestClassifier(LogisticRegression(C=C, max_iter=1000)).fit(

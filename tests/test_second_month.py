@@ -93,7 +93,9 @@ def test_corrected_predictions_join_the_old_images(command, saved_run, tmp_path,
         ["=leaf"],
     )
     assert firstsight.train(from_run="second").record["images"] == run.record["images"]
-    both = firstsight.train(saved_run.with_name("photos"), "inbox", "fixed.csv", **QUICK)
+    both = firstsight.train(
+        saved_run.with_name("photos"), "inbox", "fixed.csv", keep="answers", **QUICK
+    )
     assert sum(image["label"] == "=leaf" for image in both.record["images"]) == 4
 
 

@@ -23,6 +23,7 @@ class ImageRecord(Struct, omit_defaults=True, frozen=True):
     split: str
     unknown: list[str] = []  # tags that it may or may not have
     given_by: str = PERSON
+    is_added: bool = False  # whether its label is from --add
     group: str | None = None  # if one was given
     file: str | None = None  # if that is not `path` in DATA's folder
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import firstsight
+from firstsight.data.journal.entries import REVIEWED
 from firstsight.data.labels import BLIND, PERSON
 from firstsight.features.transformer.siglip import Siglip
 from firstsight.features.transformer.siglip_text import Captions
@@ -15,7 +16,6 @@ from firstsight.labelling.measuring import blind_sample
 from firstsight.labelling.measuring.stopping import advise
 from firstsight.labelling.pile import Features
 from firstsight.labelling.review import doubts
-from firstsight.labelling.table.entries import REVIEWED
 from firstsight.labelling.table.ledger import Change
 from firstsight.utils.arrays import unit_rows
 from tests.features import reference_vectors

@@ -5,6 +5,7 @@ import csv
 import pytest
 
 from firstsight.data.labels import BLIND
+from tests.helpers import read
 from tests.labelling.helpers import give, rows, saved
 
 
@@ -132,3 +133,22 @@ def test_a_class_that_was_renamed_or_removed_elsewhere_stays_so(few, bench, open
     assert not give(bench, "green-0.png", "red", is_new=False).conflicts
     assert give(bench, "green-1.png", "blue", is_new=False).conflicts
     assert (bench.ledger.classes, bench.ledger.sizes()) == (["rose"], {"rose": 4})
+
+
+def test_train_reads_what_an_old_copy_lost_with_the_page_closed(few, bench):
+    sheet = Spreadsheet(few)
+    give(bench, "blue-0.png", "blue", source=BLIND)
+    bench.ledger.rename("red", "rose")
+    sheet.save(green_0="green")
+    before = (few / "labels.csv").read_bytes()
+    for data in (few, few / "labels.csv"):
+        found = read(data)
+        assert list(found.labels.values) == ["blue", "green", "rose", "rose", "rose"]
+        assert list(found.labels.splits) == ["test", "", "", "", ""]
+    assert (few / "labels.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["glass; clear", "N/A", "a|b"])
+def test_train_reads_a_name_as_the_page_shows_it(photos, open_bench, name):
+    open_bench(photos).ledger.rename("red", name)
+    assert set(read(photos).labels.values) == {"blue", "green", name}

@@ -2,9 +2,9 @@ import pytest
 
 import firstsight
 from firstsight import FirstsightError
+from firstsight.data.journal.entries import NO, YES
 from firstsight.labelling.real_run import train_arguments
 from firstsight.labelling.review import doubts
-from firstsight.labelling.table.entries import NO, YES
 from tests.helpers import QUICK
 from tests.labelling.helpers import as_train_reads, colour_of, give, rows
 

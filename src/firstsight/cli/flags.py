@@ -51,7 +51,7 @@ READING: Group = {
     "merge": (list[str], "A,B=C", "Make classes A and B one class, named C. Repeatable."),
     "group_pattern": (str, "REGEX", "Images whose paths give the same match stay together."),
     "keep": (list[str], "WHAT", "Use what would be left out or put right: leaks, conflicts, "
-             "masks, placeholders, spellings or all."),
+             "masks, placeholders, spellings, answers or all."),
     "related": (str, "all|copies|none", "Which like images stay together (default: all)."),
 }  # fmt: skip
 TABLES: Group = {

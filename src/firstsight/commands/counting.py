@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Layout
-from firstsight.data.labels import BLIND, CLASSES
+from firstsight.data.labels import BLIND, CLASSES, MODEL
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.shares import PartlyLabelled, pile_shares
 from firstsight.labelled import open_dataset
@@ -27,6 +27,8 @@ def count_classes(
     target = model.target.as_classification("--random-sample")
     if pile.labels.is_known.all():
         raise FirstsightError("--random-sample counts a pile, and every image here has a label.")
+    is_answer = pile.labels.given_by == MODEL
+    pile = pile.relabelled(np.where(is_answer, None, pile.labels.values).tolist())  # type: ignore[call-overload]
     data = open_dataset(pile, related=layout.related)
     labels, everyone = data.labels, np.arange(len(data.groups))
     is_blind = labels.given_by == BLIND

@@ -11,13 +11,14 @@ from firstsight.cluster import use_cluster
 from firstsight.commands.counting import count_classes
 from firstsight.commands.run import PathLike, Run
 from firstsight.data.dataset import Dataset, Layout
-from firstsight.data.labels import TEST, UNASSIGNED, VAL
+from firstsight.data.labels import MODEL, TEST, UNASSIGNED, VAL
 from firstsight.data.reading import Data, Sources, labelled_only, merged, read_sources
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, answers_of, prediction_rows
 from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.evaluation.conflicts import without_conflicts
 from firstsight.evaluation.leaks import seen_in_training, warn_of_leak
+from firstsight.evaluation.model_answers import refusal, warn_of_answers
 from firstsight.findings import NOTE, collect_findings, warn
 from firstsight.labelled import LabelledImages, open_dataset
 from firstsight.model.model import Model
@@ -160,6 +161,11 @@ def _to_score(everything: Dataset) -> Dataset:
     dataset = labelled_only(everything)
     if _has_pile(everything):  # its unlabelled images are counted, and so are not skipped
         dataset = replace(dataset, skipped=everything.skipped)
+    if (is_answer := dataset.labels.given_by == MODEL).any():
+        if is_answer.all():
+            raise refusal("DATA")
+        warn_of_answers(int(is_answer.sum()), "are not scored")
+        dataset = dataset.take(~is_answer)
     splits = set(dataset.labels.splits)
     split = TEST if TEST in splits else VAL
     if len(splits) > 1 and split in splits:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from firstsight.commands.request import Request
-from firstsight.data.labels import TEST, VAL
+from firstsight.data.labels import EARLIER_RUN, PERSON, TEST, VAL, Labels
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, answers_of
 from firstsight.evaluation.audit import Groups
@@ -15,6 +15,7 @@ from firstsight.evaluation.leaks import (
     leaked_into_test,
     with_clean_validation,
 )
+from firstsight.evaluation.model_answers import with_answers_in_training
 from firstsight.labelled import LabelledImages
 from firstsight.learners.learner import Learned, Learner
 from firstsight.record import NESTED, TEST_SET
@@ -31,9 +32,12 @@ class Splits:
 
 def split(data: LabelledImages, learner: Learner, request: Request) -> Splits:
     earlier, layout, given = request.earlier, request.layout, request.given.changed()
-    is_test_given = TEST in data.labels.splits
+    data = with_answers_in_training(data)
+    is_test_given = _has_own_test(data.labels, request)
     if is_test_given and "test_size" in given:
         raise FirstsightError("DATA has a test set, so --test-size does nothing. Leave it out.")
+    if earlier:
+        earlier.check_none_is_lost(data.images, request.given)
     if earlier and not given & {"exclude", "ignore_label"}:
         earlier.check_most_are_kept(data.images)
     data, conflicts = without_conflicts(data, layout)
@@ -44,6 +48,15 @@ def split(data: LabelledImages, learner: Learner, request: Request) -> Splits:
     before = earlier.splits(data.images, request.given) if earlier and not is_test_given else None
     data = data.with_splits(learner.split(data, before))
     return Splits(data, conflicts, leaks or groups_across_splits(data), is_test_given)
+
+
+def _has_own_test(labels: Labels, request: Request) -> bool:
+    """Test images that are added, or are labelled on the page, join an earlier run's."""
+    is_test = labels.splits == TEST
+    if request.earlier:
+        is_test &= (labels.given_by == PERSON) & (labels.origins != EARLIER_RUN)
+        is_test &= ~labels.is_added.astype(bool) | (request.sources.test is not None)
+    return bool(is_test.any())
 
 
 def assess(
@@ -62,4 +75,7 @@ def assess(
         is_swayed = request.earlier.not_blind(data.images, data.labels, answers.rows)
     is_fair = ~(leaked_into_test(data, request.layout) | is_swayed)[answers.rows]
     method = NESTED if learned.nested else TEST_SET
-    return Assessment(answers, is_fair, method), data.images.names[is_swayed].tolist()
+    best_case = learned.nested_with_answers and Answers.joined(
+        [learned.nested_with_answers, *parts[1:]]
+    )
+    return Assessment(answers, is_fair, method, best_case), data.images.names[is_swayed].tolist()

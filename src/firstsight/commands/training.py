@@ -64,11 +64,12 @@ def train(
     if add is not None and not from_run:
         raise FirstsightError("--add goes with --from. Without an earlier run, give several DATA.")
     sources, earlier = Sources(data, val, test, groups, more, channel_order), None
+    given = Settings.parse(flags)
     if from_run:
-        earlier = Retraining(SavedRun.read(Path(from_run)))
-        added = add if isinstance(add, list) else [add]
-        sources = earlier.sources(sources, tuple(one for one in added if one is not None))
-    request = Request(sources, Settings.parse(flags), earlier, device)
+        added = tuple(one for one in (add if isinstance(add, list) else [add]) if one is not None)
+        earlier = Retraining(SavedRun.read(Path(from_run)), data is not None, bool(added))
+        sources = earlier.sources(sources, added, given)
+    request = Request(sources, given, earlier, device)
     if output is not None:
         check_output(Path(output).expanduser(), force)
 
@@ -119,7 +120,8 @@ def _record(
     # Test images are never suspects: correcting only the disputed ones would inflate the score.
     suspects = find_suspects(learned.held_out, data, model.target) if learned.held_out else []
     paths = {name: _place(one) for name, one in request.sources.named.items()}
-    sources = SourcePaths(**paths, more=list(map(_place, request.sources.more)))
+    more = map(_place, (*request.sources.added_before, *request.sources.more))
+    sources = SourcePaths(**paths, more=list(dict.fromkeys(more)))
     images = image_records(data, images_folder(sources.data, request.layout))
     flags = settings.to_json() | learned.feature_flags
     features = {

@@ -18,7 +18,7 @@ from firstsight.utils.text import some_of
 Items = list[Sample] | np.ndarray
 
 # What is left out or put right unless --keep names it.
-KEEPS = ("leaks", "conflicts", "masks", "placeholders", "spellings", "all")
+KEEPS = ("leaks", "conflicts", "masks", "placeholders", "spellings", "answers", "all")
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ def are_vectors(items: Items) -> bool:
 def join(parts: Sequence[Dataset]) -> Dataset:
     if len(parts) == 1:
         return parts[0]
+    skipped = [skip for part in parts for skip in part.skipped]
+    parts = [part for part in parts if len(part)] or parts[:1]
     shapes = {getattr(part.items, "shape", (0,))[1:] for part in parts}
     items: Items
     if len(shapes) == 1 and isinstance(parts[0].items, np.ndarray):
@@ -113,7 +115,6 @@ def join(parts: Sequence[Dataset]) -> Dataset:
     else:
         items = [item for part in parts for item in part.items]
     names = np.concatenate([part.names for part in parts])
-    skipped = [skip for part in parts for skip in part.skipped]
     made_by = [part.made_by for part in parts if part.made_by]
     for other in made_by[1:]:
         if key := differing_key(made_by[0], other):

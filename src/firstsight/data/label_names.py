@@ -72,6 +72,10 @@ def name_counts(labels: Labels) -> Counter[str]:
     return Counter(str(name) for value in labels.values for name in names_in(value))
 
 
+def is_placeholder(name: str) -> bool:
+    return name == "NA" or bool(_PLACEHOLDER.fullmatch(name))
+
+
 def without_placeholders(dataset: Dataset, known: Collection[str]) -> Dataset:
     """What people and programs write for "no label" is no class, unless it is a `known` one."""
     counts = {name: n for name, n in name_counts(dataset.labels).items() if name not in known}

@@ -18,8 +18,12 @@ SPLIT_NAMES = {
 # Where a label was looked for.
 FOLDER, TABLE, FILE_NAME, ARRAY = "folder", "table", "file name", "array"
 UNLISTED = "unlisted"  # there is a table, with no row for the image
+NO_ANSWER = "no answer"  # it has a row, which was skipped, declined or tied
+EARLIER_RUN = "earlier run"
 # Who gave it.
 PERSON = "person"
+ON_PAGE = "person (on the page)"  # for a photo that the labelling page chose, and so a hard one
+MODEL = "model"  # as its answer, whether or not a person then corrected it
 BLIND = "person (blind)"  # for the labelling page's random sample, with no guess shown
 # What the labels are, as --target names it.
 CLASSES, TAGS = "classes", "tags"
@@ -62,7 +66,7 @@ def split_in(name: str) -> str:
     return splits.pop() if len(splits) == 1 else UNASSIGNED
 
 
-_COLUMNS = "values", "origins", "splits", "groups", "ids", "given_by"
+_COLUMNS = "values", "origins", "splits", "groups", "ids", "given_by", "is_added"
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Labels:
     groups: np.ndarray  # given outright; None where not
     ids: np.ndarray  # by heading, a table's cells that may tell which rows belong together; or None
     given_by: np.ndarray
+    is_added: np.ndarray  # whether the label is from --add, or from a DATA after the first
     read_as: str = CLASSES
 
     @classmethod
@@ -86,9 +91,10 @@ class Labels:
         groups: Any = None,
         ids: Any = None,
         given_by: Any = PERSON,
+        is_added: Any = False,
     ) -> "Labels":
         """A single value stands for a whole column."""
-        columns = values, origins, splits, groups, ids, given_by
+        columns = values, origins, splits, groups, ids, given_by, is_added
         return cls(*(np.full(len(values), np.array(column, object)) for column in columns))  # type: ignore[arg-type]
 
     @classmethod
@@ -113,6 +119,12 @@ class Labels:
     def is_known(self) -> np.ndarray:
         """For each image, whether it has a label. Some of its tags may still be unknown."""
         return np.array([value is not None for value in self.values], bool)
+
+    @property
+    def settled_names(self) -> set[str]:
+        """Classes and tags that were made on the labelling page, or that an earlier run had."""
+        is_settled = np.isin(self.given_by, (BLIND, ON_PAGE)) | (self.origins == EARLIER_RUN)
+        return {str(name) for value in self.values[is_settled] for name in names_in(value)}
 
     def rows_in(self, *splits: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.splits, splits))

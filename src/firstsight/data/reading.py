@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from firstsight.data.adding import with_added, with_later
 from firstsight.data.arrays.in_memory import from_arrays, in_rgb
 from firstsight.data.arrays.npz import read_npz
 from firstsight.data.dataset import Dataset, Layout, Skipped, join
@@ -27,6 +29,9 @@ from firstsight.data.labels import (
     ARRAY,
     FILE_NAME,
     FOLDER,
+    MODEL,
+    NO_ANSWER,
+    PERSON,
     TABLE,
     TAGS,
     TEST,
@@ -47,6 +52,7 @@ _WHY_UNLABELLED = {
     FOLDER: "not in a class folder",
     TABLE: "has no label in the table",
     UNLISTED: NO_ROW,
+    NO_ANSWER: "was skipped, declined or tied, and so has no label",
     FILE_NAME: "does not match --label-pattern",
     ARRAY: "has no label",
 }
@@ -61,6 +67,8 @@ class Sources:
     groups: Any = None  # for DATA's rows, if it is a pair
     more: tuple[Data, ...] = ()  # further DATA
     channel_order: str = "rgb"  # of arrays
+    kept: Dataset | None = None  # images and labels that an earlier run learned from
+    added_before: tuple[str, ...] = ()  # its further DATA, which may have changed since
 
     @property
     def named(self) -> dict[str, Data | None]:
@@ -68,7 +76,7 @@ class Sources:
 
     @property
     def tables(self) -> list[Data]:
-        return list(filter(_is_table, [*self.named.values(), *self.more]))
+        return list(filter(_is_table, [*self.named.values(), *self.added_before, *self.more]))
 
 
 def read_sources(
@@ -88,7 +96,9 @@ def read_sources(
             "group_pattern=."
         )
     known = set(map(str, known))
-    dataset = with_target(_joined(sources, layout, fewest_classes, known), layout.target)
+    dataset = _joined(sources, layout, fewest_classes, known)
+    settled = {*known, *dataset.labels.settled_names}
+    dataset = with_target(dataset, layout.target, settled)
     dataset = replace(dataset, items=in_rgb(dataset.items, sources.channel_order))
     for flag in TABLE_FLAGS:
         is_read = TABLE in dataset.labels.origins or (
@@ -104,7 +114,7 @@ def read_sources(
     dataset = _without_labels(dataset, layout.ignore_label)
     dataset = merged(dataset, layout.merge, may_lack_classes=bool(known))
     if not layout.keeps("placeholders"):
-        dataset = without_placeholders(dataset, known)
+        dataset = without_placeholders(dataset, settled)
     if not layout.keeps("spellings"):
         dataset = with_one_spelling(dataset, known)
     dataset = labelled_only(dataset) if fewest_classes else dataset
@@ -122,11 +132,16 @@ def _joined(sources: Sources, layout: Layout, fewest_classes: int, known: set[st
         own = layout if _is_table(data) else replace(layout, **dict.fromkeys(TABLE_FLAGS))  # type: ignore[arg-type]
         return _read(data, own, min(1, fewest_classes), known)
 
-    fewest_classes = min(fewest_classes, 1 if sources.more else 2)
+    fewest_classes = min(fewest_classes, 1 if sources.more or sources.kept else 2)
     parts = [_read(sources.data, layout, fewest_classes, known, sources.groups)]
     known = set(parts[0].labels.values)
+    if sources.kept:
+        parts = with_later(parts, sources.kept)
+    for path in sources.added_before:
+        with suppress(FirstsightError):  # what the earlier run took from it is kept
+            parts = with_added(parts, read(path, known))
     for data in sources.more:
-        parts = _with_more(parts, read(data, known))
+        parts = with_added(parts, read(data, known))
     for split, data in ((VAL, sources.val), (TEST, sources.test)):
         if data is not None:
             if any(split in part.labels.splits for part in parts):
@@ -141,30 +156,6 @@ def _joined(sources: Sources, layout: Layout, fewest_classes: int, known: set[st
     return replace(
         dataset, skipped=[s for s in skipped if not any(r / s.path in used for r in roots)]
     )
-
-
-def _with_more(parts: list[Dataset], more: Dataset) -> list[Dataset]:
-    """Its files go by their whole paths. One that came before keeps its place, with a new label."""
-
-    def paths(part: Dataset) -> list[str | None]:
-        return [os.path.abspath(item) if isinstance(item, Path) else None for item in part.items]  # noqa: PTH100
-
-    ours = paths(more)
-    pairs = zip(ours, more.labels.values, strict=True)
-    label_of: dict[str | None, Any] = {
-        path: label for path, label in pairs if path and label is not None
-    }
-    earlier, updated = set(), []
-    for part in parts:
-        earlier.update(theirs := paths(part))
-        labels = zip(theirs, part.labels.values, strict=True)
-        updated.append(part.relabelled([label_of.get(path, label) for path, label in labels]))
-    names = [
-        path or f"{len(parts) + 1}/{name}" for path, name in zip(ours, more.names, strict=True)
-    ]
-    more = replace(more, names=np.array(names, object))
-    more = replace(more, skipped=[skip for skip in more.skipped if skip.reason != NO_ROW])
-    return [*updated, more.take(np.array([path is None or path not in earlier for path in ours]))]
 
 
 def _read(
@@ -192,8 +183,17 @@ def _read(
         raise FirstsightError(
             f"DATA must be a path, a DataFrame or a pair, not {kind}. {PAIR_HINT}"
         )
-    dataset = labelled_by_name(dataset, layout.label_pattern) if layout.label_pattern else dataset
+    if layout.label_pattern:
+        dataset = labelled_by_name(dataset, layout.label_pattern)
+    if layout.keeps("answers"):
+        dataset = as_checked(dataset)
     return _grouped_by(dataset, layout.group_pattern) if layout.group_pattern else dataset
+
+
+def as_checked(dataset: Dataset) -> Dataset:
+    """A person has checked each of the model's answers."""
+    given_by = np.where(dataset.labels.given_by == MODEL, PERSON, dataset.labels.given_by)
+    return replace(dataset, labels=replace(dataset.labels, given_by=given_by))
 
 
 def _as_split(dataset: Dataset, split: str) -> Dataset:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Skipped
-from firstsight.data.labels import FOLDER, TABLE, TAGS, TagSet, names_in
+from firstsight.data.labels import (
+    FOLDER,
+    TABLE,
+    TAGS,
+    TagSet,
+    names_in,
+)
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
 from firstsight.utils.text import some_of
@@ -61,11 +68,14 @@ def separator_of(cells: Counter[str], is_asked_for: bool = False) -> str | None:
     return None
 
 
-def with_target(dataset: Dataset, target: str | None) -> Dataset:
-    """Its labels are all tags, or else all single classes. The whole column decides."""
+def with_target(dataset: Dataset, target: str | None, known: Collection[str]) -> Dataset:
+    """Its labels are all tags, or else all single classes. The whole column decides.
+
+    A `known` class is one name, whatever is in it. So is a folder's.
+    """
     labels = dataset.labels
-    pairs = list(zip(labels.values, labels.origins, strict=True))
-    cells = Counter(v for v, origin in pairs if type(v) is str and origin != FOLDER)
+    whole = {*known, *labels.values[labels.origins == FOLDER]}
+    cells = Counter(value for value in labels.values if type(value) is str and value not in whole)
     if target == "classes":
         return _as_classes(dataset, list(labels.values))
     separator = separator_of(cells, target == "tags")

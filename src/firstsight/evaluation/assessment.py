@@ -1,6 +1,6 @@
 """A model's answers on test images, and which of them are fair to score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ class Assessment:
     answers: Answers
     is_fair: np.ndarray  # false for an image that leaked, or is not blind
     method: str
+    # The same rows' answers from fits that may have been helped by a leak, and so are too good.
+    best_case: Answers | None = None
 
     @property
     def fair_answers(self) -> Answers | None:
@@ -31,8 +33,14 @@ class Assessment:
         def score(answers: Answers) -> Scores:
             return target.score(answers, labels[answers.rows], self.method)
 
-        fair = self.fair_answers
-        return score(fair) if fair else None, None if self.is_fair.all() else score(self.answers)
+        on_all = None if self.is_fair.all() else score(self.answers)
+        if not (fair := self.fair_answers):
+            return None, on_all
+        scores = score(fair)
+        if self.best_case and scores.interval:
+            ends = [*scores.interval, *(score(self.best_case.take(self.is_fair)).interval or [])]
+            scores = replace(scores, interval=[min(ends), max(ends)])
+        return scores, on_all
 
 
 def answers_of(model: Model, data: LabelledImages, rows: np.ndarray) -> Answers:

@@ -26,7 +26,9 @@ def without_conflicts(data: LabelledImages, layout: Layout) -> tuple[LabelledIma
     values = data.labels.values
     names = data.images.names
     splits = data.labels.splits.copy()
-    disputed = [r for r in members_of(data.images.relations.copies) if len(set(values[r])) > 1]
+    copies = members_of(data.images.relations.copies)
+    in_use = ([row for row in rows if splits[row] != UNUSED] for rows in copies)
+    disputed = [rows for rows in in_use if len(set(values[rows])) > 1]
     same = (alike for rows in disputed for alike in _same_up_close(data.images, rows))
     if not (conflicts := [rows for rows in same if len(set(values[rows])) > 1]):
         return data, []

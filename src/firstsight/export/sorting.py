@@ -13,6 +13,7 @@ from typing import Any
 from pathvalidate import sanitize_filename
 
 from firstsight.data.decoding.decode import read_file
+from firstsight.data.folders.sorted_by_model import note_as_answer
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.targets.target import Prediction
 from firstsight.utils.files import check_writable, sweep_drafts, write_new
@@ -29,13 +30,8 @@ class Sorter:
         self._folders: dict[Any, Path] = {}
         taken = set()  # folded, for disks that ignore letter case
         for label in [*classes, None, NO_TAGS]:
-            text = (
-                UNSURE
-                if label is None
-                else "no tags"
-                if label is NO_TAGS
-                else re.sub(r"^\.|[. ]$", "_", str(label)[:60])
-            )
+            text = {None: UNSURE, NO_TAGS: "no tags"}.get(label, str(label)[:60])
+            text = re.sub(r"^\.|[. ]$", "_", text)
             safe = sanitize_filename(text, "_") or "_"
             name = next(name for name in _numbered(safe) if name.casefold() not in taken)
             taken.add(name.casefold())
@@ -46,6 +42,7 @@ class Sorter:
         target = self._names.write(self._folders[label] / photo.name, read_file(photo))
         with suppress(OSError):  # some disks keep no times or modes
             shutil.copystat(photo, target)
+        note_as_answer(target, is_declined=label is None)
         return target
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,17 @@ class Pile:
                     self._cache.put(key, stored := hash_of_file(path).encode())
                 self.hashes[row], self._sizes[row] = stored.decode(), facts.st_size
         return str(self.hashes[row])
+
+    def place_of(self, name: str, digest: str) -> str:
+        """The name that a photo has now, or nothing if it is gone."""
+        here = name if name in self.row_of else ""
+        if not digest or (here and self.hash_of(self.row_of[name]) == digest):
+            return here
+        return self._name_by_hash.get(digest, here)
+
+    @cached_property
+    def _name_by_hash(self) -> dict[str, str]:
+        return {self.hash_of(row): name for name, row in self.row_of.items()}
 
     def loading_order(self, labelled: Collection[int]) -> np.ndarray:
         """A few at random, then labelled ones, then the rest at random."""

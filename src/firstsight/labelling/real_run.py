@@ -21,10 +21,9 @@ def train_arguments(bench: Workbench) -> list[str]:
         flags["images"] = folder
     if bench.ledger.table.target == TAGS:  # a young table of tags can look like one of classes
         flags |= {"label_column": None, "target": TAGS}
+    if "channels" in settings:
+        flags["channels"] = ",".join(map(str, settings["channels"]))
     words = [f"{as_flag(name)}={value}" for name, value in flags.items() if value]
-    words += (
-        [f"--channels={','.join(map(str, settings['channels']))}"] if "channels" in settings else []
-    )
     words += [f"--exclude={pattern}" for pattern in settings.get("exclude", ())]
     return ["train", str(table), *words]
 

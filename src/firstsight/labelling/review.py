@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from firstsight.data.journal.entries import NO, YES
 from firstsight.data.labels import TEST
 from firstsight.data.tags import split_cell
 from firstsight.labelling.guessing.earlier_run import EarlierRun, Listed
 from firstsight.labelling.guessing.guesses import Suspect
-from firstsight.labelling.table.entries import NO, YES
 from firstsight.labelling.table.ledger import Ledger
 from firstsight.labelling.workbench import Workbench
 

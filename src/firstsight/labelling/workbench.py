@@ -12,6 +12,7 @@ from firstsight.data.dataset import Layout
 from firstsight.data.decoding.survey import readings_for
 from firstsight.data.files.walk import list_images
 from firstsight.data.folders.masks import without_masks
+from firstsight.data.journal.entries import CONFIRMED, NO, YES
 from firstsight.data.labels import TAGS, TEST
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
@@ -26,7 +27,6 @@ from firstsight.labelling.measuring.counting import class_shares
 from firstsight.labelling.measuring.standing import Standing
 from firstsight.labelling.measuring.stopping import Advice, advise
 from firstsight.labelling.pile import Pile
-from firstsight.labelling.table.entries import CONFIRMED, NO, YES
 from firstsight.labelling.table.inherited import inherited_labels
 from firstsight.labelling.table.label_table import LabelTable
 from firstsight.labelling.table.ledger import Ledger

@@ -7,7 +7,7 @@ import numpy as np
 
 from firstsight.data.dataset import Dataset, Items, are_vectors
 from firstsight.data.decoding.survey import readings_for
-from firstsight.data.labels import TRAIN, VAL
+from firstsight.data.labels import MODEL, TRAIN, VAL
 from firstsight.errors import FirstsightError, import_extra
 from firstsight.features.choose import fitted_to, on_device, split_names
 from firstsight.features.extractor import Extractor
@@ -104,10 +104,16 @@ class FrozenLearner(Learner):
         tasks, sampled = self._tasks(data)
         selection = select(tasks, train, val, self.search)
         learned = self._learned(selection, sampled, data)
+
+        def nested(rows: np.ndarray) -> Answers | None:
+            answers = nested_answers(tasks, rows, val, self.search)
+            return answers and cross_decided(self.goal, learned.model.target, answers)
+
         if may_nest and plan.needs_nested_estimate(data.labels, self.splitting):
-            nested = nested_answers(tasks, train, val, self.search)
-            nested = nested and cross_decided(self.goal, learned.model.target, nested)
-            return replace(learned, nested=nested)
+            has_answers = data.labels.given_by[train] == MODEL
+            learned = replace(learned, nested=nested(train[~has_answers]))
+            if has_answers.any():
+                learned = replace(learned, nested_with_answers=nested(train))
         return learned
 
     def _candidates(self, items: Items, made_by: dict[str, Any] | None) -> list[Extractor]:

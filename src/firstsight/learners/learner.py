@@ -25,6 +25,8 @@ class Learned:
     validated_by: str
     feature_flags: dict[str, Any]  # those that would choose the same features again
     nested: Answers | None = None  # the same from whole searches, where a test set is too small
+    # `nested` leaves out an earlier model's answers, as it had learned from the held-out images.
+    nested_with_answers: Answers | None = None
 
     def out_of_fold(self, data: LabelledImages) -> tuple[np.ndarray, np.ndarray]:
         """Training rows, and their outputs from a fit that did not see them."""

@@ -34,7 +34,7 @@ def _fixes(record: Outcome) -> Iterator[Fix]:
         elif finding.code in ("unseen-class", "recall-unsure", "no-better-than-constant"):
             yield Fix(1 / max(2, len(getattr(scores, "per_class", ()))), str(finding))
     if scores is None:
-        yield Fix(1, "Add images. With only one of each class, nothing can be tested.")
+        yield Fix(1, "Add images that a person has labelled. There are too few to test on.")
         return
     yield from KINDS[record.target].fixes(scores, record)
     paths, how_many = sure_suspects(record)

@@ -60,4 +60,7 @@ def _from_third_release(record: Json, folder: Path) -> Json:
                 file.get(f"{part}_rows", ()), file.get(f"{part}_truth", ()), strict=True
             ):
                 record["images"][row]["unknown"] = tags[codes < 0].tolist()
+    for image in record["images"] if record["sources"].get("more") else []:
+        if Path(image["path"]).is_absolute():
+            image |= {"is_added": True, "file": image["path"]}
     return record | {"date": None, "parent": None}

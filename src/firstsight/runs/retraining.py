@@ -2,12 +2,17 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
+from firstsight.data.dataset import Dataset, Layout
+from firstsight.data.files.hashes import hash_of_file
+from firstsight.data.files.walk import excluded
 from firstsight.data.label_names import folded
-from firstsight.data.labels import CLASSES, TEST, UNUSED, Labels
+from firstsight.data.labels import CLASSES, TEST, UNASSIGNED, UNUSED, Labels
 from firstsight.data.reading import TABLE_FLAGS, Data, Sources
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.leaks import are_enough
@@ -25,22 +30,26 @@ _FEW_EDITS = 0.01  # of a test set, which is also the most that leaving them out
 @dataclass(frozen=True)
 class Retraining:
     run: SavedRun
+    is_data_given: bool
+    is_adding: bool
 
-    def sources(self, given: Sources, added: tuple[Data, ...]) -> Sources:
+    def sources(self, given: Sources, added: tuple[Data, ...], settings: Settings) -> Sources:
         then = self.run.record.sources
-        kept: dict[str, Any] = {
-            n: getattr(then, n) for n, now in given.named.items() if now is None
+        same: dict[str, Any] = {
+            name: getattr(then, name) for name, now in given.named.items() if now is None
         }
-        if given.data is None:
-            if None in then.more:
-                raise FirstsightError("Part of that run's DATA was given in Python. Give it again.")
-            kept["more"] = tuple(then.more)
-        sources = replace(given, **kept)
-        return replace(sources, more=sources.more + added)
+        if given.data is None and None in then.more and not self._are_files(self._kept(settings)):
+            raise FirstsightError("Part of that run's DATA was given in Python. Give it again.")
+        if self.is_adding or given.data is None:
+            same["added_before"] = tuple(path for path in then.more if path and Path(path).exists())
+        return replace(given, **same, more=given.more + added, kept=self._still_there(settings))
 
     def settings(self, sources: Sources, given: Settings) -> Settings:
         """Those given now, and the earlier ones that still apply."""
         then, now = self.run.settings, given.given
+        if "keep" in then.given and (self.is_adding or self.is_data_given):
+            # That one table of answers was checked says nothing of the next.
+            then |= Settings({"keep": tuple(k for k in then.given["keep"] if k != "answers")})
         if "features" in now:
             then = then.without(["size"])
         if any(name in now and now[name] != then.given.get(name) for name in ("effort", "normal")):
@@ -53,6 +62,24 @@ class Retraining:
         if not is_same_data and not sources.tables:
             then = then.without(TABLE_FLAGS)
         return then | given
+
+    def check_none_is_lost(self, images: ImageSet, settings: Settings) -> None:
+        """An image of DATA may have been edited. An added one is known by its content alone."""
+        hashes, names = set(images.hashes), set(images.names)
+        layout = (self.run.settings | settings).group(Layout)
+        ignored = {label.casefold() for label in layout.ignore_label}
+        lost = [
+            str(self.run.files.get(one.path, one.path))
+            for one in compress(self._images, self._kept(settings))
+            if one.hash not in hashes and (one.is_added or one.path not in names)
+            if one.split != UNUSED and str(one.label).casefold() not in ignored
+        ]
+        if lost:
+            raise FirstsightError(
+                f"The earlier run learned from {counted(len(lost), 'image')} that are gone, or "
+                f"were overwritten: {some_of(lost)}. Put them back, or to go on without them, "
+                "name them or their folder with --exclude."
+            )
 
     def check_most_are_kept(self, images: ImageSet) -> None:
         """A table of corrections is easily given in place of the data that it should join."""
@@ -140,6 +167,39 @@ class Retraining:
             },
             earlier_accuracy=test.figure if test else None,
         )
+
+    def _kept(self, settings: Settings) -> np.ndarray:
+        """For each earlier image, whether this run must keep its label.
+
+        With --add nothing is taken away. Without it, DATA is read as it is now.
+        """
+        patterns = (self.run.settings | settings).group(Layout).exclude
+
+        def is_kept(image: ImageRecord) -> bool:
+            path = PurePath(self.run.files.get(image.path, image.path))
+            places = [image.path, *(place.as_posix() for place in (path, *path.parents))]
+            if any(excluded(place, pattern) for place in places for pattern in patterns):
+                return False
+            if image.is_added:
+                return self.is_adding or not self.is_data_given
+            return self.is_adding and not self.is_data_given
+
+        return np.array(list(map(is_kept, self._images)), bool)
+
+    def _are_files(self, is_one: np.ndarray) -> bool:
+        return all(image.path in self.run.files for image in compress(self._images, is_one))
+
+    def _still_there(self, settings: Settings) -> Dataset | None:
+        """The kept images whose files are as they were."""
+        is_there, files = self._kept(settings), self.run.files
+        for row in np.flatnonzero(is_there):
+            image = self._images[row]
+            is_there[row] = image.path in files and hash_of_file(files[image.path]) == image.hash
+        if not is_there.any():
+            return None
+        dataset = self.run.dataset().take(is_there)
+        splits = np.where(dataset.labels.splits == TEST, TEST, UNASSIGNED).astype(object)
+        return replace(dataset, labels=replace(dataset.labels, splits=splits))
 
     @property
     def _images(self) -> list[ImageRecord]:

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Layout
-from firstsight.data.labels import TABLE, TAGS, Labels, TagSet
+from firstsight.data.labels import EARLIER_RUN, TAGS, Labels, TagSet
 from firstsight.data.samples import file_of
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.images.image_set import ImageSet
@@ -82,10 +82,11 @@ class SavedRun:
         images = self.record.images
         labels = Labels.of(
             [label_of(image, self.record.target) for image in images],
-            TABLE,
+            EARLIER_RUN,
             [image.split for image in images],
             [image.group for image in images],
             given_by=[image.given_by for image in images],
+            is_added=[image.is_added for image in images],
         )
         files: list = [self.files.get(image.path, b"") for image in images]
         names = np.array([image.path for image in images], object)
@@ -134,6 +135,7 @@ def image_records(data: LabelledImages, folder: Path | None) -> list[ImageRecord
             labels.splits[row],
             sorted(label.unknown) if isinstance(label, TagSet) else [],
             labels.given_by[row],
+            labels.is_added[row],
             None if group is None else str(group),
             None if is_usual or not file else str(file.absolute()),
         )

@@ -88,7 +88,7 @@ class Selection:
     def check(self) -> None:
         figures = self.fit.figures
         if not self.winner:
-            message = "No class has two unrelated images, so nothing could be validated."
+            message = "No class has two unrelated images that a person labelled, to validate on."
             warn("untuned", f"{message} The settings are defaults, and are not calibrated.")
         if not figures.get("converged", True):
             message = (

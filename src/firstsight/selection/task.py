@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from firstsight.data.labels import TEST, TRAIN
+from firstsight.data.labels import MODEL, TEST, TRAIN
 from firstsight.features.extractor import Extractor, Vectors, View
 from firstsight.labelled import LabelledImages
 from firstsight.linear.spectrum import Spectrum
@@ -32,6 +32,7 @@ class Task:
     is_repeat: np.ndarray | None = None  # a training row that copies an earlier one and its label
     # SigLIP's vector for each class's name, under the pools that end in its pooled output.
     name_vectors: dict[str, np.ndarray] = field(default_factory=dict)
+    is_answer: np.ndarray | None = None  # a row that a model labelled, which is never held out
     is_for_validation: bool = False  # its fits are only scored, and never saved
 
     @classmethod
@@ -52,17 +53,28 @@ class Task:
             target = target.as_classification("--class-weight")
             target = target.weighted(class_weight, truth[distinct])
         X = data.images.features(extractor)
-        return cls(X, truth, data.groups, target, seed, extractor, is_repeat)
+        return cls(
+            X,
+            truth,
+            data.groups,
+            target,
+            seed,
+            extractor,
+            is_repeat,
+            is_answer=labels.given_by == MODEL,
+        )
 
     @cached_property
     def strata(self) -> np.ndarray:
         return self.target.strata(self.truth)
 
     def folds(self, rows: np.ndarray, count: int) -> list[Fold]:
-        return cross_folds(rows, self.strata, self.groups, count, self.seed)
+        folds = cross_folds(self._by_people(rows), self.strata, self.groups, count, self.seed)
+        return [self._with_answers(fold, rows) for fold in folds]
 
     def one_fold(self, rows: np.ndarray, share: float) -> list[Fold]:
-        return one_fold(rows, self.strata, self.groups, share, self.seed)
+        folds = one_fold(self._by_people(rows), self.strata, self.groups, share, self.seed)
+        return [self._with_answers(fold, rows) for fold in folds]
 
     def validation_folds(
         self, train: np.ndarray, val: np.ndarray, count: int | None
@@ -70,8 +82,8 @@ class Task:
         """The folds, and a name for the method."""
         if len(val):
             return [Fold(train, val)], "the given validation set"
-        if count is None and len(train) > plan.LARGE:
-            share = min(0.2, _MOST_VALIDATED / len(train))
+        if count is None and (size := len(self._by_people(train))) > plan.LARGE:
+            share = min(0.2, _MOST_VALIDATED / size)
             return self.one_fold(train, share), "one validation split, as the data is large"
         folds = self.folds(train, count or plan.FOLDS)
         return folds, f"{len(folds)}-fold cross-validation"
@@ -90,6 +102,16 @@ class Task:
     def distinct(self, rows: np.ndarray) -> np.ndarray:
         """Copies count once in whatever is fitted."""
         return rows if self.is_repeat is None else rows[~self.is_repeat[rows]]
+
+    def _by_people(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.is_answer is None else rows[~self.is_answer[rows]]
+
+    def _with_answers(self, fold: Fold, rows: np.ndarray) -> Fold:
+        if self.is_answer is None:
+            return fold
+        answers = rows[self.is_answer[rows]]
+        unrelated = answers[~np.isin(self.groups[answers], self.groups[fold.held_out])]
+        return Fold(np.union1d(fold.train, unrelated), fold.held_out)
 
 
 @dataclass(frozen=True)

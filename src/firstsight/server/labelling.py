@@ -10,12 +10,12 @@ from fastapi import APIRouter, FastAPI, HTTPException
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
+from firstsight.data.journal import entries
+from firstsight.data.journal.journal import user_name
 from firstsight.data.labels import BLIND
 from firstsight.errors import FirstsightError
 from firstsight.labelling.background import Background
 from firstsight.labelling.review import doubts
-from firstsight.labelling.table import entries
-from firstsight.labelling.table.journal import user_name
 from firstsight.labelling.table.ledger import BadChange, Change, Ledger, Outcome
 from firstsight.labelling.workbench import Workbench
 from firstsight.server.own_page_only import OwnPageOnly

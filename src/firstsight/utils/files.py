@@ -3,6 +3,7 @@
 import os
 import platform
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -48,6 +49,25 @@ def write_together(folder: Path, contents: FileContents) -> None:
             else:
                 content(draft)
             _flush(draft)
+
+
+def write_through(path: Path, content: bytes) -> None:
+    """Replaces the file that `path` leads to, so that a link stays one, and keeps its access."""
+    with replacing(target := path.resolve()) as draft:
+        draft.touch()
+        copy_access(target, draft)
+        draft.write_bytes(content)
+
+
+def copy_access(source: Path, path: Path) -> None:
+    """The group, owner and mode, as far as this user and this disk allow."""
+    with suppress(OSError):
+        facts = source.stat()
+        if hasattr(os, "chown"):
+            os.chown(path, -1, facts.st_gid)
+            os.chown(path, facts.st_uid, -1)
+    with suppress(OSError):
+        shutil.copymode(source, path)
 
 
 def write_new(path: Path, content: bytes) -> bool:

@@ -16,6 +16,7 @@ from firstsight.data.files.walk import Listing, list_images
 from firstsight.data.folders.classes import EXPECTED, read_class_folders
 from firstsight.data.folders.masks import without_masks
 from firstsight.data.folders.places import find_places
+from firstsight.data.folders.sorted_by_model import with_answers_marked
 from firstsight.data.folders.split_lists import with_split_lists
 from firstsight.data.folders.tables import (
     as_arguments,
@@ -48,6 +49,7 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
     places = find_places(root, listing.images, known)
     with collect_findings() as of_folders:
         dataset = read_class_folders(root, listing, places, layout)
+    dataset = with_answers_marked(dataset, root, listing)
     with collect_findings() as of_tables:
         readings = tables_inside(root, listing, layout)
     if layout.label_pattern:

@@ -16,7 +16,8 @@ from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.files.names import FileFinder
 from firstsight.data.files.walk import TABLE_SUFFIXES, Listing
 from firstsight.data.folders.places import is_container, is_waiting
-from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, UNLISTED, split_in
+from firstsight.data.labels import FOLDER, TRAIN, UNASSIGNED, UNLISTED, split_in
+from firstsight.data.tables.answers import holds_answers
 from firstsight.data.tables.columns import LABEL_HEADINGS, SOURCE, Table
 from firstsight.data.tables.exports import KNOWN_EXPORTS
 from firstsight.data.tables.formats import table_in
@@ -146,7 +147,7 @@ def with_groups(dataset: Dataset, readings: list[TableReading], layout: Layout) 
             pairs = [(row_of[name], rows[0]) for name, rows in found.items() if name in row_of]
             places, rows = [place for place, _ in pairs], [row for _, row in pairs]
             taken = set(table.matching(LABEL_HEADINGS))
-            given, cells = groups_and_ids(table, layout, rows, labels.values[places], taken)
+            given, cells = groups_and_ids(table, layout, rows, taken)
         except FirstsightError as error:
             faults.append(error)
             continue
@@ -199,7 +200,8 @@ def _readings(
         try:
             if not path.is_file() or _GUESSES.search(path.name) or not _may_name(path, files):
                 continue
-            table = open_table(path, layout, files)
+            with collect_findings() as findings:
+                table = open_table(path, layout, files)
         except (FirstsightError, OSError) as error:
             if root in path.parents and (
                 path.suffix.lower() in _BINARY or _has_labels(path, files)
@@ -207,9 +209,9 @@ def _readings(
                 message = f"{name} may hold labels, and is not used. {error}"
                 warn("unread-table", message, f"If it holds none, add --exclude '{name}'.")
             continue
-        is_guesses = {"confidence"} < {"confidence", "predicted", "error"} & set(table.headings)
+        is_guesses = holds_answers(table, set(range(len(table.headings))))
         if names_images(table, files) and (table.is_own or not is_guesses):
-            yield _reading(name, table, layout, files)
+            yield _reading(name, table, layout, files, findings)
         elif root in path.parents and path.suffix in _NESTED and _has_labels(path, files):
             message = f"{name} names these images, in a form that is not known ({KNOWN_EXPORTS})."
             warn("unread-table", message, f"If it holds no labels, add --exclude '{name}'.")
@@ -222,7 +224,7 @@ def _may_name(path: Path, files: FileFinder) -> bool:
     if path.suffix.lower() in _NESTED:
         return _mentions(path, files)
     peek = table_in(path, Layout(), lambda cell: bool(files.find(cell)), is_peek=True)
-    return any(map(files.find, peek.cells(peek.image_column)))
+    return any(map(files.find, peek.image_cells))
 
 
 def _mentions(path: Path, files: FileFinder) -> bool:
@@ -239,14 +241,15 @@ def _has_labels(path: Path, files: FileFinder) -> bool:
     return path.suffix != ".txt" and path.name != "run.json" and _mentions(path, files)
 
 
-def _reading(name: str, table: Table, layout: Layout, files: FileFinder) -> TableReading:
-    with collect_findings() as findings:
-        try:
-            return TableReading(
-                name, table, files, labelled_by(table, layout, files), None, findings
-            )
-        except FirstsightError as error:
-            return TableReading(name, table, files, None, error)
+def _reading(
+    name: str, table: Table, layout: Layout, files: FileFinder, of_opening: list[Finding]
+) -> TableReading:
+    try:
+        with collect_findings() as findings:
+            dataset = labelled_by(table, layout, files)
+    except FirstsightError as error:
+        return TableReading(name, table, files, None, error)
+    return TableReading(name, table, files, dataset, None, of_opening + findings)
 
 
 def _overlap(one: dict[str, str], other: dict[str, str]) -> bool:
@@ -320,11 +323,13 @@ def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bo
             theirs.labels.splits == UNASSIGNED, by_folder, theirs.labels.splits
         )
         labels.values[rows], labels.groups[rows] = theirs.labels.values, theirs.labels.groups
-        labels.origins[rows], labels.ids[rows] = TABLE, theirs.labels.ids
+        labels.origins[rows], labels.ids[rows] = theirs.labels.origins, theirs.labels.ids
         labels.given_by[rows] = theirs.labels.given_by
         skipped += theirs.skipped
         pass_on(reading.findings)
     if not all(reading.table.is_own for reading in readings):
-        advice = f"To use the folders, add --exclude '{readings[0].name}'." * replaces_folders
+        advice = ""
+        if replaces_folders:
+            advice = f"To use the folders, add --exclude '{readings[0].name}'."
         warn("layout", f"Labels are taken from {some_of(r.name for r in readings)}.", advice)
     return replace(folders, labels=labels, skipped=skipped)

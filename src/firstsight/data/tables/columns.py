@@ -30,6 +30,17 @@ _ROWS_TO_SEARCH, _TEXT_TO_SEARCH = 100, 100_000
 Rows = list[tuple[int, list[str]]]  # line numbers and cells
 
 
+class Question(str):
+    """A heading under which a labelling tool has put its annotators' answers."""
+
+
+class _Unanswered(str):
+    pass
+
+
+UNANSWERED = _Unanswered()  # a blank that is no answer at all, where another means "no tags"
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path | str
@@ -45,6 +56,10 @@ class Table:
     @property
     def has_header(self) -> bool:
         return self.headings != _numbers(len(self.headings))
+
+    @property
+    def image_cells(self) -> list[str]:
+        return self.cells(self.image_column)
 
     def cells(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.rows]

@@ -5,13 +5,14 @@ An image takes the classes of its choices, tags, boxes and other shapes.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from firstsight.data.tables.columns import Rows, has_image_suffix, read_text
-from firstsight.data.tables.frames import as_cell
+from firstsight.data.tables import label_studio
+from firstsight.data.tables.columns import Rows, Table, has_image_suffix, read_text
+from firstsight.data.tables.frames import column_cells
 from firstsight.errors import FirstsightError, damage_in
 
 Record = dict[str, Any]
@@ -41,14 +42,16 @@ def xml_rows(path: Path, is_peek: bool) -> Rows:
     return _rows(path, records)
 
 
-def studio_cell(cell: str) -> str:
-    """In its CSV, Label Studio writes several choices, and all shapes, as JSON in a cell."""
-    if cell.startswith(('{"', '[{"')):
-        try:
-            return as_cell(list(_studio_classes(json.loads(cell)))) or cell
-        except json.JSONDecodeError:
-            pass
-    return cell
+def with_studio_answers(table: Table) -> Table:
+    """Unchanged, unless it is Label Studio's CSV."""
+    has_json = any(cell.startswith(('{"', '[{"')) for _, cells in table.rows for cell in cells)
+    if not has_json and "annotation_id" not in table.headings:
+        return table
+    records = [dict(zip(table.headings, cells, strict=True)) for _, cells in table.rows]
+    (_, headings), *body = _rows(Path(table.path), label_studio.from_flat(records))
+    rows = [(line, cells) for (line, _), (_, cells) in zip(table.rows, body, strict=True)]
+    image_column = headings.index(table.headings[table.image_column])
+    return replace(table, headings=headings, rows=rows, image_column=image_column)
 
 
 def _records(content: Any) -> list[Record]:
@@ -63,10 +66,9 @@ def _records(content: Any) -> list[Record]:
             ]
         is_wrapped = len(lists) == 1 and all(isinstance(entry, dict) for entry in lists[0])
         content = lists[0] if is_wrapped else [content]
-    return [
-        _studio_task(record) if isinstance(record.get("data"), dict) else _flat(record)
-        for record in content
-    ]
+    if any(map(label_studio.is_task, content)):
+        return label_studio.from_tasks(content)
+    return label_studio.from_flat(content)
 
 
 def _coco(content: Record) -> list[Record]:
@@ -81,32 +83,9 @@ def _coco(content: Record) -> list[Record]:
     ]
 
 
-def _studio_task(task: Record) -> Record:
-    """Predictions and cancelled answers are no labels. Those who disagree each have a say."""
-    answers = task.get("annotations") or task.get("completions") or []
-    answers = [answer for answer in answers if not answer.get("was_cancelled")]
-    answers = [answer for answer in answers if answer.get("ground_truth")] or answers
-    values = [part.get("value") for answer in answers for part in answer.get("result", [])]
-    return task["data"] | {"label": list(_studio_classes(values))}
-
-
-def _flat(record: Record) -> Record:
-    """Label Studio's short form has its answers, nested, under the name of each control."""
-    return {key: list(_studio_classes(value)) or value for key, value in record.items()}
-
-
-def _studio_classes(value: Any) -> Iterator[str]:
-    for part in value if isinstance(value, list) else [value]:
-        for key, names in part.items() if isinstance(part, dict) else ():
-            if key == "taxonomy":
-                yield from (path[-1] for path in names)
-            elif key == "choices" or key.endswith("labels"):
-                yield from names
-
-
 def _rows(path: Path, records: list[Record]) -> Rows:
     if not records:
         raise FirstsightError(f"{path} lists no images in a known form: {KNOWN_EXPORTS}.")
     headings = list(dict.fromkeys(key for record in records for key in record))
-    body = ([as_cell(record.get(key)) for key in headings] for record in records)
-    return list(enumerate([headings, *body]))
+    columns = [column_cells([record.get(key) for record in records], None, "") for key in headings]
+    return list(enumerate([headings, *map(list, zip(*columns, strict=True))]))

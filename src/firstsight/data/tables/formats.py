@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from firstsight.data.dataset import Layout
-from firstsight.data.tables.columns import Table, as_table, below_header, read_table
-from firstsight.data.tables.exports import json_rows, studio_cell, xml_rows
-from firstsight.data.tables.frames import arrow_rows, parquet_rows, workbook_sheets
+from firstsight.data.tables.columns import Table, as_table, read_table
+from firstsight.data.tables.exports import json_rows, with_studio_answers, xml_rows
+from firstsight.data.tables.frames import arrow_rows, parquet_rows
+from firstsight.data.tables.workbooks import workbook_table
 from firstsight.errors import FirstsightError
 from firstsight.utils.spreadsheet import uncell
 
@@ -27,10 +28,8 @@ def table_in(
     """A peek may hold only the first rows."""
     with path.open("rb") as file:
         start = file.read(200)
-    if start.startswith(_WORKBOOK):  # the sheet that names the most images
-        sheets = workbook_sheets(path)
-        rows = max(sheets, key=lambda rows: sum(any(map(is_image, cells)) for _, cells in rows))
-        return below_header(path, rows, layout, is_image)
+    if start.startswith(_WORKBOOK):
+        return workbook_table(path, layout, is_image)
     for signature, reader in _READERS.items():
         if re.match(signature, start):
             (_, headings), *rows = reader(path, is_peek)
@@ -40,5 +39,5 @@ def table_in(
     table = read_table(path, layout, lambda cell: is_image(uncell(cell)), is_peek)
     if table.is_own:  # the labelling page writes its other cells back as they are
         return table
-    rows = [(line, [studio_cell(uncell(cell)) for cell in cells]) for line, cells in table.rows]
-    return replace(table, rows=rows)
+    rows = [(line, list(map(uncell, cells))) for line, cells in table.rows]
+    return with_studio_answers(replace(table, rows=rows))

@@ -1,7 +1,7 @@
-"""A DataFrame, a Hub data set, Parquet, Arrow or a workbook, as the rows of a label table."""
+"""A DataFrame, a Hub data set, Parquet or Arrow, as the rows of a label table."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
@@ -10,11 +10,12 @@ from PIL import Image
 
 from firstsight.data.dataset import is_missing
 from firstsight.data.labels import TagSet
-from firstsight.data.tables.columns import Rows
+from firstsight.data.tables.columns import UNANSWERED, Rows
 from firstsight.errors import damage_in, import_extra
 from firstsight.utils.text import composed
 
 _ROWS_IN_PEEK = 200
+_LISTS = list, tuple, set, np.ndarray
 
 
 class Embedded(str):
@@ -50,12 +51,12 @@ def frame_rows(frame: Any, prefix: str = "") -> Rows:
             frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
         table = narwhals.from_native(frame, eager_only=True)
         class_names = _class_names(frame)
-        names = [class_names.get(column) for column in table.columns]
-        body = [
-            (line, [as_cell(*pair, f"{prefix}{line - 1}") for pair in zip(row, names, strict=True)])
-            for line, row in enumerate(table.rows(), start=1)
+        columns = [
+            column_cells(values, class_names.get(heading), prefix)
+            for heading, values in zip(table.columns, zip(*table.rows(), strict=True), strict=False)
         ]
-    return [(0, list(map(as_cell, table.columns))), *body]
+    header = list(map(as_cell, table.columns))
+    return list(enumerate([header, *map(list, zip(*columns, strict=True))]))
 
 
 def parquet_rows(path: Path, is_peek: bool) -> Rows:
@@ -74,17 +75,18 @@ def arrow_rows(path: Path, is_peek: bool) -> Rows:
         return frame_rows(reader(file).read_all(), f"{path.parent.name}/{path.stem}/")
 
 
-def workbook_sheets(path: Path) -> list[Rows]:
-    from python_calamine import CalamineWorkbook
-
-    with damage_in(path, "a workbook"), path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names]
-    numbered = ([(n, [*map(as_cell, row)]) for n, row in enumerate(sheet, 1)] for sheet in sheets)
-    return [[(line, cells) for line, cells in rows if any(cells)] for rows in numbered]
+def column_cells(values: Sequence[Any], class_names: list[str] | None, prefix: str) -> list[str]:
+    """Among lists of tags, an empty list says that there are none, and a gap says nothing."""
+    has_lists = any(isinstance(value, _LISTS) for value in values)
+    return [
+        UNANSWERED if has_lists and value is None else as_cell(value, class_names, f"{prefix}{n}")
+        for n, value in enumerate(values)
+    ]
 
 
 def as_cell(value: Any, class_names: list[str] | None = None, place: str = "") -> str:
+    if value is UNANSWERED:
+        return UNANSWERED
     if isinstance(value, Mapping) and ("bytes" in value or "path" in value):  # the Hub's image
         if not value.get("bytes"):
             return as_cell(value.get("path"))
@@ -94,7 +96,7 @@ def as_cell(value: Any, class_names: list[str] | None = None, place: str = "") -
         value = value.decode()
     if isinstance(value, bytes | Image.Image):
         return Embedded.of(place, value)
-    if isinstance(value, list | tuple | set | np.ndarray):
+    if isinstance(value, _LISTS):
         cells = [as_cell(entry, class_names, place) for entry in value]
         return cells[0] if len(cells) == 1 else TagSet.of(cells) if cells else ""
     if is_missing(value):

@@ -15,29 +15,38 @@ from firstsight.data.files.hashes import hash_of_file
 from firstsight.data.files.names import FileFinder, is_image_file, relocated
 from firstsight.data.files.walk import Listing, excluded, list_images
 from firstsight.data.id_columns import id_cells
-from firstsight.data.label_names import folded
+from firstsight.data.journal.restoring import restored
 from firstsight.data.labels import (
     BLIND,
     FOLDER,
+    MODEL,
+    NO_ANSWER,
+    ON_PAGE,
     PERSON,
     TABLE,
     UNLISTED,
     Labels,
     TagSet,
-    names_in,
     split_in,
+)
+from firstsight.data.tables.answers import (
+    columns_beside_answers,
+    holds_answers,
+    rows_without_answer,
 )
 from firstsight.data.tables.columns import (
     HASH,
     LABEL_HEADINGS,
     OWN_HEADINGS,
     SOURCE,
+    UNANSWERED,
     Table,
     as_table,
 )
 from firstsight.data.tables.formats import table_in
 from firstsight.data.tables.frames import Embedded, frame_rows, is_frame
 from firstsight.data.tables.roles import find_labels, find_splits
+from firstsight.data.tables.votes import settled_labels
 from firstsight.errors import FirstsightError
 from firstsight.utils.spreadsheet import uncell
 from firstsight.utils.text import some_of
@@ -79,16 +88,20 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
     return replace(dataset, skipped=dataset.skipped + [Skipped(name, NO_ROW) for name in unnamed])
 
 
-def open_table(
-    path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[str], str] | None = None
+def open_table(path: Path, layout: Layout, files: FileFinder) -> Table:
+    hash_of = cache(lambda name: hash_of_file(files.root / name))
+    return restored(table_as_saved(path, layout, files, hash_of), layout, files, hash_of)
+
+
+def table_as_saved(
+    path: Path, layout: Layout, files: FileFinder, hash_of: Callable[[str], str]
 ) -> Table:
-    hash_of = hash_of or cache(lambda name: hash_of_file(files.root / name))
     table = table_in(path, layout, _is_among(files))
-    return _as_saved(table, files, hash_of) if table.is_own else table
+    return _following_photos(table, files, hash_of) if table.is_own else table
 
 
 def names_images(table: Table, files: FileFinder) -> bool:
-    cells = table.cells(table.image_column)
+    cells = table.image_cells
     return sum(bool(files.find(cell)) for cell in cells) > len(cells) / 2
 
 
@@ -107,30 +120,37 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
         raise FirstsightError(
             f"{table.path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
         )
-    names = sorted(rows_of)
+    are_answers = holds_answers(table, label_columns)
+    if are_answers:
+        label_columns |= columns_beside_answers(table)
+        for row in rows_without_answer(table):
+            labels[row] = labels[row] or UNANSWERED
+    names, settled = sorted(rows_of), settled_labels(table, labels, rows_of)
     rows = [next((r for r in rows_of[name] if labels[r]), rows_of[name][0]) for name in names]
-    values = [_together([labels[row] for row in rows_of[name]]) for name in names]
-    groups, ids = groups_and_ids(table, layout, rows, values, label_columns | split_columns)
+    values: list = [settled[name] for name in names]
+    origins = [NO_ANSWER if value is UNANSWERED else TABLE for value in values]
+    values = [value if value or isinstance(value, TagSet) else None for value in values]
+    groups, ids = groups_and_ids(table, layout, rows, label_columns | split_columns)
     items: list = [
         cell.content if isinstance(cell := table.rows[row][1][table.image_column], Embedded)
         else files.root / name
         for row, name in zip(rows, names, strict=True)
     ]  # fmt: skip
-    sources = table.cells(table.headings.index(SOURCE)) if table.is_own else [""] * len(labels)
-    given_by = [BLIND if sources[row] == BLIND else PERSON for row in rows]
-    found = Labels.of(values, TABLE, [splits[row] for row in rows], groups, ids, given_by)
+    givers = _givers(table, are_answers)
+    given_by = [givers[row] for row in rows]
+    found = Labels.of(values, origins, [splits[row] for row in rows], groups, ids, given_by)
     return Dataset(items, np.array(list(map(str, names)), object), found, skipped)
 
 
 def groups_and_ids(
-    table: Table, layout: Layout, rows: list[int], labels: Any, taken: set[int]
+    table: Table, layout: Layout, rows: list[int], taken: set[int]
 ) -> tuple[list[str | None] | None, list[dict[str, str]] | None]:
     """For those rows, the groups that --group-column gives, or else cells that may give some."""
     if (column := _group_column(table, layout)) is not None:
         return [table.rows[row][1][column] or None for row in rows], None
     if layout.group_column or layout.group_pattern:
         return None, None
-    return None, id_cells(table, rows, labels, taken | _fixed_columns(table))
+    return None, id_cells(table, rows, taken | _fixed_columns(table))
 
 
 def _group_column(table: Table, layout: Layout) -> int | None:
@@ -138,12 +158,20 @@ def _group_column(table: Table, layout: Layout) -> int | None:
     return table.named(name, "--group-column") if name and name.lower() != "none" else None
 
 
-def _together(labels: list[str]) -> str | None:
-    """The label of an image that has those rows."""
-    given = [label for label in labels if label or isinstance(label, TagSet)]
-    if len(set(map(folded, given))) <= 1:
-        return next(iter(given), None)
-    return TagSet.of(name for label in given for name in names_in(label))
+def _givers(table: Table, are_answers: bool) -> list[str]:
+    """For each row, who gave its label."""
+    sources = [""] * len(table.rows)
+    if table.is_own:
+        sources = table.cells(table.headings.index(SOURCE))
+
+    def giver(source: str) -> str:
+        if source == BLIND:
+            return BLIND
+        if are_answers or source == MODEL:
+            return MODEL
+        return ON_PAGE if source.startswith(PERSON) else PERSON
+
+    return list(map(giver, sources))
 
 
 def labels_and_splits(
@@ -165,12 +193,12 @@ def _fixed_columns(table: Table) -> set[int]:
     return {table.image_column, *own}
 
 
-def _as_saved(table: Table, files: FileFinder, hash_of: Callable[[str], str]) -> Table:
+def _following_photos(table: Table, files: FileFinder, hash_of: Callable[[str], str]) -> Table:
     """A table that `label` wrote follows renamed photos.
 
     A label that was only copied from a folder lapses when its photo is moved to another.
     """
-    written = list(map(uncell, table.cells(table.image_column)))
+    written = list(map(uncell, table.image_cells))
     found = [next(iter(files.find(cell)), cell) for cell in written]
     entries = list(zip(found, table.cells(table.headings.index(HASH)), strict=True))
     names = dict.fromkeys(files.images)

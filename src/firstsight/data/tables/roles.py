@@ -14,16 +14,15 @@ from firstsight.data.labels import (
     split_in,
     words_in,
 )
-from firstsight.data.tables.columns import LABEL_HEADINGS, Table, plain
+from firstsight.data.tables.columns import LABEL_HEADINGS, Question, Table, plain
+from firstsight.data.tables.ticks import YES_OR_NO, ticked_tags, ticks_in
+from firstsight.data.tables.votes import ANNOTATOR_HEADINGS
 from firstsight.errors import FirstsightError
-from firstsight.findings import warn
+from firstsight.findings import collect_findings, pass_on, warn
 from firstsight.utils.text import some_of
 
-_TRUTH = {
-    **dict.fromkeys(["1", "1.0", "true", "yes"], True),
-    **dict.fromkeys(["0", "0.0", "false", "no", ""], False),
-}
-_TICKS = _TRUTH | {"": None, "-1": None, "-1.0": None}
+_TRUTH = YES_OR_NO | {"": False}
+_PRESENCE_HEADINGS = ("confidence|(is)?present|presence",)
 _SURE_SPLIT_HEADING = re.compile("split|set|subset|partition")
 _SPLIT_WORD = re.compile("splits?|set|subset|partition|k?fold|usage")
 
@@ -66,7 +65,14 @@ def find_splits(
 def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[list[str], set[int]]:
     """Each row's label, and the columns that gave them."""
     if flag := layout.label_column:
-        return table.cells(column := table.named(flag, "--label-column")), {column}
+        return _with_absences(table, table.named(flag, "--label-column"))
+    if questions := [i for i, name in enumerate(table.headings) if isinstance(name, Question)]:
+        if len(questions) > 1:
+            raise FirstsightError(
+                f"{table.path} answers several questions: "
+                f"{some_of(table.headings[i] for i in questions)}. Choose one with --label-column."
+            )
+        return table.cells(questions[0]), set(questions)
     headed = [i for i in table.matching(LABEL_HEADINGS) if i not in taken]
     if headed and not any(any(table.cells(i)) for i in headed):
         if table.is_own:
@@ -76,16 +82,21 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
             "holds the labels, name it with --label-column."
         )
     others = [i for i in range(len(table.headings)) if i not in taken and any(table.cells(i))]
-    ticks = [i for i in others if all(cell.lower() in _TICKS for cell in table.cells(i))]
+    ticks = [i for i in others if ticks_in(table, i) is not None]
     if table.has_header and len(ticks) > 1 and set(headed) <= set(ticks):
-        labels = _ticked(table, ticks)
+        with collect_findings() as strays:
+            labels = ticked_tags(table, ticks)
         is_one_hot = sum(len(names_in(tags)) != 1 for tags in labels) <= len(labels) / 10
         are_all_there_is = not headed and len(ticks) >= len(others) - len(ticks)
         if is_one_hot or are_all_there_is or layout.target == "tags":
+            pass_on(strays)
             names = some_of(table.headings[i] for i in ticks)
             warn("guessed-column", f"The labels are read from a column for each: {names}.")
             return labels, set(ticks)
     candidates = [i for i in headed if i in others] or others
+    if len(candidates) > 1:
+        annotators = table.matching(ANNOTATOR_HEADINGS)
+        candidates = [i for i in candidates if i not in annotators]
     if len(candidates) > 1 and not table.has_header:  # such as a label, and then a box's corners
         candidates = [i for i in others if not all(map(_is_number, table.cells(i)))]
     if len(candidates) != 1:
@@ -100,7 +111,7 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
         heading = table.headings[candidates[0]]
         message = f"The labels are taken from the column {heading!r}, as no other could hold them."
         warn("guessed-column", message, "To confirm that, name it with --label-column.")
-    return table.cells(candidates[0]), {candidates[0]}
+    return _with_absences(table, candidates[0])
 
 
 def _tells_of_splits(table: Table, column: int) -> bool:
@@ -142,17 +153,23 @@ def _held_out(table: Table, column: int, value: str) -> list[str]:
     return [TEST if cell == value.casefold() else TRAIN for cell in cells]
 
 
-def _ticked(table: Table, columns: list[int]) -> list[str]:
-    """A blank or -1 is unknown. In a table that never says no, it means no."""
-    ticks = [{table.headings[i]: _TICKS[row[i].lower()] for i in columns} for _, row in table.rows]
-    says_no = table.is_own or any(False in row.values() for row in ticks)
-    labels: list[str] = []
-    for row in ticks:
-        unknown = [name for name, tick in row.items() if tick is None and says_no]
-        present = [name for name, tick in row.items() if tick]
-        is_blank = len(unknown) == len(row) or not (says_no or present)
-        labels.append("" if is_blank else TagSet.of(present, unknown))
-    return labels
+def _with_absences(table: Table, column: int) -> tuple[list[str], set[int]]:
+    """As in Open Images, a row may say that its tag is absent. A tag with no row is unknown."""
+    labels = table.cells(column)
+    for other in table.matching(_PRESENCE_HEADINGS)[:1]:
+        meaning = ticks_in(table, other)
+        if other != column and meaning and False in meaning.values():
+            tags = set(labels) - {""}
+            says = {
+                (tag, tick): TagSet.of(
+                    [tag] if tick else [], tags if tick is None else tags - {tag}
+                )
+                for tag in {*tags, ""}
+                for tick in (True, False, None)
+            }
+            ticks = map(meaning.__getitem__, table.cells(other))
+            return [says[pair] for pair in zip(labels, ticks, strict=True)], {column, other}
+    return labels, {column}
 
 
 def _is_number(cell: str) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from firstsight.data.journal.entries import CONFIRMED, Entries
 from firstsight.data.labels import PERSON, TEST
 from firstsight.labelling.measuring import blind_sample
 from firstsight.labelling.pile import Pile
-from firstsight.labelling.table.entries import CONFIRMED, Entries
 
 
 @dataclass(frozen=True)

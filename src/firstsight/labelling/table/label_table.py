@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from pathlib import Path
 from posixpath import normpath
 from typing import NamedTuple
@@ -15,16 +14,17 @@ from filelock import FileLock, Timeout
 from firstsight.data.dataset import Layout
 from firstsight.data.files.names import FileFinder, relative_path
 from firstsight.data.folders.tables import overruled
+from firstsight.data.journal.entries import YES, Entries, Entry, answer_in
+from firstsight.data.journal.journal import Journal, digest_of
 from firstsight.data.labels import CLASSES, TABLE, TAGS, names_in, split_in
 from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
-from firstsight.data.tables.reading import labels_and_splits, open_table
+from firstsight.data.tables.reading import labels_and_splits, table_as_saved
 from firstsight.data.tables.roles import find_splits
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.labelling.pile import Pile
-from firstsight.labelling.table.entries import YES, Entries, Entry
-from firstsight.labelling.table.journal import Journal
-from firstsight.labelling.table.sheet import Row, Sheet, back_up, write_through
-from firstsight.labelling.table.tag_columns import answer_in, holds_tags, tag_columns
+from firstsight.labelling.table.sheet import Row, Sheet, back_up
+from firstsight.labelling.table.tag_columns import holds_tags, tag_columns
+from firstsight.utils.files import write_through
 from firstsight.utils.spreadsheet import uncell
 
 _SPLIT_HEADINGS = ("split", "subset", "partition", "set")
@@ -54,7 +54,7 @@ class Version:
 
     @property
     def digest(self) -> str:
-        return _digest(self.content)
+        return digest_of(self.content)
 
 
 class LabelTable:
@@ -66,7 +66,7 @@ class LabelTable:
 
     def __init__(self, path: Path, pile: Pile, layout: Layout, inherited: Entries) -> None:
         self.path, self._pile, self.layout, self._inherited = path, pile, layout, inherited
-        self.journal = Journal(path, pile)
+        self.journal = Journal(path, pile.place_of)
         self._prefix = relative_path(pile.folder.resolve(), path.parent.resolve())
         self._name_of = {self._cell_for(name): name for name in pile.names}
         self._files: FileFinder | None = None
@@ -106,7 +106,7 @@ class LabelTable:
         """Another program may still be writing, so a strange file must first lie still."""
         content = self._read_bytes()
         known = (self.version.digest, self.journal.digest)
-        for _ in range(_LOOKS) if _digest(content) not in known else ():
+        for _ in range(_LOOKS) if digest_of(content) not in known else ():
             time.sleep(_SECONDS_STILL)
             if content == (content := self._read_bytes()):
                 break
@@ -243,15 +243,11 @@ class LabelTable:
             return self._pile.hash_of(self._pile.row_of[self._name_of[cell]])
 
         self._files = self._files or FileFinder(self.path.parent, list(self._name_of))
-        return open_table(self.path, self.layout, self._files, hash_of)
+        return table_as_saved(self.path, self.layout, self._files, hash_of)
 
     def _find(self, text: str) -> str | None:
         found = self._files.find(text) if self._files and text else []
         return self._name_of.get(found[0]) if len(found) == 1 else None
-
-
-def _digest(content: bytes) -> str:
-    return sha256(content).hexdigest()[:16]
 
 
 def _entry(rows: list[Row], columns: Columns) -> Entry:

@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.labels import BLIND, PERSON, TAGS, TEST
-from firstsight.errors import FirstsightError
-from firstsight.labelling.pile import Pile
-from firstsight.labelling.table.entries import (
+from firstsight.data.journal.entries import (
     CORRECTED,
     NEAR_COPY,
     NO,
@@ -21,9 +18,14 @@ from firstsight.labelling.table.entries import (
     Entry,
     is_answer,
 )
-from firstsight.labelling.table.journal import EDIT, MERGE, NOTE, OPENED, OUTSIDE, Changes, Step
+from firstsight.data.journal.journal import EDIT, MERGE, NOTE, OPENED, OUTSIDE, Changes, Step
+from firstsight.data.journal.merging import differences, wiped_cells
+from firstsight.data.label_names import folded, is_placeholder
+from firstsight.data.labels import BLIND, FOLDER, PERSON, TABLE, TAGS, TEST
+from firstsight.data.tags import separator_of
+from firstsight.errors import FirstsightError
+from firstsight.labelling.pile import Pile
 from firstsight.labelling.table.label_table import LabelTable
-from firstsight.labelling.table.merging import differences, wiped_cells
 from firstsight.utils.text import composed
 
 _LONGEST_NAME = 200
@@ -130,6 +132,9 @@ class Ledger:
                 for name, entry in self.table.entries.items()
                 if entry.label == old or entry.answer(old)
             }
+            if is_placeholder(new) or separator_of(Counter([new]), is_asked_for=True):
+                # `train` takes such a name as it stands only where a person is known to mean it.
+                entries = {name: _by_a_person(entry) for name, entry in entries.items()}
             return self._save(entries, classes, renamed=(old, new))
 
     def undo(self, token: str) -> Outcome:
@@ -294,7 +299,9 @@ class Ledger:
             raise BadChange(f"A class needs a name of 1 to {_LONGEST_NAME} visible characters.")
         if self.table.target == TAGS and not self.table.is_free_heading(name):
             raise BadChange(f"A tag cannot be named {name!r}: that heading means something else.")
-        twins = (known for known in self.classes if known.casefold() == name.casefold())
+        if self.table.target == TAGS and ";" in name:
+            raise BadChange("A tag's name cannot hold a semicolon, which parts tags in a list.")
+        twins = (known for known in self.classes if folded(known) == folded(name))
         return next((known for known in twins if known != besides), name)
 
 
@@ -317,6 +324,10 @@ def _renamed(entry: Entry, old: str, new: str, is_merge: bool) -> Entry:
     answer = YES if YES in answers else NO if answers == {NO} else ""
     entry = entry.with_answer(old, "")
     return entry.with_answer(new, answer) if new else entry
+
+
+def _by_a_person(entry: Entry) -> Entry:
+    return entry._replace(source=PERSON) if entry.source in (FOLDER, TABLE) else entry
 
 
 def _names_in(entries: Iterable[Entry]) -> dict[str, None]:

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import os
-import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +10,7 @@ from pathlib import Path
 
 from firstsight.data.tables.columns import Table, parse
 from firstsight.errors import FirstsightError
-from firstsight.utils.files import replacing, write_new
+from firstsight.utils.files import copy_access, write_new
 from firstsight.utils.spreadsheet import cell
 
 SUFFIXES = {".csv": ",", ".tsv": "\t"}
@@ -75,25 +73,6 @@ class Sheet:
         )
         # Excel needs a byte-order mark to read more than ASCII.
         return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
-
-
-def write_through(path: Path, content: bytes) -> None:
-    """Replaces the file that `path` leads to, so that a link stays one, and keeps its access."""
-    with replacing(target := path.resolve()) as draft:
-        draft.touch()
-        copy_access(target, draft)
-        draft.write_bytes(content)
-
-
-def copy_access(source: Path, path: Path) -> None:
-    """The group, owner and mode, as far as this user and this disk allow."""
-    with suppress(OSError):
-        facts = source.stat()
-        if hasattr(os, "chown"):
-            os.chown(path, -1, facts.st_gid)
-            os.chown(path, facts.st_uid, -1)
-    with suppress(OSError):
-        shutil.copymode(source, path)
 
 
 def back_up(path: Path, content: bytes) -> None:

@@ -4,23 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from firstsight.data.dataset import Layout
+from firstsight.data.journal.entries import NO, YES, answer_in
 from firstsight.data.labels import TAGS, split_in, words_in
 from firstsight.data.tables.columns import LABEL_HEADINGS, Table
+from firstsight.data.tables.ticks import ticks_in
 from firstsight.data.tags import separator_of, split_cell
-from firstsight.labelling.table.entries import NO, YES
 from firstsight.labelling.table.sheet import Sheet
 from firstsight.utils.spreadsheet import uncell
 
-_ANSWERS = {
-    **dict.fromkeys(["1", "1.0", "true", "yes"], YES),
-    **dict.fromkeys(["0", "0.0", "false", "no"], NO),
-    **dict.fromkeys(["", "-1", "-1.0"], ""),
-}
 _FEW, _FEW_SHARE = 2, 0.02  # so few photos with several labels are mistakes
-
-
-def answer_in(cell: str) -> str:
-    return _ANSWERS[cell.lower()]
 
 
 def holds_tags(table: Table, layout: Layout, taken: Collection[int], last_target: str) -> bool:
@@ -38,7 +30,8 @@ def holds_tags(table: Table, layout: Layout, taken: Collection[int], last_target
         return last_target == TAGS
     if len(ticks) < 2 or (not table.is_own and len(others) > len(ticks)):
         return False
-    counts = [sum(answer_in(cells[i]) == YES for i in ticks) for _, cells in table.rows]
+    meanings = {i: ticks_in(table, i) or {} for i in ticks}
+    counts = [sum(bool(meanings[i][cells[i]]) for i in ticks) for _, cells in table.rows]
     return sum(count != 1 for count in counts) > len(counts) / 10
 
 
@@ -55,6 +48,11 @@ def tag_columns(
             ticks.remove(column)
     else:
         ticks = [i for i in ticks if any(table.cells(i)) or uncell(table.headings[i]) in known]
+    for column in ticks:  # such as an x for yes
+        meaning = ticks_in(table, column) or {}
+        for row in sheet.rows:
+            if meaning[row[column]] and not answer_in(row[column]):
+                row[column] = YES
     # A table that only ever ticks means no by a blank. Ours means unknown.
     if not table.is_own and not any(answer_in(c) == NO for i in ticks for c in table.cells(i)):
         for row in (row for row in sheet.rows if any(answer_in(row[i]) for i in ticks)):
@@ -70,7 +68,7 @@ def _tick_columns(table: Table, taken: Collection[int]) -> list[int]:
         for column, heading in enumerate(table.headings)
         if heading and table.has_header and column not in taken
         if not (words_in(heading)[:1] == ["is"] and split_in(heading))  # such as is_valid
-        if all(cell.lower() in _ANSWERS for cell in set(table.cells(column)))
+        if ticks_in(table, column) is not None
     ]
 
 
@@ -89,7 +87,7 @@ def _list_column(table: Table, layout: Layout, taken: Collection[int]) -> int | 
 def _lists(table: Table, column: int, layout: Layout) -> list[frozenset[str]]:
     """For each row, the names in it and in its photo's other rows."""
     cells = list(map(uncell, table.cells(column)))
-    images = table.cells(table.image_column)
+    images = table.image_cells
     separator = separator_of(Counter(filter(None, cells)), layout.target == TAGS)
     names: dict[str, frozenset[str]] = defaultdict(frozenset)
     for image, cell in zip(images, cells, strict=True):
@@ -98,7 +96,7 @@ def _lists(table: Table, column: int, layout: Layout) -> list[frozenset[str]]:
 
 
 def _has_lists(table: Table, lists: list[frozenset[str]]) -> bool:
-    of_photos = dict(zip(table.cells(table.image_column), lists, strict=True)).values()
+    of_photos = dict(zip(table.image_cells, lists, strict=True)).values()
     several = sum(len(names) > 1 for names in of_photos)
     labelled = sum(map(bool, of_photos))
     return several > _FEW and several >= _FEW_SHARE * labelled

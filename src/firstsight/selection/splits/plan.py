@@ -7,7 +7,17 @@ import numpy as np
 
 from firstsight.data import limits
 from firstsight.data.folders.classes import EXPECTED
-from firstsight.data.labels import TEST, TRAIN, UNASSIGNED, UNUSED, VAL, Labels, names_in
+from firstsight.data.labels import (
+    MODEL,
+    ON_PAGE,
+    TEST,
+    TRAIN,
+    UNASSIGNED,
+    UNUSED,
+    VAL,
+    Labels,
+    names_in,
+)
 from firstsight.errors import FirstsightError
 from firstsight.findings import CRITICAL, warn
 from firstsight.selection.splits.folds import (
@@ -57,18 +67,24 @@ def with_test_split(
 ) -> Labels:
     """`earlier` gives the splits of an earlier run, to be kept."""
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
-    pool = np.flatnonzero(splits == TRAIN)
+    is_answer = labels.given_by == MODEL
+    pool = np.flatnonzero((splits == TRAIN) & ~is_answer)
     before = [earlier[row] if earlier else None for row in pool]
+    has_test = TEST in splits or TEST in before
     share = settings.test_size
-    if share is None and TEST not in splits:
-        share = TEST_SIZE if len(splits) >= TINY or TEST in before or settings.shots else 0
-    if share:
+    if share is None:
+        is_large = np.count_nonzero(~is_answer) >= TINY or settings.shots
+        share = TEST_SIZE if TEST in before or (is_large and not has_test) else 0
+    if share and len(pool):
         strata, shares = strata_of(labels, pool), [1 - share, share]
         settled = np.array([FREE if split is None else int(split == TEST) for split in before])
+        if has_test:  # the page chooses the hardest photos, which would not be a fair sample
+            settled[(settled == FREE) & (labels.given_by[pool] == ON_PAGE)] = 0
         parts = stratified_group_split(
             strata, groups[pool], shares, settings.seed, settled, first_part_has_all=True
         )
         splits[pool[parts == 1]] = TEST
+    splits[is_answer & np.isin(groups, groups[splits == TEST])] = UNUSED
     return replace(labels, splits=splits)
 
 
@@ -86,7 +102,7 @@ def with_shots(labels: Labels, groups: np.ndarray, settings: Splitting) -> Label
 
 def needs_nested_estimate(labels: Labels, settings: Splitting) -> bool:
     """Whether the test split that we made is too small for the figure to rest on it."""
-    count, tested = len(labels.splits), len(labels.rows_in(TEST))
+    count, tested = int((labels.given_by != MODEL).sum()), len(labels.rows_in(TEST))
     if settings.shots and tested:
         return False
     share = TEST_SIZE if settings.test_size is None else settings.test_size

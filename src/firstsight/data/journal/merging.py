@@ -8,9 +8,9 @@ spreadsheet's, as that was saved later.
 
 from collections.abc import Mapping
 
+from firstsight.data.journal.entries import Cells
+from firstsight.data.journal.journal import EDIT, MERGE, Changes, Journal
 from firstsight.data.labels import TABLE
-from firstsight.labelling.table.entries import Cells
-from firstsight.labelling.table.journal import EDIT, MERGE, Changes, Journal
 
 _UNLIKELY = 1000  # as many cells as one that nobody would type
 

@@ -8,17 +8,17 @@ import getpass
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
+from firstsight.data.journal.entries import Cells, is_answer
 from firstsight.errors import FirstsightError, damage_in
-from firstsight.labelling.pile import Pile
-from firstsight.labelling.table.entries import Cells, is_answer
-from firstsight.labelling.table.sheet import copy_access, write_through
+from firstsight.utils.files import copy_access, write_through
 
 # The table as it was found, a change on the page, a save by another program, what was put back
 # after such a save, and a note that changes no cell.
@@ -31,6 +31,10 @@ def user_name() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return ""
+
+
+def digest_of(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,17 @@ class Step:
 class Journal:
     """`cells`, `classes`, `target` and `digest` are as the last step left them."""
 
-    def __init__(self, table: Path, pile: Pile) -> None:
-        self._table, self._pile = table.resolve(), pile
+    def __init__(self, table: Path, place: Callable[[str, str], str]) -> None:
+        """From a photo's name and hash, `place` gives its name now, or nothing if it is gone."""
+        self._table, self._place = table.resolve(), place
         self.path = self._table.with_name(f".{self._table.name}.journal")
-        self._name_by_hash: dict[str, str] = {}
         self._forget()
         self.catch_up()
+
+    @classmethod
+    def is_stale(cls, table: Path, digest: str) -> bool:
+        """Whether the table has a journal, and has changed since its last step."""
+        return cls(table, lambda name, _: name).digest not in ("", digest)
 
     def catch_up(self) -> None:
         """Reads the steps that have been added, by another firstsight too."""
@@ -182,15 +191,6 @@ class Journal:
         """With the names that its photos have now, and without those that are gone."""
         places = {name: self._place(name, step.hashes.get(name, "")) for name in step.changes}
         return replace(step, changes={places[n]: c for n, c in step.changes.items() if places[n]})
-
-    def _place(self, name: str, digest: str) -> str:
-        pile = self._pile
-        here = name if name in pile.row_of else ""
-        if not digest or (here and pile.hash_of(pile.row_of[name]) == digest):
-            return here
-        if not self._name_by_hash:
-            self._name_by_hash = {pile.hash_of(row): n for n, row in pile.row_of.items()}
-        return self._name_by_hash.get(digest, here)
 
 
 def _count(changes: Changes) -> int:
