@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import firstsight
 from firstsight import FirstsightError
 from firstsight.features.transformer import patches
-from firstsight.model.detection import coreset
+from firstsight.learners.detection import coreset
 from firstsight.utils.statistics import upper_limit
 from tests.helpers import picture, save
 
@@ -116,9 +116,9 @@ def test_the_threshold_raises_the_promised_share_of_alarms(count, share):
 
 def test_the_memory_is_bounded_and_keeps_what_is_rare(monkeypatch):
     monkeypatch.setattr(coreset, "MOST_PATCHES", 600)
-    grids = np.random.default_rng(0).integers(100, 140, (400, 4, 4, 4, 16), np.uint8)
-    grids[30:, 0, 0] = np.random.default_rng(1).integers(90, 150, (370, 4, 16))  # more varied
-    memory = coreset.learn(iter(grids), np.arange(400), 50).memory
+    grids = np.random.default_rng(0).integers(100, 140, (400, 4, 4, 3, 16), np.uint8)
+    grids[30:, 0, 0] = np.random.default_rng(1).integers(90, 150, (370, 3, 16))  # more varied
+    memory = coreset.remembered(iter(grids), np.zeros(400, bool))
     assert 590 <= len(memory.patches) <= 600
     assert memory.images.max() > 390
     assert (memory.places[memory.images >= 30] == 0.125).all(axis=1).mean() > 1.5 / 16

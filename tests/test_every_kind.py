@@ -68,7 +68,7 @@ KINDS = {
     "detector": Kind(
         "defects",
         BACKBONE | {"false_alarms": 0.005},
-        refuses=frozenset({"--min-confidence", "--unknown", "predict_proba", "decide"}),
+        refuses=frozenset({"--min-confidence", "--unknown", "predict_proba"}),
     ),
     "tuned": Kind("classes", BACKBONE | HOBBLED | {"fine_tune": True}),
 }

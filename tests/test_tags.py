@@ -116,7 +116,7 @@ def test_predicting_sorting_and_exporting(command, run, tmp_path):
     )[1]
     assert next(csv.DictReader(io.StringIO(table)))["labels"] == ""
     (tmp_path / "new/t.csv").write_text(table)
-    assert firstsight.evaluate(run, tmp_path / "new/t.csv").micro_f1 == 1
+    assert firstsight.evaluate(run, tmp_path / "new/t.csv", keep="answers").micro_f1 == 1
 
 
 def test_the_report_and_the_run_after(page, command, run, tmp_path):

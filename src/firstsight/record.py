@@ -10,6 +10,7 @@ from msgspec import Struct
 from firstsight.data.dataset import Skipped
 from firstsight.data.labels import PERSON
 from firstsight.findings import Finding
+from firstsight.targets.defects import DefectScores
 from firstsight.targets.target import Scores
 
 FORMAT_VERSION = 1
@@ -267,6 +268,15 @@ class RunRecord(Method, Outcome):
         return sum(self.counts.values())
 
     @property
+    def broken_promise(self) -> float | None:
+        """A detector's rate of false alarms, if the test shows it to be above the promised one."""
+        if self.detection and isinstance(self.test, DefectScores):
+            ends = self.test.false_alarms_interval
+            if ends and ends[0] > self.detection.false_alarms:
+                return self.test.false_alarms
+        return None
+
+    @property
     def has_goal(self) -> bool:
         return bool(self.settings["class_weight"] or self.settings["min_recall"])
 
@@ -305,10 +315,11 @@ class DecisionRecord:
     decisions: list[ThresholdTable]
     recall_targets: list[RecallTarget]
     findings: list[Finding]
+    target: str
+    detection: DetectorFacts | None
     # Of the run that -o saved.
     path: str | None = None
     model: str | None = None
-    target: str | None = None
     test: Scores | None = None
 
 

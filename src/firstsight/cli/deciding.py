@@ -10,7 +10,7 @@ from firstsight.cli import flags
 from firstsight.cli.flags import flag
 
 
-@flags.taking(flags.RARE_CLASSES)
+@flags.taking(flags.RARE_CLASSES, {"false_alarms": flags.KINDS["false_alarms"]})
 def decide(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
     output: Annotated[
@@ -27,6 +27,7 @@ def decide(
       firstsight decide run/
       firstsight decide run/ --min-recall cracked=0.95 -o run-2/
       firstsight decide run/ --class-weight cracked=10 -o run-2/
+      firstsight decide detector/ --false-alarms 0.01 -o detector-2/
     """
     from firstsight.cli.terminal import print_summary, show_warnings
     from firstsight.commands import deciding

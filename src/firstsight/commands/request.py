@@ -7,13 +7,14 @@ from firstsight.data.labels import CLASSES
 from firstsight.data.reading import Sources, read_sources
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
-from firstsight.learners.detector import DetectorLearner, only_trained_class
+from firstsight.learners.detection.detector import DetectorLearner, only_trained_class
 from firstsight.learners.frozen import FrozenLearner
 from firstsight.learners.learner import Learner
 from firstsight.learners.tuned import TunedLearner
 from firstsight.runs.retraining import Retraining
 from firstsight.settings.groups import Detection, Tuning
 from firstsight.settings.settings import Settings, names_in
+from firstsight.targets.defects import DEFECT
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Request:
         layout, normal = self.layout, self.settings.group(Detection).normal
         if normal is None:
             return read_sources(self.sources, layout)
-        return read_sources(self.sources, replace(layout, target=CLASSES), 0, [normal])
+        return read_sources(self.sources, replace(layout, target=CLASSES), 0, [normal, DEFECT])
 
     def learner(self, dataset: Dataset) -> tuple[Learner, Settings]:
         """The learner, and the settings that it and the reading of the data use."""

@@ -65,7 +65,7 @@ def assess(
     """The test, and the names of the images in it that are no longer blind."""
     rows = data.labels.rows_in(TEST)
     parts = [learned.nested] if learned.nested else []
-    if len(rows):
+    if len(rows := np.setdiff1d(rows, learned.nested.rows if learned.nested else ())):
         parts.append(answers_of(learned.model, data, rows))
     if not parts:
         return None, []
@@ -74,7 +74,7 @@ def assess(
     if request.earlier and not request.layout.keeps("leaks"):
         is_swayed = request.earlier.not_blind(data.images, data.labels, answers.rows)
     is_fair = ~(leaked_into_test(data, request.layout) | is_swayed)[answers.rows]
-    method = NESTED if learned.nested else TEST_SET
+    method = TEST_SET if (data.labels.splits[answers.rows] == TEST).all() else NESTED
     best_case = learned.nested_with_answers and Answers.joined(
         [learned.nested_with_answers, *parts[1:]]
     )

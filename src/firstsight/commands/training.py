@@ -24,6 +24,7 @@ from firstsight.record import RunRecord, SourcePaths
 from firstsight.runs.held_out import HeldOut
 from firstsight.runs.retraining import Retraining
 from firstsight.runs.saved import SavedRun, image_records, images_folder
+from firstsight.selection.decisions.false_alarms import check_promise
 from firstsight.settings.settings import Settings
 from firstsight.utils.parallel import instruction_set, use_threads
 from firstsight.utils.progress import Stopwatch
@@ -100,6 +101,7 @@ def _run(request: Request) -> Run:
     record = _record(request, settings, splits, learned, held_out, not_blind)
     if record.headline:
         record.headline.check()
+    check_promise(record)
     clock.lap("test")
 
     record = replace(record, seconds=clock.seconds)

@@ -34,6 +34,7 @@ _NEEDED_IF_NOTHING_IS_LEFT, _NEEDED_IF_COLOURS_DIFFER = 0.5, 0.88
 # Differences of light and of colour, from 0 to 255.
 _NOISE, _INK, _OTHER_COLOUR = 8, 14, 10
 _FEWEST_PICTURES, _BYSTANDERS = 30, 2000  # to tell what pictures share
+_FEWEST_OF_ONE_LAYOUT = 6
 _SAME_LAYOUT = 0.45  # the correlation, unaligned, that a layout gives
 _LOOK_ALIKE_RANK = 10  # past any likely number of true relatives among the bystanders
 _CLOSER = 0.2  # a relative leaves this share of what that look-alike leaves unexplained
@@ -114,18 +115,21 @@ class Verifier:
     def _look_alike_correlations(self) -> np.ndarray:
         """For a picture whose layout many share, how well a mere look-alike matches it. Else 0."""
         found, miniatures = np.zeros(len(self._miniatures)), self._miniatures
-        if len(found) < _FEWEST_PICTURES:
+        if len(found) < _FEWEST_OF_ONE_LAYOUT:
             return found
         bystanders = fixed_sample(len(found), _BYSTANDERS)
+        # Among few pictures, a sixth may be one burst, so most of them must share the layout.
+        common_rank = len(bystanders) // (6 if len(found) >= _FEWEST_PICTURES else 2)
+        look_alike_rank = min(_LOOK_ALIKE_RANK, len(found) // 2)
 
         def layouts(part: np.ndarray) -> np.ndarray:
             return unit_rows(_pattern(part, 32).reshape(len(part), -1).astype(np.float32))
 
         def ranked(part: np.ndarray) -> np.ndarray:
-            """The correlation that a sixth of the bystanders pass, and the look-alike's row."""
+            """The correlation that many of the bystanders pass, and the look-alike's row."""
             order = np.argsort(-(correlations := layouts(part) @ theirs.T), axis=1, kind="stable")
-            common = correlations[np.arange(len(part)), order[:, len(bystanders) // 6]]
-            return np.column_stack([common, bystanders[order[:, _LOOK_ALIKE_RANK]]])
+            common = correlations[np.arange(len(part)), order[:, common_rank]]
+            return np.column_stack([common, bystanders[order[:, look_alike_rank]]])
 
         theirs = layouts(miniatures[bystanders])
         common, others = per_picture(miniatures, ranked).T

@@ -24,7 +24,9 @@ class Learned:
     held_out: Answers | None
     validated_by: str
     feature_flags: dict[str, Any]  # those that would choose the same features again
-    nested: Answers | None = None  # the same from whole searches, where a test set is too small
+    # Answers that test it too: from whole searches where a test set is too small, or for a
+    # detector's defects, by thresholds that were set on the others.
+    nested: Answers | None = None
     # `nested` leaves out an earlier model's answers, as it had learned from the held-out images.
     nested_with_answers: Answers | None = None
 

@@ -124,6 +124,7 @@ def load_export(path: Path) -> Model:
         arrays = {
             "class_weights": np.array(facts["weights"]),
             "decision": np.array(facts["decision"]),
+            "false_alarms": None,
         }
         target = restored_target(Contents(facts | arrays, classes=json.loads(notes["classes"])))
         inputs: Any = tuple(map(extractor_from, facts["inputs"]))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.features.transformer.patches import window_counts
 from firstsight.images import fingerprint
 from firstsight.model.model import identifier_of
 from firstsight.transforms.affine import Affine
@@ -49,8 +50,13 @@ def _from_version_3(file: Contents) -> dict[str, Any]:
     identity = {name: value for name, value in features.items() if name != "path"}
     backbone = {name: value for name, value in features.items() if name != "memory"}
     values = [file[name] for name in (*names, "decision")]
+    first = file["places"][file["patch_images"] == file["patch_images"][0]]
+    rows, columns = np.rint(0.5 / first.min(axis=0)).astype(int).tolist()
     return {
         "kind": "Detector",
+        "mixes": 1 / len(file["scales"]) / file["scales"][:, None],
+        "windows": window_counts(rows, columns),
+        "false_alarms": None,
         "identifier": identifier_of([identity], file["classes"], values),
         "features": backbone | {"layers": [3, 6, 9, 12]},
     }

@@ -148,6 +148,10 @@ class Model(ABC):
                 "--explain needs the run's whole folder: a model file holds no names of images."
             )
 
+    def vectors(self, features: Features) -> np.ndarray:
+        """The features as rows of one length."""
+        return np.asarray(features)
+
     def embedding(self, features: Features) -> np.ndarray:
         """The images as points, which are near where the model finds them alike."""
         return self.outputs(features)

@@ -11,12 +11,15 @@ from firstsight.data import limits
 from firstsight.data.labels import names_in
 from firstsight.linear.weights import ClassWeight, class_weights
 from firstsight.targets.answers import Answers, Truth
+from firstsight.targets.calibration import sigmoid
 from firstsight.targets.objectives import Objective, Softmax, softmax
 from firstsight.targets.target import Target
 from firstsight.utils.container import FLOATS, Contents, require
 from firstsight.utils.onnx_graph import Graph
 from firstsight.utils.scratch import filled
 from firstsight.utils.statistics import share
+
+_THRESHOLDS_SHOWN = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,13 @@ class Classification(Target):
     def neutral_decision(self, place: int) -> float:
         """The class's part of the decision at which its threshold is a half."""
         return float(np.delete(self.decision, place).min())
+
+    def limits_to_show(self, held_out: Answers) -> list[float]:
+        """The log odds for which `decide` shows what a threshold would cost."""
+        return [np.log(chance / (1 - chance)) for chance in _THRESHOLDS_SHOWN]
+
+    def threshold_at(self, limit: float) -> float:
+        return round(float(sigmoid(np.array(limit))), 12)
 
     def merits(self, answers: Answers) -> np.ndarray:
         return answers.truth.is_known & (answers.decisions == answers.truth.values)

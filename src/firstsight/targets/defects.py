@@ -10,10 +10,13 @@ from firstsight.targets.answers import Answers, Truth
 from firstsight.targets.class_scores import ClassRow, recall_row
 from firstsight.targets.classification import Classification
 from firstsight.targets.target import Prediction, Scores
+from firstsight.utils.container import Contents
 from firstsight.utils.onnx_graph import Graph
-from firstsight.utils.statistics import interval, share
+from firstsight.utils.statistics import interval, share, upper_limit
 
 DEFECT = "defect"
+FALSE_ALARMS = 0.05
+_RATES_SHOWN = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Defects(Classification):
     read_as: ClassVar = "classes"
     scores_type: ClassVar[type[Scores]] = DefectScores
 
+    false_alarms: float | None = None  # the share of good images that may raise an alarm
+
     @classmethod
     def against(cls, good: Any) -> Self:
         return cls.unweighted([good, DEFECT])
@@ -60,8 +65,32 @@ class Defects(Classification):
     def threshold(self) -> float:
         return float(np.exp(self.decision[0] - self.decision[1]))
 
-    def with_threshold(self, threshold: float) -> Self:
-        return replace(self, decision=np.array([0, -np.log(threshold)]))
+    def fit_decision(self, held_out: Answers) -> Self:
+        threshold = self._threshold_for(self.false_alarms or FALSE_ALARMS, held_out)
+        return replace(self, decision=np.array([0, -np.log(threshold)]), min_recall={})
+
+    def limits_to_show(self, held_out: Answers) -> list[float]:
+        count = held_out.take(held_out.truth.values == 0).group_count
+        rates = [rate for rate in _RATES_SHOWN if rate * count > 0.4]
+        return [np.log(self._threshold_for(rate, held_out)) for rate in rates]
+
+    def threshold_at(self, limit: float) -> float:
+        return float(np.exp(limit))
+
+    def weakest(self, answers: Answers) -> list[int]:
+        return [1]
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"false_alarms": self.false_alarms}
+
+    @classmethod
+    def restored(cls, file: Contents) -> Self:
+        rate = file["false_alarms"]
+        return replace(super().restored(file), false_alarms=rate and float(rate))
+
+    def _threshold_for(self, rate: float, held_out: Answers) -> float:
+        good = held_out.take(held_out.truth.values == 0)
+        return upper_limit(self.scores_of(good.outputs), good.group_count, rate)
 
     @staticmethod
     def logits_of(scores: Any) -> np.ndarray:

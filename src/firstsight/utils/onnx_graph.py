@@ -5,7 +5,9 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from firstsight.errors import FirstsightError
 
 Shape = list[int | str]
 
-FLOAT, UINT8, DOUBLE = 1, 2, 11  # ONNX's numbers for these types
+FLOAT, UINT8, INT8, INT64, DOUBLE = 1, 2, 3, 7, 11  # ONNX's numbers for these types
 RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's fused operators
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _NO_GPU = (
@@ -23,23 +25,45 @@ _NO_GPU = (
 )
 
 
+class _Node(NamedTuple):
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+
+
 @dataclass
 class Graph:
-    nodes: list[Any] = field(default_factory=list)
-    constants: list[Any] = field(default_factory=list)
+    nodes: list[_Node] = field(default_factory=list)
+    constants: dict[str, np.ndarray] = field(default_factory=dict)  # each named by its content
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Adds a node and returns its output's name. An input that is no name is a constant."""
-        from onnx.helper import make_node
-
-        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        self.nodes.append(make_node(kind, names, [f"{kind}_{len(self.nodes)}"], **attributes))
-        return str(self.nodes[-1].output[0])
+        return self.op_with_outputs(1, kind, *inputs, **attributes)[0]
 
     def op_with_outputs(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
-        first = self.op(kind, *inputs, **attributes)
-        self.nodes[-1].output.extend(f"{first}_{number}" for number in range(1, count))
-        return list(self.nodes[-1].output)
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        outputs = [f"{len(self.nodes)}.{number}" for number in range(count)]
+        self.nodes.append(_Node(kind, names, outputs, attributes))
+        return outputs
+
+    def product_of_bytes(self, codes: str, weights: np.ndarray) -> str:
+        """uint8 times int8, exactly. With signed weights, AVX2 would saturate at 16 bits."""
+        return self.op("MatMulInteger", codes, weights.view(np.uint8) ^ 128, "", np.uint8(128))
+
+    def windows(
+        self, x: str, axes: tuple[int, int], counts: tuple[int, int], unit: int = 1
+    ) -> list[str]:
+        """Parts of about one size, in whole units, row by row."""
+        parts = [x]
+        for axis, count in zip(axes, counts, strict=True):
+            units = self.op("Div", self.op("Shape", x, start=axis, end=axis + 1), [unit])
+            size = self.op("Div", self.op("Cast", units, to=FLOAT), float(count))
+            rounded = (self.op("Round", self.op("Mul", size, float(n))) for n in range(count + 1))
+            ends = [self.op("Cast", end, to=INT64) for end in rounded]
+            spans = list(pairwise(self.op("Mul", end, [unit]) for end in ends))
+            parts = [self.op("Slice", part, *span, [axis]) for part in parts for span in spans]
+        return parts
 
     def top_k(self, values: str, k: int) -> tuple[str, str]:
         """The k smallest and their places. Ties go to the earlier place."""
@@ -47,26 +71,25 @@ class Graph:
         return smallest, places
 
     def constant(self, value: Any) -> str:
-        from onnx.numpy_helper import from_array
-
         array = np.asarray(value)
-        array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        self.constants.append(from_array(array, f"constant_{len(self.constants)}"))
-        return str(self.constants[-1].name)
+        array = np.asarray(array, np.float32 if array.dtype.kind == "f" else None, order="C")
+        digest = sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        self.constants[name := f"c{digest.hexdigest()[:12]}"] = array
+        return name
 
     def include(self, other: "Graph", output: str, image: str) -> str:
-        """Takes in another graph's nodes, with its input renamed. Returns its output's new name."""
+        """Applies another graph to `image`, and returns what its `output` is called here."""
+        prefix = f"{len(self.nodes)}/"
 
         def renamed(name: str) -> str:
-            return image if name == "image" else name and f"{image}/{name}"
+            if not name or name in other.constants:
+                return name
+            return image if name == "image" else prefix + name
 
         for node in other.nodes:
-            node.input[:] = map(renamed, [*node.input])
-            node.output[:] = map(renamed, [*node.output])
-        for constant in other.constants:
-            constant.name = renamed(constant.name)
-        self.nodes += other.nodes
-        self.constants += other.constants
+            inputs, outputs = list(map(renamed, node.inputs)), list(map(renamed, node.outputs))
+            self.nodes.append(node._replace(inputs=inputs, outputs=outputs))
+        self.constants |= other.constants
         return renamed(output)
 
     def serialised(
@@ -76,26 +99,38 @@ class Graph:
         **metadata: str,
     ) -> bytes:
         """A model from inputs of bytes to outputs of floats, each a tensor here and its shape."""
-        from onnx import TensorProto, helper
+        from onnx import TensorProto, helper, numpy_helper
 
+        named = [_Node("Identity", [tensor], [name], {}) for name, (tensor, _) in outputs.items()]
+        nodes = _needed_for(set(outputs), self.nodes + named)
+        used = {name for node in nodes for name in node.inputs}
         info = helper.make_tensor_value_info
         graph = helper.make_graph(
-            self.nodes
-            + [
-                helper.make_node("Identity", [tensor], [name])
-                for name, (tensor, _) in outputs.items()
-            ],
+            [helper.make_node(*node[:3], **node.attributes) for node in nodes],
             "firstsight",
             [info(name, TensorProto.UINT8, shape) for name, shape in images.items()],
             [info(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
-            self.constants,
+            [
+                numpy_helper.from_array(a, name)
+                for name, a in self.constants.items()
+                if name in used
+            ],
         )
         opsets = [helper.make_opsetid("", 18)]
-        if any(node.domain == RUNTIME_OPS for node in self.nodes):
+        if any(node.attributes.get("domain") == RUNTIME_OPS for node in nodes):
             opsets.append(helper.make_opsetid(RUNTIME_OPS, 1))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
         helper.set_model_props(model, metadata)
         return bytes(model.SerializeToString())
+
+
+def _needed_for(wanted: set[str], nodes: list[_Node]) -> list[_Node]:
+    needed = []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            needed.append(node)
+            wanted.update(node.inputs)
+    return needed[::-1]
 
 
 class OnnxFeatures(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil, sqrt
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -13,7 +14,8 @@ from firstsight.errors import FirstsightError
 from firstsight.features.extractor import USUAL_SIZE, Extractor, squashed
 from firstsight.features.transformer.backbone import ANY_SIZE, Backbone
 from firstsight.features.transformer.network import layer_norm
-from firstsight.utils.onnx_graph import OnnxFeatures
+from firstsight.utils.arrays import batched
+from firstsight.utils.onnx_graph import Graph, OnnxFeatures
 
 STEPS_IN_DEVIATION = 32  # so bytes reach four standard deviations
 WINDOW = 40  # patches along a side, about as many as the backbone learned on
@@ -36,13 +38,18 @@ def grid_for(width: int, height: int, patches: int) -> tuple[int, int]:
     return (round(patches / short), short) if width < height else (short, round(patches / short))
 
 
+def window_counts(rows: int, columns: int) -> tuple[int, int]:
+    return ceil(rows / WINDOW), ceil(columns / WINDOW)
+
+
 def windows(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
     """As few as cover the grid, all about one size."""
     down, across = (
-        np.linspace(0, n, ceil(n / WINDOW) + 1).round().astype(int) for n in (rows, columns)
+        [round(side * n / count) for n in range(count + 1)]
+        for side, count in zip((rows, columns), window_counts(rows, columns), strict=True)
     )
-    for top, bottom in zip(down.tolist(), down[1:].tolist(), strict=False):
-        for left, right in zip(across.tolist(), across[1:].tolist(), strict=False):
+    for top, bottom in pairwise(down):
+        for left, right in pairwise(across):
             yield slice(top, bottom), slice(left, right)
 
 
@@ -56,10 +63,13 @@ class Patches(Extractor):
 
     backbone: Backbone
     layers: tuple[int, ...]  # in twelfths of the depth
+    usual_windows: tuple[int, int] = (1, 1)  # an export cuts every image into so many
 
     @classmethod
-    def of(cls, backbone: Backbone, layers: tuple[int, ...]) -> Self:
-        return cls(backbone.size, backbone, layers, reading=backbone.reading)
+    def of(
+        cls, backbone: Backbone, layers: tuple[int, ...], usual_windows: tuple[int, int] = (1, 1)
+    ) -> Self:
+        return cls(backbone.size, backbone, layers, usual_windows, reading=backbone.reading)
 
     @property
     def name(self) -> str:
@@ -73,7 +83,7 @@ class Patches(Extractor):
         return self.backbone.spec() | {"layers": list(self.layers)}
 
     def with_weights_in(self, folder: Path) -> Self:
-        return self.of(self.backbone.with_weights_in(folder), self.layers)
+        return self.of(self.backbone.with_weights_in(folder), self.layers, self.usual_windows)
 
     def on_gpu(self) -> Self:
         raise FirstsightError("A detector runs on the CPU's 8-bit kernels. Leave out --device.")
@@ -98,10 +108,20 @@ class Patches(Extractor):
         return patches[8:].reshape(rows, columns, len(self.layers), -1)
 
     def onnx(self) -> OnnxFeatures:
-        """For one window. It gives (layers, patches, width), as the bytes less 128."""
-        graph, layers = self.backbone.onnx_tokens(self.layers)
-        steps = graph.op("Mul", graph.op("Concat", *layers, axis=0), float(STEPS_IN_DEVIATION))
-        codes = graph.op("Clip", graph.op("Round", steps), -128.0, 127.0)
+        """It gives (layers, rows, columns, width), as the bytes' values."""
+        network, layers = self.backbone.onnx_tokens(self.layers)
+        sides = network.op(
+            "Div", network.op("Shape", "image", start=1, end=3), [self.backbone.patch]
+        )
+        shape = network.op("Concat", [len(layers)], sides, [-1], axis=0)
+        tokens = network.op("Reshape", network.op("Concat", *layers, axis=0), shape)
+
+        graph, (down, across) = Graph(), self.usual_windows
+        pictures = graph.windows("image", (1, 2), (down, across), self.backbone.patch)
+        parts = [graph.include(network, tokens, picture) for picture in pictures]
+        rows = [graph.op("Concat", *row, axis=2) for row in batched(parts, across)]
+        steps = graph.op("Mul", graph.op("Concat", *rows, axis=1), float(STEPS_IN_DEVIATION))
+        codes = graph.op("Clip", graph.op("Round", graph.op("Add", steps, 128.0)), 0.0, 255.0)
         rule = {"patch": self.backbone.patch, "patches": self.backbone.patches, "window": WINDOW}
         return OnnxFeatures(graph, codes, ANY_SIZE, rule)
 

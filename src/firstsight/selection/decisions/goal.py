@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from firstsight.findings import collect_findings
-from firstsight.record import RecallTarget, ThresholdTable
+from firstsight.record import DetectorFacts, RecallTarget, ThresholdTable
+from firstsight.selection.decisions.false_alarms import promise_of
 from firstsight.selection.decisions.recall_targets import meet_targets
 from firstsight.selection.decisions.tables import check_worth, threshold_tables
 from firstsight.settings.groups import Goal
 from firstsight.targets.answers import Answers
 from firstsight.targets.classification import Classification
+from firstsight.targets.defects import Defects
 from firstsight.targets.target import Target
 
 _FOLDS = 5
@@ -21,6 +23,7 @@ class Decision:
     target: Target
     recall_targets: list[RecallTarget]
     tables: list[ThresholdTable]
+    detection: DetectorFacts | None = None
 
 
 def decide_for(goal: Goal, target: Target, held_out: Answers) -> Decision:
@@ -29,6 +32,8 @@ def decide_for(goal: Goal, target: Target, held_out: Answers) -> Decision:
     if not isinstance(target, Classification):
         return Decision(target, [], [])
     tables = threshold_tables(target, target.decide_again(held_out), goal.named_classes)
+    if isinstance(target, Defects):
+        return Decision(target, reached, tables, promise_of(target, held_out))
     if goal.named_classes:
         check_worth(tables)
     return Decision(target, reached, tables)

@@ -7,10 +7,8 @@ import numpy as np
 from firstsight.findings import warn
 from firstsight.record import ConstantAnswer, Errors, ThresholdRow, ThresholdTable
 from firstsight.targets.answers import Answers
-from firstsight.targets.calibration import sigmoid
 from firstsight.targets.classification import Classification
 
-_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 _CLASSES_SHOWN = 3
 _ALMOST = 0.98
 
@@ -49,11 +47,11 @@ def _table(target: Classification, held_out: Answers, place: int) -> ThresholdTa
         return Errors(int(misses.sum()), int(alarms.sum()), cost / max(1, positive.is_known.sum()))
 
     current = neutral - target.decision[place]
-    others = [np.log(t / (1 - t)) for t in _THRESHOLDS]
+    others = target.limits_to_show(held_out)
     rows = [
         ThresholdRow(
             **vars(errors(log_odds > limit)),
-            threshold=round(float(sigmoid(limit)), 12),
+            threshold=target.threshold_at(limit),
             is_current=bool(limit == current),
         )
         for limit in sorted([current, *(t for t in others if abs(t - current) > 2e-3)])

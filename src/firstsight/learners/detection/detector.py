@@ -1,7 +1,6 @@
 """A detector of defects, which learns from good images alone."""
 
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,33 +9,45 @@ from firstsight.data.dataset import Dataset, are_vectors
 from firstsight.data.decoding.decode import size_of
 from firstsight.data.decoding.survey import readings_for
 from firstsight.data.label_names import folded
-from firstsight.data.labels import CLASSES, TEST, TRAIN, UNASSIGNED, UNUSED, VAL, Labels
+from firstsight.data.labels import (
+    CLASSES,
+    EARLIER_RUN,
+    MODEL,
+    ON_PAGE,
+    PERSON,
+    TEST,
+    TRAIN,
+    UNASSIGNED,
+    UNUSED,
+    VAL,
+    Labels,
+)
 from firstsight.data.reading import labelled_only
 from firstsight.errors import FirstsightError
+from firstsight.evaluation.assessment import answers_of
 from firstsight.evaluation.masks import map_hits
 from firstsight.features.choose import choose_extractor, fitted_to
+from firstsight.features.extractor import USUAL_SIZE
 from firstsight.features.transformer.backbone import Backbone
-from firstsight.features.transformer.patches import Patches, size_for
+from firstsight.features.transformer.patches import Patches, grid_for, size_for, window_counts
 from firstsight.findings import warn
 from firstsight.labelled import LabelledImages
+from firstsight.learners.detection.good_images import GoodImages, learn
 from firstsight.learners.learner import Learned, Learner
-from firstsight.model.detection.coreset import learn, odd_above
 from firstsight.model.detection.detector import Detector
+from firstsight.model.detection.views import LAYERS
 from firstsight.model.training_images import TrainingImages
-from firstsight.record import Candidate, DetectorFacts, Method
+from firstsight.record import Candidate, Method
+from firstsight.selection.decisions.false_alarms import check_goal
+from firstsight.selection.decisions.goal import cross_decided, decide_for
 from firstsight.selection.splits import plan
-from firstsight.settings.groups import Detection, Features
+from firstsight.settings.groups import Detection, Features, Goal
 from firstsight.targets.answers import Answers
 from firstsight.targets.defects import DEFECT, Defects
-from firstsight.utils.arrays import fixed_sample, rank_in_class
-from firstsight.utils.statistics import upper_limit
+from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.text import counted, some_of
 
-FALSE_ALARMS = 0.05
-_LAYERS = (3, 6, 9, 12)  # early layers see scratches, and late ones parts that are wrong
 _FEWEST_TO_TEST = 30  # good images, for some to be spared for a test
-_HELD_OUT = 200  # images that set the threshold, or more for a low rate
-_SURELY_ODD = 4.0  # robust standard deviations, past which an image does not set the threshold
 
 
 def only_trained_class(dataset: Dataset) -> Any:
@@ -65,6 +76,11 @@ class DetectorLearner(Learner):
 
     features: Features
     detection: Detection
+    goal: Goal
+
+    def check_flags(self, given: set[str]) -> None:
+        super().check_flags(given)
+        check_goal(self.goal)
 
     def prepare(self, dataset: Dataset) -> Dataset:
         if are_vectors(dataset.items):
@@ -74,31 +90,38 @@ class DetectorLearner(Learner):
                 f"--normal names the good class, and {DEFECT!r} is the other answer."
             )
         labels = dataset.labels
-        if self._good_class(labels) is None:  # then the images with no class are the good ones
-            if labels.is_known.all():
-                names = some_of(sorted(set(map(str, labels.values))), 20)
-                raise FirstsightError(
-                    f"--normal is {self.detection.normal!r}, but the classes are {names}."
-                )
-            is_loose = ~labels.is_known & (labels.splits != TEST)
-            good = str(self.detection.normal)
+        is_own = ~labels.is_added.astype(bool) & (labels.origins != EARLIER_RUN)
+        if self._good_class(labels.take(is_own)) is None:  # then DATA's loose images are the good
+            is_loose = is_own & ~labels.is_known & (labels.splits != TEST)
+            good = self._good_class(labels) or str(self.detection.normal)
             dataset = dataset.relabelled(np.where(is_loose, good, labels.values).tolist())
+        if self._good_class(dataset.labels) is None:
+            names = some_of(sorted(set(map(str, labels.values[labels.is_known]))), 20)
+            raise FirstsightError(
+                f"--normal is {self.detection.normal!r}, but the classes are {names}."
+            )
         return labelled_only(dataset)
 
     def split(self, data: LabelledImages, earlier: list[str | None] | None) -> np.ndarray:
-        """Defects only test, and so do their relatives. So do some good images, unless any do."""
+        """Defects test, with their relatives. So do some good images, unless any were given."""
         labels, groups, splitting = data.labels, data.groups, self.splitting
         is_good = labels.values == self._good_class(labels)
         splits = np.where(np.isin(labels.splits, (UNASSIGNED, VAL)), TRAIN, labels.splits)
         has_good_test = (is_good & (splits == TEST)).any()
         is_near_a_defect = np.isin(groups, groups[~is_good]) & (splits == TRAIN)
         splits[is_near_a_defect] = UNUSED if splitting.test_size == 0 else TEST
+        # What was reviewed is no fair sample: the good ones teach, and the defects set thresholds.
+        is_reviewed = np.isin(labels.given_by, (MODEL, ON_PAGE)) & is_near_a_defect
+        splits[is_reviewed] = np.where(is_good, TRAIN, VAL)[is_reviewed]
+        splits[(labels.given_by == MODEL) & ~is_good] = UNUSED
         rows = np.flatnonzero(splits == TRAIN)
-        if not has_good_test and len(rows):
+        before = earlier and [earlier[row] for row in rows]
+        had_good_test = TEST in (before or ())
+        if len(rows) and (had_good_test or not has_good_test):
             if splitting.test_size is None:
-                are_enough = len(np.unique(groups[rows])) >= _FEWEST_TO_TEST
+                own_groups = groups[rows[labels.given_by[rows] == PERSON]]
+                are_enough = had_good_test or len(np.unique(own_groups)) >= _FEWEST_TO_TEST
                 splitting = replace(splitting, test_size=plan.TEST_SIZE if are_enough else 0)
-            before = earlier and [earlier[row] for row in rows]
             good = labels.take(rows).all_in(TRAIN)
             splits[rows] = plan.with_test_split(good, groups[rows], splitting, before).splits
         splits = plan.with_shots(replace(labels, splits=splits), groups, splitting).splits
@@ -110,52 +133,46 @@ class DetectorLearner(Learner):
         return splits
 
     def fit(self, data: LabelledImages, may_nest: bool) -> Learned:
-        share, labels = self.detection.false_alarms or FALSE_ALARMS, data.labels
-        patches = Patches.of(self._backbone(data), _LAYERS)
+        labels, patches = data.labels, self._patches(data)
         rows = np.random.default_rng(self.splitting.seed).permutation(labels.rows_in(TRAIN))
-        rows = rows[
-            np.argsort(rank_in_class(data.groups[rows]), kind="stable")
-        ]  # each group in turn
-        groups = data.groups[rows]
-        grids = map(patches.grid, data.images.stream(patches, rows, "Remembering good patches"))
-        learned = learn(grids, groups, max(_HELD_OUT, round(5 / share)))
-
-        scores, is_final = learned.scores, learned.is_final
-        usual = np.where(is_final, np.median(scores[is_final]), np.median(scores[-_HELD_OUT:]))
-        limit = odd_above(scores[is_final], _SURELY_ODD) / np.median(scores[is_final])
-        is_odd = scores / usual > limit
-        if len(names := data.images.names[rows[np.argsort(-scores / usual)[: is_odd.sum()]]]):
-            message = (
-                f"{counted(len(names), 'training image')} may be defective: {some_of(names, 3)}. "
-                "The odd patches are kept out of the memory."
-            )
-            warn("odd-images", message, "Look at them, and move those that are.", images=names)
-
-        counts = is_final & ~is_odd
-        count, needed = len(np.unique(groups[counts])), ceil(1 / share - 1)
-        if count < needed:
-            message = (
-                f"A rate of {share:.1%} false alarms cannot be promised: that takes {needed:,} "
-                f"unrelated good images, and there are {count:,}."
-            )
-            warn("false-alarms-unsure", message, "The threshold is a guess. Add good images.")
-        target = Defects.against(self._good_class(labels))
-        target = target.with_threshold(upper_limit(scores[counts], count, share))
+        is_reviewed = labels.is_added[rows].astype(bool)
+        good = learn(data.images, patches, rows, data.groups[rows], is_reviewed)
+        _name_odd_images(data.images.names[rows], good)
         model = Detector(
             extractor=patches,
-            target=target,
+            target=Defects.against(self._good_class(labels)),
             training_images=TrainingImages.of(data.images, labels.groups, data.grouped_by, rows),
-            memory=learned.memory,
+            views=good.views,
+            memory=good.memory,
         )
-        held = rows[is_final]
-        logits, truth = target.logits_of(scores[is_final]), target.encode(labels.values[held])
-        facts = DetectorFacts(target.threshold, share, count, needed)
+        # No defect is learned from, so each is held out. But a test set that was given stays apart.
+        defects = labels.rows_in(VAL, TEST) if may_nest else labels.rows_in(VAL)
+        defects = defects[model.target.encode(labels.values[defects]).values == 1]
+        truth, runs = model.target.encode(labels.values[rows]), data.groups.max() + 1 + good.runs
+        answers = model.target.answer(rows, Defects.logits_of(good.scores), truth, runs)
+        is_fair = ~np.isin(labels.given_by[rows], (MODEL, ON_PAGE)) | ~is_reviewed
+        held_out = answers.take(is_fair) if is_fair.sum() > 1 else answers
+        if len(defects):
+            held_out = Answers.joined([held_out, answers_of(model, data, defects)])
+
+        target = replace(model.target, false_alarms=self.detection.false_alarms)
+        decision = decide_for(self.goal, target, held_out)
+        tested = cross_decided(self.goal, target, held_out) if self.goal.min_recall else None
+        held_out = decision.target.decide_again(held_out)
+        is_tested = labels.splits[held_out.rows] == TEST
+        method = Method(
+            best=Candidate(classifier=model.classifier),
+            decisions=decision.tables,
+            recall_targets=decision.recall_targets,
+            detection=decision.detection,
+        )
         return DetectorResult(
-            model,
-            Method(best=Candidate(classifier=model.classifier), detection=facts),
-            target.answer(held, logits, truth, data.groups[held]),
-            "good images held out by group",
+            model.with_target(decision.target),
+            method,
+            held_out,
+            "images held out by group",
             patches.settings(),
+            (tested or held_out).take(is_tested) if is_tested.any() else None,
         )
 
     def _good_class(self, labels: Labels) -> Any:
@@ -163,7 +180,7 @@ class DetectorLearner(Learner):
         classes = dict.fromkeys(labels.values[labels.is_known])
         return next((name for name in classes if folded(str(name)) == wanted), None)
 
-    def _backbone(self, data: LabelledImages) -> Backbone:
+    def _patches(self, data: LabelledImages) -> Patches:
         items, rows, settings = data.images.items, data.labels.rows_in(TRAIN), self.features
         readings = readings_for(items, rows, settings.channels)
         if len(readings) > 1:
@@ -175,7 +192,20 @@ class DetectorLearner(Learner):
             raise FirstsightError(
                 f"--normal needs one DINOv2 or SigLIP in 8 bits, not {backbone.name}."
             )
-        if settings.size or "@" in (settings.features or ""):
-            return backbone
         sizes = [size for n in fixed_sample(len(rows), 32) if (size := size_of(items[rows[n]]))]
-        return replace(backbone, size=size_for(sizes, backbone.patch))
+        sizes = sizes or [(USUAL_SIZE, USUAL_SIZE)]
+        if not settings.size and "@" not in (settings.features or ""):
+            backbone = replace(backbone, size=size_for(sizes, backbone.patch))
+        width, height = np.median(sizes, axis=0)
+        counts = window_counts(*grid_for(width, height, backbone.patches))
+        return Patches.of(backbone, LAYERS, counts)
+
+
+def _name_odd_images(names: np.ndarray, good: GoodImages) -> None:
+    worst_first = np.argsort(-good.scores)
+    if len(odd := names[worst_first[good.is_odd[worst_first]]]):
+        message = (
+            f"{counted(len(odd), 'training image')} may be defective: {some_of(odd, 3)}. The "
+            "detector does not learn from them, but as good images they raise its threshold."
+        )
+        warn("odd-images", message, "Look at them, and move those that are.", images=odd)

@@ -1,0 +1,1 @@
+"""Learning a detector of defects from good images alone."""
