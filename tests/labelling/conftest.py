@@ -5,9 +5,9 @@ import pytest
 import uvicorn
 
 from firstsight.features.cache import Cache
+from firstsight.labelling.alarms import bench_type
 from firstsight.labelling.background import Background
 from firstsight.labelling.guessing.earlier_run import EarlierRun
-from firstsight.labelling.workbench import Workbench
 from firstsight.server.labelling import create_app
 from firstsight.server.web import listen
 from firstsight.settings.settings import Settings
@@ -36,9 +36,9 @@ def few(tmp_path):
 def open_bench():
     def opened(folder, table=None, model=None, **flags):
         settings = Settings.parse(flags if model else {"features": "pixels", "size": 4} | flags)
-        (
-            bench := Workbench(folder, table, settings, cache, model and EarlierRun.read(model))
-        ).load()
+        earlier = model and EarlierRun.read(model)
+        bench = bench_type(earlier)(folder, table, settings, cache, earlier)
+        bench.load()
         return bench
 
     with Cache() as cache:

@@ -48,7 +48,9 @@ def names_on(page, not_with=None):
         page.get_by_alt_text(not_with, exact=True).wait_for(state="detached")
     page.wait_for_selector("#photos[aria-busy=false] .tile")
     page.evaluate(IS_DRAWN)
-    return page.eval_on_selector_all(".tile img", "(all) => all.map((image) => image.alt)")
+    return page.eval_on_selector_all(
+        ".tile img:not(.map)", "(all) => all.map((image) => image.alt)"
+    )
 
 
 def press(page, *keys):

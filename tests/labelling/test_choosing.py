@@ -92,10 +92,11 @@ def test_the_review_finds_a_wrong_label_and_conflicting_copies(photos, open_benc
     assert [[names[row] for row in rows] for rows in found.conflicts] == [
         ["green/green1.png", "red/copy.png"]
     ]
-    assert [(names[row], guess) for row, guess, _ in found.suspects] == [("red/wrong.png", "blue")]
+    assert [(names[one.row], one.guess) for one in found.suspects] == [("red/wrong.png", "blue")]
+    assert (found.labelled, found.checked) == (26, 26)
 
 
-def test_with_a_model_the_review_is_its_runs_list_less_the_test_photos(tmp_path, open_bench):
+def test_with_a_model_the_review_has_its_runs_list_less_the_test_photos(tmp_path, open_bench):
     photos, run = tmp_path / "photos", tmp_path / "run"
     class_folders(photos / "train")
     class_folders(photos / "test", 4, first=20)
@@ -113,10 +114,25 @@ def test_with_a_model_the_review_is_its_runs_list_less_the_test_photos(tmp_path,
         bench = open_bench(photos, model=run)
         return [bench.pile.names[suspect.row] for suspect in doubts(bench).suspects]
 
-    assert listed() == [names[0], "train/red/moved.png", names[3]]
+    wrong = ["train/red/moved.png", "train/red/b.png"]  # the list lacks the second
+    assert listed() == [*wrong, names[0], names[3]]
     give(bench := open_bench(photos), names[0], "red", was="red", source=REVIEWED)
-    give(bench, names[3], "green", was="red")
-    assert listed() == ["train/red/moved.png"]
+    give(bench, names[3], "green", was="red", source=REVIEWED)
+    assert listed() == wrong
+
+
+def test_a_review_with_nothing_to_compare_has_checked_nothing(few, open_bench):
+    bench = open_bench(few)
+    give(bench, "red-0.png", "red")
+    give(bench, "blue-0.png", "red")
+    assert (doubts(bench).labelled, doubts(bench).checked) == (2, 0)
+
+
+def test_the_bands_can_be_chosen(few, command):
+    flags = "suggest", few, "-n", 1, "--features", "pixels", "--channels"
+    assert command(*flags, "3,2,1")[0] == 0
+    assert "--channels" in command(*flags, "9")[2]
+    assert "--channels" in command("label", "--help")[1]
 
 
 def test_a_models_guesses_follow_a_merge_and_give_way_to_a_new_class(few, open_bench, saved_run):

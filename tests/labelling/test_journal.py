@@ -152,3 +152,32 @@ def test_train_reads_what_an_old_copy_lost_with_the_page_closed(few, bench):
 def test_train_reads_a_name_as_the_page_shows_it(photos, open_bench, name):
     open_bench(photos).ledger.rename("red", name)
     assert set(read(photos).labels.values) == {"blue", "green", name}
+
+
+def test_an_old_name_that_is_typed_in_an_old_copy_means_the_renamed_class(few, bench):
+    sheet = Spreadsheet(few)
+    bench.ledger.rename("red", "rose")
+    for typed in ({"green_0": "red"}, {"green_1": "Red"}):
+        sheet.save(**typed)
+        bench.ledger.refresh()
+        assert bench.ledger.classes == ["rose"]
+        assert bench.ledger.journal.outside_edit()["changed"] == 1
+    assert short(few) == "g0=rose g1=rose r0=rose r1=rose r2=rose"
+    bench.ledger.undo(bench.ledger.journal.outside_edit()["undo"])
+    assert short(few) == "g0=rose r0=rose r1=rose r2=rose"
+
+    Spreadsheet(few).save(blue_0="red")  # this copy has seen the new name
+    bench.ledger.refresh()
+    assert bench.ledger.classes == ["rose", "red"]
+
+
+def test_a_tick_in_an_old_copy_goes_to_the_renamed_tag(few, open_bench):
+    (table := few / "labels.csv").write_text("image,warm,cold\nred-0.png,1,0\nred-1.png,0,0\n")
+    give(bench := open_bench(few, target="tags"), "blue-0.png", "1", tag="cold")
+    old = table.read_text()
+    bench.ledger.rename("warm", "hot")
+    table.write_text(old.replace("red-1.png,0", "red-1.png,1"))
+    bench.ledger.refresh()
+    assert bench.ledger.classes == ["hot", "cold"]
+    assert [row["hot"] for row in rows(few).values()] == ["1", "1", ""]
+    assert "warm" not in table.read_text()

@@ -93,7 +93,7 @@ def test_reviewing_merging_browsing_and_searching(photos, page, served):
         press(page, "1")
         expect(page.locator("#saved")).to_contain_text("Saved")
         press(page, "Enter")
-        expect(page.locator(".empty")).to_contain_text("No label looks doubtful")
+        expect(page.locator(".empty")).to_contain_text("Checked 26 of 26 labels. None")
         assert [saved(photos)[f"red/wrong{n}.png"] for n in (98, 99)] == ["red", "blue"]
 
         page.get_by_label("Rename or merge green").click()

@@ -87,6 +87,30 @@ def test_an_old_copy_is_merged_and_undo_outlasts_a_restart(begun, page, served):
         expect(page.locator("#alerts")).to_be_empty()
 
 
+def test_undo_takes_back_the_last_save_and_asks_about_another_tabs_change(
+    begun, page, served, open_bench
+):
+    table, alerts = begun / "labels.csv", page.locator("#alerts")
+    with served(begun) as address:
+        visit(page, address)
+        for name in ("blue", "green"):
+            table.write_text(table.read_text().replace(f"{name}-0.png,{name}", f"{name}-0.png,red"))
+            with page.expect_response("**/status?*"):
+                come_back_to(page)
+            expect(alerts).to_contain_text("1 label changed")
+        page.get_by_role("button", name="Undo that").click()
+        expect(page.locator("#saved")).to_contain_text("Undone: the save")
+        assert saved(begun) == {"red-0.png": "red", "blue-0.png": "red", "green-0.png": "green"}
+
+        open_bench(begun).ledger.rename("red", "rose")
+        press(page, "Control+z")
+        expect(alerts).to_contain_text("renaming “red” to “rose”")
+        assert saved(begun)["red-0.png"] == "rose"
+        page.get_by_role("button", name="Undo it").click()
+        expect(page.locator("#saved")).to_have_text("Undone: renaming “red” to “rose”")
+        assert saved(begun)["red-0.png"] == "red"
+
+
 def test_a_rename_elsewhere_holds_and_a_removal_asks_first(begun, page, served, open_bench):
     with served(begun) as address:
         visit(page, address)

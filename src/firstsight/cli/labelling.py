@@ -28,13 +28,13 @@ Folder = Annotated[
 Table = Annotated[Path | None, flag("TABLE", "The table of labels (default: FOLDER/labels.csv).")]
 
 
-@flags.taking(flags.FEATURES, _TARGET, _READING, _GROUPS)
+@flags.taking(flags.FEATURES, flags.CHANNELS, _TARGET, _READING, _GROUPS)
 def label(
     folder: Folder,
     labels: Table = None,
     model: Annotated[
         Path | None,
-        flag("RUN", "Start from this run's classes and guesses, and review its suspects."),
+        flag("RUN", "Start from this run's guesses, or review this detector's alarms."),
     ] = None,
     port: flags.Port = 8001,
     no_browser: Annotated[bool, switch("--no-browser", "Only print the page's address.")] = False,
@@ -48,16 +48,17 @@ def label(
       firstsight label photos/
       firstsight label photos/ --features siglip-base
       firstsight label inbox/ --model run/
+      firstsight label shift/ --model detector/
     """
     flags.need_the_server("firstsight label")
     import webbrowser
 
     from firstsight.cli.terminal import own_the_process, say
     from firstsight.features.cache import Cache
+    from firstsight.labelling.alarms import bench_type
     from firstsight.labelling.background import Background
     from firstsight.labelling.guessing.earlier_run import EarlierRun
     from firstsight.labelling.real_run import train_arguments
-    from firstsight.labelling.workbench import Workbench
     from firstsight.server.labelling import create_app
     from firstsight.server.web import listen, run
     from firstsight.settings.settings import Settings
@@ -67,7 +68,7 @@ def label(
     own_the_process()
     with use_threads(threads), listen(_LOOPBACK, port) as listener, Cache() as cache:
         earlier = EarlierRun.read(model) if model else None
-        bench = Workbench(folder, labels, Settings.parse(settings), cache, earlier)
+        bench = bench_type(earlier)(folder, labels, Settings.parse(settings), cache, earlier)
         check_writable((table := bench.ledger.table.path).resolve().parent)
         app = create_app(bench, background := Background(bench))
         address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
@@ -79,7 +80,7 @@ def label(
             run(app, listener)
 
 
-@flags.taking(flags.FEATURES, _READING)
+@flags.taking(flags.FEATURES, flags.CHANNELS, _READING)
 def suggest(
     folder: Folder,
     labels: Table = None,

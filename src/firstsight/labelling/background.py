@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from firstsight.errors import FirstsightError
-from firstsight.labelling.real_run import RealRun, train_arguments
+from firstsight.labelling.real_run import RealRun, check_can_train, train_arguments
 from firstsight.labelling.workbench import Workbench
 from firstsight.utils.progress import watching
 
@@ -36,6 +36,7 @@ class Background:
 
     def train(self) -> None:
         if not self.run or self.run.state != "running":
+            check_can_train(self._bench)
             self._bench.ledger.complete()
             self.run = RealRun(train_arguments(self._bench))
             self._bench.ledger.note(run=str(self.run.output))

@@ -1,7 +1,7 @@
 """The photos in a folder. Their features and relatives arrive while the labelling goes on."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,8 @@ from firstsight.images.miniature import Miniature
 from firstsight.images.related import Relations, find_relations
 from firstsight.images.thumbnail import LARGE_SIDE, Thumbnail
 from firstsight.labelling.guessing.space import Space
+from firstsight.model.heatmaps import heat_picture
+from firstsight.model.model import Model
 from firstsight.utils.arrays import batched, unit_rows
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
@@ -48,9 +50,8 @@ class Pile:
         names: list[str],
         extractor: Extractor,
         cache: Cache,
-        model: Callable[[np.ndarray], np.ndarray] | None = None,
+        model: Model | None = None,
     ) -> None:
-        """`model` gives probabilities from the extractor's features."""
         self.folder, self.names, self.extractor, self._cache = folder, names, extractor, cache
         self.row_of = {name: row for row, name in enumerate(names)}
         self.hashes = np.full(len(names), "", object)
@@ -61,7 +62,8 @@ class Pile:
         self.siglip = next((part for part in extractor.parts if isinstance(part, Siglip)), None)
         self.caption_vectors: np.ndarray | None = None  # in the space of SigLIP's text
         self._model = model
-        self.model_chances: np.ndarray | None = None
+        self.model_outputs: np.ndarray | None = None
+        self.has_output = np.zeros(len(names), bool)
         self.has_all_features = False
         self.stopping = threading.Event()
 
@@ -115,6 +117,14 @@ class Pile:
             raise result
         return result.vector.tobytes()
 
+    def heat_map(self, row: int, is_large: bool) -> bytes:
+        assert self._model
+        thumbnail = Thumbnail(LARGE_SIDE) if is_large else Thumbnail()
+        side = None if is_large else thumbnail.size
+        return thumbnail(
+            heat_picture(self._model, self.path(row), side, None, self._cache)
+        ).tobytes()
+
     def prepare_pictures(self) -> None:
         """Large files take too long to decode while someone waits for a screenful."""
         for _ in self._each(
@@ -141,7 +151,7 @@ class Pile:
             self.unreadable |= {row: str(r) for row, r in some if isinstance(r, UnreadableImage)}
             new = {row: result.vector for row, result in some if row not in self.unreadable}
             self._keep_caption_vectors(new)
-            self._keep_model_chances(new)
+            new = self._through_model(new)
             if fitted_on < _PHOTOS_FOR_SPACE:
                 sample |= new
             if len(sample) >= max(2, fitted_on + 1 if done == len(order) else 2 * fitted_on):
@@ -171,12 +181,17 @@ class Pile:
             vectors = np.stack([vector[stop - width : stop] for vector in new.values()])
             self.caption_vectors[list(new)] = unit_rows(vectors)
 
-    def _keep_model_chances(self, new: dict[int, np.ndarray]) -> None:
-        if self._model and new:
-            chances = self._model(np.stack(list(new.values())))
-            if self.model_chances is None:
-                self.model_chances = np.zeros((len(self.names), chances.shape[1]), np.float32)
-            self.model_chances[list(new)] = chances
+    def _through_model(self, new: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+        """Keeps its outputs, and gives its features as vectors, which a detector's are not yet."""
+        if not self._model or not new:
+            return new
+        features = list(new.values())
+        outputs = self._model.outputs(features)
+        if self.model_outputs is None:
+            self.model_outputs = np.zeros((len(self.names), outputs.shape[1]))
+        self.model_outputs[list(new)] = outputs
+        self.has_output[list(new)] = True
+        return dict(zip(new, self._model.vectors(features), strict=True))
 
     def _find_relatives(self) -> None:
         everyone = np.arange(len(self.names))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from firstsight.data.labels import TAGS
+from firstsight.errors import FirstsightError
 from firstsight.labelling.workbench import Workbench
 from firstsight.settings.settings import as_flag
 
@@ -16,6 +17,8 @@ _PASSED_ON = ("features", "size", "image_column", "label_column", "group_column"
 
 def train_arguments(bench: Workbench) -> list[str]:
     table, folder, settings = bench.ledger.table.path, bench.pile.folder, bench.settings.given
+    if bench.earlier and bench.earlier.is_detector:  # a shift's reviews alone make no detector
+        return ["train", f"--from={bench.earlier.folder or 'RUN'}", f"--add={table}"]
     flags = {name: settings.get(name) for name in _PASSED_ON}
     if folder != table.parent:
         flags["images"] = folder
@@ -26,6 +29,19 @@ def train_arguments(bench: Workbench) -> list[str]:
     words = [f"{as_flag(name)}={value}" for name, value in flags.items() if value]
     words += [f"--exclude={pattern}" for pattern in settings.get("exclude", ())]
     return ["train", str(table), *words]
+
+
+def check_can_train(bench: Workbench) -> None:
+    classes = len(bench.ledger.sizes())
+    if not bench.earlier or not bench.earlier.is_detector:
+        if classes < 2:
+            raise FirstsightError(
+                f"Label photos of at least two {bench.ledger.table.target} first."
+            )
+    elif not bench.earlier.folder:
+        raise FirstsightError("To train a detector again, give --model its run's whole folder.")
+    elif not classes:
+        raise FirstsightError("Review some alarms first.")
 
 
 class RealRun:

@@ -12,7 +12,7 @@ from firstsight.data.dataset import Layout
 from firstsight.data.decoding.survey import readings_for
 from firstsight.data.files.walk import list_images
 from firstsight.data.folders.masks import without_masks
-from firstsight.data.journal.entries import CONFIRMED, NO, YES
+from firstsight.data.journal.entries import CONFIRMED, NO, YES, Entries
 from firstsight.data.labels import TAGS, TEST
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
@@ -25,7 +25,7 @@ from firstsight.labelling.guessing.guesses import Guesses, Prior
 from firstsight.labelling.measuring import blind_sample
 from firstsight.labelling.measuring.counting import class_shares
 from firstsight.labelling.measuring.standing import Standing
-from firstsight.labelling.measuring.stopping import Advice, advise
+from firstsight.labelling.measuring.stopping import Advice, advise, labels_before_advice
 from firstsight.labelling.pile import Pile
 from firstsight.labelling.table.inherited import inherited_labels
 from firstsight.labelling.table.label_table import LabelTable
@@ -76,9 +76,9 @@ class Workbench:
             )
 
         self.settings, self.earlier, layout = settings, earlier, settings.group(Layout)
-        model = earlier.model.predict_proba if earlier else None
+        model = earlier.model if earlier else None
         self.pile = pile = Pile(folder, listing.images, extractor, cache, model)
-        inherited = inherited_labels(folder, listing, layout, table)
+        inherited = self._inheritable(inherited_labels(folder, listing, layout, table))
         offered = earlier.classes if earlier else []
         self.ledger = Ledger(LabelTable(table, pile, layout, inherited), pile, offered)
         self.tag = ""
@@ -186,16 +186,23 @@ class Workbench:
         return np.concatenate([named, _best(likeness, is_wanted, count - len(named))])
 
     def figures(self) -> dict[str, Any]:
-        """The accuracy, the advice on when to stop, and the shares. Each is None at first."""
+        """The accuracy, the advice on when to stop, and the shares. Each is None at first.
+
+        The rest says what they are waiting for.
+        """
         guesses = self.guesses()
         state = guesses, id(self.pile.relations), self.pile.has_all_features, len(self.skipped)
         if self.tag not in self._figures or state != self._figures[self.tag][0]:
             now = self.standing()
             figures = self._measure(guesses, now) if guesses else {}
-            self._figures[self.tag] = (
-                state,
-                figures | {"can_measure": bool(len(now.blind_batch(1)))},
-            )
+            tested, labelled = int(now.is_test.sum()), int(now.is_labelled.sum())
+            wanted = labels_before_advice(labelled - tested, tested)
+            figures |= {
+                "can_measure": bool(len(now.blind_batch(1))),
+                "tested": tested,
+                "labels_before_advice": wanted if now.is_open.sum() > wanted else None,
+            }
+            self._figures[self.tag] = state, figures
         return dict.fromkeys(["estimate", "advice", "shares"]) | self._figures[self.tag][1]
 
     def describe(self, rows: Any, may_guess: Any = True) -> list[dict[str, Any]]:
@@ -222,6 +229,24 @@ class Workbench:
                     photos[place] |= {"guess": guess, "confidence": float(chances.max())}
         return photos
 
+    def model_chances(self, tag: str) -> np.ndarray:
+        """What --model gives each class, or NO and YES for a tag. NaN where it cannot say."""
+        pile, names = self.pile, [tag] if tag else self.ledger.classes
+        chances = np.full((len(pile.names), len(names)), np.nan, np.float32)
+        if self.earlier and pile.model_outputs is not None:
+            rows = np.flatnonzero(pile.has_output)
+            outputs = pile.model_outputs[rows]
+            chances[rows] = self.earlier.class_chances(outputs, names, self.ledger.current_name)
+        return np.hstack([1 - chances, chances]) if tag else chances
+
+    def why_fixed(self, name: str) -> str:
+        """Why a class must keep its name, or nothing if it need not."""
+        return ""
+
+    def _inheritable(self, found: Entries) -> Entries:
+        """Those of the folder's labels that count here."""
+        return found
+
     def _fit(self) -> Guesses | None:
         if not (features := self.pile.features):
             return None
@@ -239,12 +264,10 @@ class Workbench:
     def _prior(self) -> Prior | None:
         pile = self.pile
         names = [self.tag] if self.tag else self.ledger.classes
-        if self.earlier and pile.model_chances is not None:
-            chances = self.earlier.class_chances(
-                pile.model_chances, names, self.ledger.current_name
-            )
-            if (self.tag or len(names) > 1) and not np.isnan(chances[0]).all():
-                return Prior.of_model(np.hstack([1 - chances, chances]) if self.tag else chances)
+        if self.earlier and (self.tag or len(names) > 1):
+            chances = self.model_chances(self.tag)
+            if not np.isnan(chances).all():
+                return Prior.of_model(chances)
         if self.captions and pile.caption_vectors is not None and (self.tag or len(names) > 1):
             phrases = ["a photo"] * bool(self.tag) + [f"a photo of {name}" for name in names]
             return Prior.of_names(pile.caption_vectors, self.captions(phrases))
@@ -259,7 +282,8 @@ class Workbench:
         tested = tested[[self.ledger.entry(row).source != CONFIRMED for row in tested]]
         figures = {"estimate": blind_sample.estimate(guesses, tested, labels[tested], now.groups)}
         if self.pile.has_all_features:
-            self._advice[self.tag] = advice = advise(guesses, self._advice.get(self.tag))
+            advice = advise(guesses, self._advice.get(self.tag), int(now.is_test.sum()))
+            self._advice[self.tag] = advice
             figures["advice"] = asdict(advice) if advice and now.is_open.any() else None
             figures["shares"] = class_shares(guesses, now, labels)
         return figures
@@ -268,10 +292,13 @@ class Workbench:
 def _as_in(run: EarlierRun, settings: Settings) -> Settings:
     """With the model's features and target, which the Train button then uses too."""
     if settings.group(Features) != Features():
-        raise FirstsightError("--model brings its own features. Leave out --features and --size.")
-    if settings.group(Layout).target not in (None, run.target):
-        raise FirstsightError(f"--model names a model of {run.target}. Leave out --target.")
-    return settings | Settings.parse({"target": run.target} | run.model.extractor.settings())
+        raise FirstsightError(
+            "--model brings its own features. Leave out --features, --size and --channels."
+        )
+    target = run.model.target
+    if settings.group(Layout).target not in (None, target.read_as):
+        raise FirstsightError(f"--model names a model of {target.kind}. Leave out --target.")
+    return settings | Settings.parse({"target": target.read_as} | run.model.extractor.settings())
 
 
 def _best(scores: np.ndarray, is_wanted: np.ndarray, count: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The routes behind the labelling page. They serve that page alone, and may change."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Annotated, Any, Literal
@@ -17,6 +17,7 @@ from firstsight.errors import FirstsightError
 from firstsight.labelling.background import Background
 from firstsight.labelling.review import doubts
 from firstsight.labelling.table.ledger import BadChange, Change, Ledger, Outcome
+from firstsight.labelling.table.wording import step_in_words
 from firstsight.labelling.workbench import Workbench
 from firstsight.server.own_page_only import OwnPageOnly
 from firstsight.server.web import Json, new_app, static
@@ -81,14 +82,16 @@ class Choice(BaseModel):
 
 
 def create_app(bench: Workbench, background: Background) -> FastAPI:
-    """Photos are shown by their numbers, under a prefix that changes when the list of them does.
+    """Photos are shown by their numbers, under a prefix that changes with their list or the model.
 
     Changes name their photos, under a prefix that stands for the folder and the table. So those
     that waited through a restart are still good.
     """
     folder = bench.pile.folder.resolve()
     prefixes = {
-        "showing": _prefix(folder, bench.pile.names),
+        "showing": _prefix(
+            folder, bench.pile.names, bench.earlier and bench.earlier.model.identifier
+        ),
         "changing": _prefix(folder, bench.ledger.table.path.resolve()),
     }
     app = new_app({f"{prefixes['changing']}/labels": _CHANGES_BYTES})
@@ -99,6 +102,8 @@ def create_app(bench: Workbench, background: Background) -> FastAPI:
     app.get("/report")(routes.report)
     showing, changing = (APIRouter(prefix=prefix) for prefix in prefixes.values())
     showing.get("/photo/{row}")(routes.photo)
+    if bench.earlier:
+        showing.get("/map/{row}")(routes.heat_map)
     for name in ("screen", "browse", "describe", "skip", "train"):
         showing.post(f"/{name}")(getattr(routes, name))
     for name in ("labels", "undo", "accept", "add", "rename", "target"):
@@ -122,7 +127,7 @@ class _Routes:
         with self._turn(tag) as bench:
             pile, ledger, sizes = bench.pile, bench.ledger, bench.ledger.sizes()
             table, unreadable = ledger.table, list(pile.unreadable.items())
-            own_edits = [step.id for step in ledger.journal.standing_edits(user_name())]
+            last = next(reversed(ledger.journal.standing_edits(user_name())), None)
             facts = {
                 "prefixes": self._prefixes,
                 "folder": pile.folder.resolve().name,
@@ -139,7 +144,7 @@ class _Routes:
                 "has_features": bool(pile.features),
                 "has_model": bool(bench.earlier),
                 "reads_phrases": bool(pile.siglip),
-                "undo": own_edits[-1] if own_edits else None,
+                "undo": last and {"token": last.id, "words": step_in_words(last)},
                 "outside_edit": ledger.journal.outside_edit(),
             }
             return Json(facts | bench.figures() | background)
@@ -180,11 +185,7 @@ class _Routes:
             return Json({})
 
     def train(self) -> Json:
-        with self._turn() as bench:
-            if len(bench.ledger.sizes()) < 2:
-                raise FirstsightError(
-                    f"Label photos of at least two {bench.ledger.table.target} first."
-                )
+        with self._turn():
             self._background.train()
             return Json({})
 
@@ -195,10 +196,10 @@ class _Routes:
         return Response(path.read_bytes(), 200, headers, "text/html")
 
     def photo(self, row: int, large: bool = False) -> Response:
-        self._checked([row])
-        with pool_of(1):
-            jpeg = self._bench.pile.picture(row, large)
-        return Response(jpeg, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
+        return self._jpeg(self._bench.pile.picture, row, large)
+
+    def heat_map(self, row: int, large: bool = False) -> Response:
+        return self._jpeg(self._bench.pile.heat_map, row, large)
 
     def labels(self, asked: Labels) -> Json:
         rows = [self._bench.pile.row_of.get(str(one.name)) for one in asked.labels]
@@ -226,12 +227,20 @@ class _Routes:
 
     def rename(self, asked: Named) -> Json:
         with self._changing() as ledger:
+            if reason := self._bench.why_fixed(asked.name):
+                raise BadChange(reason)
             return self._outcome(ledger.rename(asked.name, asked.new_name))
 
     def target(self, asked: Choice) -> Json:
         with self._changing() as ledger:
             ledger.choose_target(asked.target)
             return self._outcome(Outcome(None, 0, []))
+
+    def _jpeg(self, draw: Callable[[int, bool], bytes], row: int, is_large: bool) -> Response:
+        self._checked([row])
+        with pool_of(1):
+            jpeg = draw(row, is_large)
+        return Response(jpeg, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
 
     def _review(self, count: int) -> dict[str, Any]:
         found, describe = doubts(self._bench), self._bench.describe
@@ -246,7 +255,9 @@ class _Routes:
             "conflicts": groups,
             "disputed": disputed,
             "total": len(found.suspects) + len(found.disputed) + sum(map(len, found.conflicts)),
-            "are_the_runs": found.are_the_runs,
+            "labelled": found.labelled,
+            "checked": found.checked,
+            "tested": found.tested,
             "other_tags": found.other_tags,
         }
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -14,13 +13,7 @@ from firstsight.selection.splits.folds import cross_folds
 _CAPTION_SCALE = 100  # from a cosine to a logit, about as SigLIP learned it
 _CAPTION_WORTH, _MODEL_WORTH = 3, 30
 _LEAST_CHANCE = 1e-6
-_SUSPECT_LEAD, _FOLDS = 0.5, 4
-
-
-class Suspect(NamedTuple):
-    row: int
-    guess: str
-    confidence: float
+_FOLDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,19 +79,15 @@ class Guesses:
                 chances[is_asked] = fitted.probabilities(rows[is_asked])
         return chances
 
-    def suspects(self, groups: np.ndarray) -> list[Suspect]:
-        """Labelled photos that a fit without them puts elsewhere, the most surely first."""
+    def held_out_probabilities(self, groups: np.ndarray) -> np.ndarray:
+        """For each labelled photo, from a fit without it or its relatives. NaN for the others."""
+        chances = np.full((len(groups), len(self.classes)), np.nan, np.float32)
         if not self.model:
-            return []
-        places, found = np.arange(len(self.rows)), []
+            return chances
+        places = np.arange(len(self.rows))
         for fold in cross_folds(places, self.labels, groups[self.rows], _FOLDS, 0):
             known = self.rows[fold.train], self.labels[fold.train], len(self.classes)
-            rows, labels = self.rows[fold.held_out], self.labels[fold.held_out]
-            chances = softmax(
-                QuickModel.fit(self.features, *known).logits(self.features.Z[rows]), 1
-            )
-            leads = chances.max(axis=1) - chances[np.arange(len(rows)), labels]
-            for i in np.flatnonzero(leads > _SUSPECT_LEAD):
-                guess = self.classes[chances[i].argmax()]
-                found.append((leads[i], Suspect(int(rows[i]), guess, float(chances[i].max()))))
-        return [suspect for _, suspect in sorted(found, reverse=True)]
+            rows = self.rows[fold.held_out]
+            logits = QuickModel.fit(self.features, *known).logits(self.features.Z[rows])
+            chances[rows] = softmax(logits, axis=1)
+        return chances

@@ -16,11 +16,12 @@ def class_shares(guesses: Guesses, now: Standing, labels: np.ndarray) -> dict[st
     """`labels` has each photo's place among the classes, or -1. Every feature must have come.
 
     The sample draws groups of near copies, so each group counts once. It is not drawn from photos
-    that came with labels, and those are simply counted.
+    that came with labels, and those are simply counted. Until there are guesses, every class is
+    as likely as another, and the sample alone gives the shares.
     """
     ready = np.flatnonzero(guesses.features.is_ready)
     sample = len(np.unique(now.groups[ready[now.is_blind[ready] & ~now.is_inherited[ready]]]))
-    if sample < _FEWEST_BLIND or not guesses.exist:
+    if sample < _FEWEST_BLIND:
         return None
     is_class = labels[ready, None] == np.arange(len(guesses.classes))
     is_known = np.broadcast_to(labels[ready, None] >= 0, is_class.shape)

@@ -20,7 +20,7 @@ from firstsight.utils.arrays import fixed_sample
 MORE_LABELS = 100
 _POWER = 0.2
 _SMALL_GAIN, _WORTH_RESUMING = 0.01, 0.015  # apart, so that noise does not flip the advice
-_FEWEST_LABELS, _FEWEST_IN_CLASS, _MOST_PHOTOS = 100, 5, 4000
+_FEWEST_LABELS, _FEWEST_LEARNED, _FEWEST_IN_CLASS, _MOST_PHOTOS = 100, 40, 5, 4000
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,15 @@ class Advice:
     rare: list[str]  # classes with too few labels for the accuracy to speak for them
 
 
-def advise(guesses: Guesses, earlier: Advice | None) -> Advice | None:
+def labels_before_advice(learned: int, tested: int) -> int:
+    """How many more it takes. Test labels count too, as a person counts them."""
+    return max(0, _FEWEST_LABELS - learned - tested, _FEWEST_LEARNED - learned)
+
+
+def advise(guesses: Guesses, earlier: Advice | None, tested: int = 0) -> Advice | None:
     """None while the labels are too few to tell."""
     model, count = guesses.model, len(guesses.rows)
-    if count < _FEWEST_LABELS or not model or not model.half:
+    if labels_before_advice(count, tested) or not model or not model.half:
         return None
     ready = np.flatnonzero(guesses.features.is_ready)
     Z = guesses.features.Z[ready[fixed_sample(len(ready), _MOST_PHOTOS)]]

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from firstsight.data.dataset import Layout
 from firstsight.data.files.names import FileFinder, relative_path
 from firstsight.data.folders.tables import overruled
-from firstsight.data.journal.entries import YES, Entries, Entry, answer_in
+from firstsight.data.journal.entries import YES, Cells, Entries, Entry, answer_in
 from firstsight.data.journal.journal import Journal, digest_of
 from firstsight.data.labels import CLASSES, TABLE, TAGS, names_in, split_in
 from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table, plain
@@ -93,6 +93,13 @@ class LabelTable:
 
     def entry(self, name: str) -> Entry:
         return self.entries.get(name, Entry())
+
+    def cells(self) -> dict[str, Cells]:
+        return {name: entry.cells() for name, entry in self.entries.items()}
+
+    def read_as(self, entries: Entries) -> None:
+        """Takes the file to mean these entries, whatever their rows say."""
+        self.version = replace(self.version, entries=self.entries | entries)
 
     @property
     def target(self) -> str:

@@ -26,6 +26,8 @@ from firstsight.data.tags import separator_of
 from firstsight.errors import FirstsightError
 from firstsight.labelling.pile import Pile
 from firstsight.labelling.table.label_table import LabelTable
+from firstsight.labelling.table.old_names import typed_under_old_names
+from firstsight.labelling.table.wording import step_in_words
 from firstsight.utils.text import composed
 
 _LONGEST_NAME = 200
@@ -50,6 +52,7 @@ class Outcome:
     undo: str | None  # the step in the journal
     saved: int
     conflicts: list[int]  # rows that someone else has changed, and that were left as they are
+    undone: str = ""  # in words
 
 
 class Ledger:
@@ -157,7 +160,7 @@ class Ledger:
             classes += [name for name in self.classes if name not in after]
             renamed = step.renamed[::-1] if step.renamed and step.renamed[1] else None
             outcome = self._save(back, classes, undoes=token, renamed=renamed)
-            return replace(outcome, conflicts=sorted(conflicts))
+            return replace(outcome, conflicts=sorted(conflicts), undone=step_in_words(step))
 
     def choose_target(self, target: str) -> None:
         with self._turn():
@@ -194,26 +197,32 @@ class Ledger:
             return
         self._is_reconciled = False
         table.reload()
-        saved = {name: entry.cells() for name, entry in table.entries.items()}
-        changes = differences(journal.cells, saved)
         digest = table.version.digest
         if journal.digest in ("", digest):  # then at most the folders have changed
+            changes = differences(journal.cells, table.cells())
             if changes or not journal.digest:
                 self._record(Step(OPENED, changes, digest=digest))
         else:
-            # To delete the table is to start again, and no old copy.
-            wiped = wiped_cells(journal, saved) if table.version.content.strip() else {}
-            restored = {name: Entry.of(saved.get(name, {}) | c) for name, c in wiped.items()}
-            used = _names_in((table.entries | restored).values())
-            emptied = _names_in(map(Entry.of, journal.cells.values())).keys() - used
-            classes = [name for name in journal.classes if name not in emptied]
-            outside = Step(OUTSIDE, changes, classes=(journal.classes, classes), digest=digest)
-            if restored:
-                self._write(restored, [*classes, *used], Step(MERGE), after=outside)
-            else:
-                self._record(outside)
+            self._merge_outside_save()
         self._list_classes()
         self._is_reconciled = True
+
+    def _merge_outside_save(self) -> None:
+        table, journal = self.table, self.journal
+        table.read_as(retyped := typed_under_old_names(journal, table.cells()))
+        saved = table.cells()
+        # To delete the table is to start again, and no old copy.
+        wiped = wiped_cells(journal, saved) if table.version.content.strip() else {}
+        restored = retyped | {name: Entry.of(saved.get(name, {}) | c) for name, c in wiped.items()}
+        used = _names_in((table.entries | restored).values())
+        emptied = _names_in(map(Entry.of, journal.cells.values())).keys() - used
+        classes = [name for name in journal.classes if name not in emptied]
+        changes, digest = differences(journal.cells, saved), table.version.digest
+        outside = Step(OUTSIDE, changes, classes=(journal.classes, classes), digest=digest)
+        if restored:
+            self._write(restored, [*classes, *used], Step(MERGE), after=outside)
+        else:
+            self._record(outside)
 
     def _save(self, entries: Entries, classes: list[str], **details: Any) -> Outcome:
         classes = _with_those_in(self.table.entries | entries, classes)

@@ -10,9 +10,11 @@ export function clearAlert(kind) {
 
 // `actions` maps a button's text to what it does.
 export function showAlert(kind, text, actions = {}) {
-  if (lines.get(kind)?.firstChild.textContent === text) return;
-  clearAlert(kind);
-  const buttons = Object.entries(actions).map(([name, act]) => element("button", { onclick: () => (clearAlert(kind), act?.()) }, name));
-  lines.set(kind, element("p", {}, text, ...buttons));
-  find("#alerts").append(lines.get(kind));
+  if (lines.get(kind)?.firstChild.textContent !== text) {
+    clearAlert(kind);
+    lines.set(kind, element("p", {}, text, ...Object.keys(actions).map((name) => element("button", {}, name))));
+    find("#alerts").append(lines.get(kind));
+  }
+  // The same words may now be about something else.
+  for (const button of lines.get(kind).children) button.onclick = () => (clearAlert(kind), actions[button.textContent]?.());
 }

@@ -24,6 +24,14 @@ export function toConfirm() {
   return view.name === "all" ? [] : photosOf(view).filter(stands);
 }
 
+// Whether Enter has anything to save, or another screenful to go on to.
+export function canConfirm() {
+  const photos = photosOf(view);
+  if (view.name === "all" || !photos.length) return view.opened === "blind";
+  if (view.isQuestion || toConfirm().length || !photos.every(isOpen)) return true;
+  return view.name !== "review" && view.grid.selected.size > 0;
+}
+
 // The cursor moves on at once, so that keys can come faster than the server answers.
 async function takeTargets() {
   const { grid } = view, photos = view.isQuestion ? [grid.current] : await grid.targets();
@@ -77,7 +85,7 @@ export const commands = {
   },
 
   confirm() {
-    if (isLoading() || view.name === "all") return;
+    if (isLoading() || !canConfirm()) return;
     clearAlert("picks");
     (view.isQuestion ? answerQuestion : confirmGuesses)();
   },
@@ -99,7 +107,12 @@ export const commands = {
 
   unskip: () => inTurn(async () => (await ask("skip", { is_skipped: false }), await update(), await load("next"))),
   undo: () => inTurn(undo),
-  undoStep: (token) => inTurn(async () => (await undoOnServer(token), await view.again())),
+  // `side` is "undo" or "undo_merge". A person who has just saved again means that save.
+  undoOutsideEdit: (side) => inTurn(async () => {
+    await update();
+    if (status.outside_edit?.[side]) await undoOnServer(status.outside_edit[side]);
+    await view.again();
+  }),
   accept: (token) => inTurn(() => deliver(post("accept", { name: token }))),
   like: () => view.grid.current && commands.open("like", String(view.grid.current.id)),
   enlarge: () => (viewer.open ? viewer.close() : showLarge(view.grid.current, view.grid.selected.has(view.grid.current?.id))),

@@ -1,6 +1,6 @@
 // The type-ahead, the class editor and the large view.
 import { counted, element, find } from "../common.js";
-import { classNames, hasTags, photoUrl, status } from "./server.js";
+import { classNames, hasTags, mapUrl, photoUrl, status } from "./server.js";
 import { inWords } from "./tiles.js";
 
 const MOST_MATCHES = 8;
@@ -62,6 +62,7 @@ viewer.onclick = () => viewer.close();
 export function showLarge(photo, isSelected) {
   if (!photo) return;
   viewer.querySelector("img").src = photoUrl(photo.id, true);
+  Object.assign(viewer.querySelector(".map"), { hidden: !status.alarms }, status.alarms && { src: mapUrl(photo.id, true) });
   viewer.querySelector("p").textContent = inWords(photo) + (isSelected ? ", picked out" : "");
   if (!viewer.open) viewer.showModal();
 }

@@ -1,7 +1,7 @@
 // Wires the page to its commands, and keeps up with the server.
 import { counted, find, pauseUntilFocus, ServerGone } from "../common.js";
 import { clearAlert, showAlert } from "./alerts.js";
-import { commands, toConfirm } from "./commands.js";
+import { canConfirm, commands, toConfirm } from "./commands.js";
 import { showLarge, viewer } from "./dialogs.js";
 import { area } from "./grid.js";
 import { onKey } from "./keys.js";
@@ -58,7 +58,7 @@ function confirmText() {
 area.addEventListener("paint", () => {
   const { current, selected } = view.grid;
   find("#confirm-text").textContent = confirmText();
-  find("[data-command=confirm]").disabled = view.name === "all";
+  find("[data-command=confirm]").disabled = !canConfirm();
   if (viewer.open) showLarge(current, selected.has(current?.id));
 });
 
@@ -66,10 +66,10 @@ function showOutsideEdit(edit) {
   if (!edit) return clearAlert("outside");
   const { changed, restored } = edit, actions = { OK: () => commands.accept(edit.undo) };
   let text = `${counted(changed, "label")} changed in ${status.table}, outside this page.`;
-  if (changed) actions["Undo that"] = () => commands.undoStep(edit.undo);
+  if (changed) actions["Undo that"] = () => commands.undoOutsideEdit("undo");
   if (restored) {
     text += ` It was saved from an older copy, so firstsight put back the ${counted(restored, "label")} made here since.`;
-    actions["Take the file as it was saved"] = () => commands.undoStep(edit.undo_merge);
+    actions["Take the file as it was saved"] = () => commands.undoOutsideEdit("undo_merge");
   }
   showAlert("outside", text, actions);
 }
@@ -90,6 +90,7 @@ function isStale() {
   const hasFinished = before.progress && !status.progress;
   if (view.name === "review" && hasFinished) return true;
   if (view.name === "all") return false;
+  if (status.alarms && !view.grid.ids.length && status.alarms.count > before.alarms.count) return true;
   if (view.tag !== status.tag || before.target !== status.target) return true;
   if (before.classes.some(({ name }) => !classNames().includes(name))) return true;
   // The first screen is random. It gives way to a chosen one only early on, unless guesses are promised.

@@ -2,7 +2,7 @@
 import { counted, find } from "../common.js";
 import { clearAlert, showAlert } from "./alerts.js";
 import { deliver, post } from "./outbox.js";
-import { classNames, hasTags, status } from "./server.js";
+import { classNames, hasTags, inTurn, prefixes, status } from "./server.js";
 import { present, update, view } from "./viewing.js";
 
 const undoSteps = [];  // for each change since the page was loaded, how to take it back
@@ -17,26 +17,44 @@ export function warnOf({ conflicts, gone }) {
   showAlert("conflict", `Not changed: ${counted(conflicts.length, "photo")} whose label or class had been changed elsewhere. ${now}.`, { Dismiss: null });
 }
 
+// This tab's own steps in the journal, which outlast a reload.
+const ownSteps = () => JSON.parse(sessionStorage.getItem(`steps${prefixes.changing}`) ?? "[]");
+
+function keepOwnSteps(tokens) {
+  try {
+    sessionStorage.setItem(`steps${prefixes.changing}`, JSON.stringify(tokens));
+  } catch {
+    // With no room there, undoing after a reload asks first.
+  }
+}
+
 export async function undoOnServer(token) {
+  keepOwnSteps(ownSteps().filter((own) => own !== token));
   const outcome = await deliver(post("undo", { name: token }));
   warnOf(outcome);
-  say(outcome.saved ? `Undone: ${counted(outcome.saved, "label")}` : "Undone");
+  say(`Undone: ${outcome.undone}`);
   await update();
 }
 
-// Beyond this page's own steps, it goes on back through the journal.
+// Beyond this tab's own steps it goes on back through the journal, but asks first.
 export async function undo() {
   if (undoSteps.length) return undoSteps.pop()();
+  const takeBack = async (token) => (await undoOnServer(token), await view.again());
+  if (ownSteps().length) return takeBack(ownSteps().at(-1));
   await update();
   if (!status.undo) return say("Nothing to undo");
-  await undoOnServer(status.undo);
-  await view.again();
+  const { token, words } = status.undo;
+  showAlert("undo", `This tab has nothing to undo. The last change, made earlier or in another tab, was ${words}.`, { "Undo it": () => inTurn(() => takeBack(token)), "Keep it": null });
 }
 
 export async function settle(change, takeBack = () => view.again()) {
   const outcome = await deliver(change);
   clearAlert("failure");
-  if (outcome.undo) onUndo(async () => (await undoOnServer(outcome.undo), await takeBack()));
+  if (outcome.undo) {
+    clearAlert("undo");
+    keepOwnSteps([...ownSteps(), outcome.undo]);
+    onUndo(async () => (await undoOnServer(outcome.undo), await takeBack()));
+  }
   warnOf(outcome);
   return outcome;
 }

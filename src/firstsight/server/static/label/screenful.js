@@ -1,9 +1,10 @@
 // A screenful of photos, in a box for each class.
 import { element } from "../common.js";
 import { area, GAP, Grid, setTileSide, USUAL_SIDE } from "./grid.js";
-import { coloured, newTile, swatch } from "./tiles.js";
+import { status } from "./server.js";
+import { coloured, newMappedTile, newTile, swatch } from "./tiles.js";
 
-const LARGEST_SIDE = 204, SMALLEST_SIDE = 92;
+const LARGEST_SIDE = 204, SMALLEST_SIDE = 92, SMALLEST_WITH_MAP = 156;
 
 export function screenfulSize() {
   const step = USUAL_SIDE + GAP, room = Math.floor((area.clientWidth - 46) / step) * Math.floor(area.clientHeight / step);
@@ -37,7 +38,7 @@ export class Screenful extends Grid {
     area.replaceChildren(...this.boxes);
     area.scrollTop = 0;
     // The pictures are as large as they can be with all of them in view.
-    for (let side = LARGEST_SIDE; side >= SMALLEST_SIDE; side -= 8) {
+    for (let side = LARGEST_SIDE; side >= (status.alarms ? SMALLEST_WITH_MAP : SMALLEST_SIDE); side -= 8) {
       setTileSide(side);
       if (area.scrollHeight <= area.clientHeight) break;
     }
@@ -47,7 +48,7 @@ export class Screenful extends Grid {
   #box({ name, title, photos }) {
     const ids = photos.map(({ id }) => id), row = element("div", { className: "tiles" });
     for (const photo of photos) {
-      const tile = Object.assign(newTile(photo), { heading: name });
+      const tile = Object.assign((status.alarms ? newMappedTile : newTile)(photo), { heading: name });
       this.ids.push(photo.id);
       this.photos.set(photo.id, photo);
       this.tiles.set(photo.id, row.appendChild(tile));

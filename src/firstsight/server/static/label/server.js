@@ -8,6 +8,7 @@ export let status = null, prefixes = null;
 let askedTag = "", isReloading = false;
 
 export const photoUrl = (id, isLarge) => `${prefixes.showing}/photo/${id}${isLarge ? "?large=true" : ""}`;
+export const mapUrl = (id, isLarge) => `${prefixes.showing}/map/${id}${isLarge ? "?large=true" : ""}`;
 export const classNames = () => status.classes.map(({ name }) => name);
 export const hasTags = () => status.target === "tags";
 export const askAbout = (tag) => (askedTag = tag);

@@ -1,10 +1,10 @@
 // How a photo and a class look.
 import { counted, element, percent } from "../common.js";
-import { classNames, hasTags, photoUrl, status, YES } from "./server.js";
+import { classNames, hasTags, mapUrl, photoUrl, status, YES } from "./server.js";
 
 // Steps of the golden angle keep neighbouring classes' colours far apart.
 export function coloured(node, name) {
-  node.style.setProperty("--hue", (212 + 137.5 * classNames().indexOf(name)) % 360);
+  node.style.setProperty("--hue", (255 + 137.5 * classNames().indexOf(name)) % 360);
   return node;
 }
 
@@ -15,10 +15,17 @@ export function swatch(name) {
 
 const tagsOf = ({ tags }) => Object.keys(tags).filter((tag) => tags[tag] === YES).join(", ");
 
+function opinionOf({ guess, confidence, score }) {
+  if (score !== undefined) return `score ${score.toFixed(2)}, where the threshold is ${status.alarms.threshold.toFixed(2)}`;
+  if (!guess) return "";
+  const guessed = hasTags() ? `${guess === YES ? "" : "not "}${status.tag}` : guess;
+  return confidence === null ? `the run had it as ${guessed}` : `looks like ${guessed} (${percent(confidence)})`;
+}
+
 export function inWords(photo) {
-  const { name, label, guess, confidence, disputed } = photo;
-  const given = hasTags() ? tagsOf(photo) : label, guessed = hasTags() ? `${guess === YES ? "" : "not "}${status.tag}` : guess;
-  const parts = [given && `labelled ${given}`, disputed.length && `the table says ${disputed.join(" and ")}`, guess && `looks like ${guessed} (${percent(confidence)})`];
+  const { name, label, disputed } = photo;
+  const given = hasTags() ? tagsOf(photo) : label;
+  const parts = [given && `labelled ${given}`, disputed.length && `the table says ${disputed.join(" and ")}`, opinionOf(photo)];
   return [name, ...parts].filter(Boolean).join(", ");
 }
 
@@ -31,6 +38,15 @@ export function newTile(photo) {
   if (photo.near_copies) {
     tile.append(element("span", { className: "copies", title: counted(photo.near_copies, "more near-identical photo") }, `+${photo.near_copies}`));
   }
+  return tile;
+}
+
+// A detector's photo, with its map and score beside it.
+export function newMappedTile(photo) {
+  const tile = newTile(photo);
+  tile.classList.add("mapped");
+  if (photo.score === undefined) return tile;
+  tile.append(element("img", { className: "map", src: mapUrl(photo.id), alt: "", draggable: false }), element("span", { className: "score" }, photo.score.toFixed(2)));
   return tile;
 }
 

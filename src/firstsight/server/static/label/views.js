@@ -55,6 +55,27 @@ function blind(photos) {
   return { name: "next", grid: new Screenful([{ title: "A random sample", photos }], whenEmpty), how: "blind", hint: ["No guesses here.", NEVER_LEARNED] };
 }
 
+function alarms(photos) {
+  const { count, scored, good } = status.alarms, areAlarms = photos.some((photo) => photo.is_alarm);
+  const isScoring = scored + status.unreadable < status.photos;
+  const whenEmpty = isScoring ? "No alarm is waiting yet. Not every photo has been scored." : "Every photo has a label or was skipped. Train learns from your reviews.";
+  const grid = new Screenful(byClass(photos, "guess"), whenEmpty), key = classNames().indexOf(good) + 1;
+  const title = areAlarms ? `The worst alarms${isScoring ? " so far" : ""}.` : `${count ? "No alarm is left" : "No photo raised an alarm"}. These came nearest to one.`;
+  const advice = areAlarms ? `Pick out the false alarms and press ${key} for “${good}”. Then Enter confirms the rest as defects. Yellow marks what is least like the good photos.` : HOW_TO_CONFIRM;
+  return { name: "next", grid, hint: photos.length ? [title, advice] : [], how: "chosen" };
+}
+
+// An all-clear is worth only as much as was checked.
+function coverage({ labelled, checked, tested, other_tags }) {
+  const rest = labelled - checked - tested, cause = status.progress ? "features are still being computed" : "no model that has not learned them can judge them";
+  return [
+    `Checked ${checked.toLocaleString("en")} of ${counted(labelled, "label")}${hasTags() ? ` for “${status.tag}”` : ""}.`,
+    tested && `To keep the test fair, no model is asked about ${counted(tested, "test photo")}.`,
+    rest && `Not checked: ${rest.toLocaleString("en")}, as ${cause}.`,
+    other_tags.length ? `The model has doubts about other tags, such as ${other_tags.join(", ")}.` : hasTags() && "Each tag has its own review.",
+  ].filter(Boolean).join(" ");
+}
+
 const screen = (view, details) => ask("screen", { view, count: screenfulSize(), ...details });
 
 export const views = {
@@ -63,6 +84,7 @@ export const views = {
       : "Every photo has a label or was skipped. Review the doubtful ones, or train.";
     if (Array.isArray(pickedOut) && pickedOut.length) return guessed("next", "These were wrong.", [], pickedOut, whenEmpty);
     const { photos, is_blind } = await screen("next");
+    if (status.alarms) return alarms(photos);
     const title = status.has_model && photos.some(({ guess }) => guess) ? "The least sure photos." : "The most useful photos to label now.";
     return is_blind ? blind(photos) : guessed("next", title, photos, [], whenEmpty);
   },
@@ -77,19 +99,18 @@ export const views = {
     return guessed("search", `“${phrase}”.`, (await screen("search", { phrase })).photos, [], "No photo matches.");
   },
   async review() {
-    const { photos, conflicts, disputed, total, are_the_runs, other_tags } = await screen("review");
-    const whenEmpty = status.progress ? "Nothing yet. Features are still being computed." : "No label looks doubtful.";
+    const found = await screen("review"), { photos, conflicts, disputed, total } = found;
+    const whenEmpty = found.labelled ? `${coverage(found)}${found.checked ? " None of those checked looks doubtful." : ""}` : "There are no labels to review yet.";
     const shown = [...disputed, ...conflicts.flat(), ...photos];
-    const title = `${shown.length} of ${counted(total, "doubtful label")}${are_the_runs ? " that the run found" : ""}.`;
-    const others = other_tags.length ? ` It has doubts about other tags: ${other_tags.join(", ")}.` : "";
-    if (hasTags()) return question("review", "reviewed", title + others, shown, others ? `The run doubts no answer for “${status.tag}”.${others}` : whenEmpty);
+    const title = `${shown.length} of ${counted(total, "doubtful label")}.`;
+    if (hasTags()) return question("review", "reviewed", `${title} ${coverage(found)}`, shown, whenEmpty);
     const grid = new Screenful([
       { title: "Rows of the table disagree", photos: disputed },
       ...conflicts.map((copies) => ({ title: "Copies with different labels", photos: copies })),
       { title: "Unlabelled now", photos: photos.filter(({ label }) => !label) },
       ...byClass(photos, "label"),
     ], whenEmpty);
-    return { name: "review", grid, hint: total ? [title, "Change the wrong ones. Then Enter keeps the rest as they are."] : [], how: "reviewed" };
+    return { name: "review", grid, hint: total ? [title, `Change the wrong ones. Then Enter keeps the rest as they are. ${coverage(found)}`] : [], how: "reviewed" };
   },
   async all(className = "") {
     const ids = await ask("browse", { name: className });
