@@ -101,7 +101,7 @@ def train_on(name, rows, labels=None, **flags):
 
 
 def task_of(X, y):
-    target = Classes.of(y.tolist())
+    target = Classes.unweighted(sorted(set(y.tolist())))
     return Task(X, target.encode(y), np.arange(len(y)), target)
 
 

@@ -59,7 +59,7 @@ def scored(probabilities, y):
 
 
 def task_of(X, y):
-    target = Classes.of(y.tolist())
+    target = Classes.unweighted(sorted(set(y.tolist())))
     return Task(X, target.encode(y), np.arange(len(y)), target)
 
 

@@ -43,7 +43,7 @@ def test_the_expected_recall_of_a_small_class_is_the_target():
     random, recalls, labels = np.random.default_rng(0), [], np.zeros(39, int)
     for _ in range(400):
         scores = np.column_stack([random.random(39) - 1, labels])
-        target = Classes.of([0, 1])
+        target = Classes.unweighted([0, 1])
         recalls.append(
             meet_targets(target, answers(target, scores, labels), {"0": 0.9})[1][0].offset
         )

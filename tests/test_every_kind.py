@@ -41,6 +41,18 @@ def two_tags(names, colour, number):
     return f"{names[colour]};cool" if colour < 2 else str(names[colour])
 
 
+def a_number(names, colour, number):
+    return 10.5 + 10 * colour + number % 3 / 10
+
+
+def a_grade(names, colour, number):
+    return names[colour] if names[0] == 0 else f"{names[colour]} {colour}"
+
+
+def says_its_number(row, label):
+    return abs(row["value"] - label) < 4
+
+
 def says_its_label(row, label):
     return row["label"] == label
 
@@ -62,6 +74,7 @@ class Kind:
     refuses: frozenset = field(default_factory=frozenset)
 
 
+_NO_CLASSES = frozenset({"--min-confidence", "predict_proba", "decide"})
 KINDS = {
     "classes": Kind("classes", BACKBONE),
     "tags": Kind("tags", BACKBONE, two_tags, says_its_tags, frozenset({"--min-confidence"})),
@@ -71,6 +84,15 @@ KINDS = {
         refuses=frozenset({"--min-confidence", "--unknown", "predict_proba"}),
     ),
     "tuned": Kind("classes", BACKBONE | HOBBLED | {"fine_tune": True}),
+    "numbers": Kind("numbers", BACKBONE, a_number, says_its_number, _NO_CLASSES),
+    "tuned_numbers": Kind(
+        "numbers",
+        BACKBONE | HOBBLED | {"classifier": "ridge", "fine_tune": True},
+        a_number,
+        says_its_number,
+        _NO_CLASSES,
+    ),
+    "grades": Kind("grades", BACKBONE | {"target": "grades"}, a_grade),
 }
 
 
@@ -110,9 +132,15 @@ def write_table(path, labels):
     return path
 
 
-@pytest.fixture(
-    scope="module", params=[(kind, names) for kind in KINDS for names in NAMES], ids="-".join
-)
+CELLS = [
+    (kind, names)
+    for kind in KINDS
+    for names in NAMES
+    if names == "unknowns" or KINDS[kind].target != "numbers"  # which have no names
+]
+
+
+@pytest.fixture(scope="module", params=CELLS, ids="-".join)
 def cell(request, tmp_path_factory, packed_weights):
     """It is trained from Python, where labels can be integers."""
     kind, names = KINDS[request.param[0]], NAMES[request.param[1]]
@@ -226,6 +254,7 @@ def test_it_is_evaluated_and_compared(cell, command, tmp_path):
 
 def test_its_decision_moves_or_it_says_why_not(cell, command, tmp_path):
     name = "defect" if cell.kind.target == "defects" else str(cell.names[1])
+    name = str(a_grade(cell.names, 1, 0)) if cell.kind.target == "grades" else name
     words = "decide", cell.folder, "--min-recall", f"{name}=0.8", "-o", tmp_path / "moved"
     if "decide" in cell.kind.refuses:
         assert command(*words)[0] == 2

@@ -109,7 +109,7 @@ def test_it_stops_once_the_validation_loss_has_risen_three_times_running(losses,
 
 
 def test_tuning_is_bolder_where_the_frozen_model_knows_less():
-    random, target = np.random.default_rng(0), Classes.of([0, 1, 2])
+    random, target = np.random.default_rng(0), Classes.unweighted([0, 1, 2])
     truth = random.choice(3, 2000, p=[0.9, 0.05, 0.05])
     noise = random.standard_normal((2000, 3)) + np.log([0.9, 0.05, 0.05])
     gentle, bold = (

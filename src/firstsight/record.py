@@ -15,6 +15,7 @@ from firstsight.targets.target import Scores
 
 FORMAT_VERSION = 1
 TEST_SET, NESTED = "test set", "nested cross-validation"  # how a test was made
+GIVEN_VALIDATION = "the given validation set"
 
 
 class ImageRecord(Struct, omit_defaults=True, frozen=True):
@@ -224,6 +225,7 @@ class Outcome:
     features: dict[str, Any]  # the extractor's own description of itself
     test: Scores | None
     test_on_all: Scores | None  # with the images that were leaked or are not blind, if any
+    test_by_group: Scores | None = None  # with one answer for each subject
     validation: Scores | None = None
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped]

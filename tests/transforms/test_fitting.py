@@ -9,7 +9,7 @@ from tests.helpers import blobs
 
 def fitted(X, y, scale, reduce="none", count=None):
     rows = np.arange(count or len(y))
-    target = Classes.of(y.tolist())
+    target = Classes.unweighted(sorted(set(y.tolist())))
     return fit_transform(scale, reduce, X, rows, target, target.encode(y[rows]), 0)
 
 

@@ -33,6 +33,9 @@ Threads = Annotated[int | None, flag("N", "Threads to use (default: one for each
 Device = Annotated[str, flag("cpu|cuda", "Where the backbone runs (default: cpu).")]
 Exclude = Annotated[list[str] | None, flag("GLOB", "Leave out matching files. Repeatable.")]
 Cluster = Annotated[str | None, flag("ADDRESS", "A Dask scheduler to spread work over, or local.")]
+Log = Annotated[
+    Path | None, flag("FILE", "Add a line for each answer, with the time, the model and the hash.")
+]
 Port = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free port.")]
 
 # Groups of settings: for each, its type, its value's name in the help, and the help.
@@ -67,7 +70,7 @@ EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
 KINDS: Group = {
     "normal": (str, "CLASS", "Find defects. This names the good images, the only ones learned."),
     "false_alarms": (float, "SHARE", "The good images that a detector may flag (default: 0.05)."),
-    "target": (str, "classes|tags", "One label an image, or several (default: as the labels are)."),
+    "target": (str, "KIND", "classes, tags, numbers or grades (default: as the labels are)."),
 }
 RARE_CLASSES: Group = {
     "min_recall": (list[str], "CLASS=0.95", "Catch at least this share of a class. Repeatable."),
@@ -82,7 +85,7 @@ SPLITTING: Group = {
     "seed": (int, "N", "Seed for the splits (default: 0)."),
 }
 SEARCH: Group = {
-    "classifier": (str, "LIST", "knn, svm or softmax (default: all)."),
+    "classifier": (str, "LIST", "knn, svm or softmax, or for numbers knn or ridge (default: all)."),
     "scale": (str, "LIST", "none, center, standard or whiten."),
     "reduce": (str, "LIST", "Fewer features: pca:128, nca:32, random:256 or none."),
     "k": (str, "LIST", "Neighbours that vote, such as 1,3,5."),

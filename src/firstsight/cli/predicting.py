@@ -1,7 +1,9 @@
 """The commands that use a model: predict, evaluate and similar."""
 
 import json
+import os
 import sys
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +19,7 @@ def predict(
     model: flags.ModelPath,
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH", help="Images, folders to search, or .npz files."),
+        typer.Argument(metavar="PATH", help="Images, folders, tables of images, or .npz files."),
     ],
     top: Annotated[
         int | None, flag("K", "How many classes to show (default: 1, or 3 in JSON).")
@@ -39,6 +41,15 @@ def predict(
     watch: Annotated[
         bool, switch("--watch", "Go on, and answer new files as they arrive.")
     ] = False,
+    log: flags.Log = None,
+    group_column: Annotated[
+        str | None, flag("NAME", "Give one answer for each value in this column of the table.")
+    ] = None,
+    group_pattern: Annotated[
+        str | None, flag("REGEX", "Give one answer for each set of paths with the same match.")
+    ] = None,
+    images: Annotated[Path | None, flag(*flags.TABLES["images"][1:])] = None,
+    image_column: Annotated[str | None, flag(*flags.TABLES["image_column"][1:])] = None,
     exclude: flags.Exclude = None,
     as_csv: Annotated[bool, switch("--csv", "Print CSV.")] = False,
     as_json: Annotated[bool, switch("--json", "Print a line of JSON for each image.")] = False,
@@ -48,7 +59,7 @@ def predict(
     cluster: flags.Cluster = None,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Label images.
+    """Answer for new images.
 
     \b
     Examples:
@@ -56,13 +67,18 @@ def predict(
       firstsight predict run/ photo.jpg --heatmaps maps/
       firstsight predict run/ inbox/ --unknown --csv > labels.csv
       firstsight predict run/ inbox/ --min-confidence 0.9 --copy-to sorted/
-      firstsight predict run/ inbox/ --watch --json >> answers.jsonl
+      firstsight predict run/ inbox/ --watch --log answers.jsonl
+      firstsight predict run/ leaves.csv --group-column plant
     """
     from firstsight.cli.rows import CsvRows, print_json, print_text
-    from firstsight.cli.terminal import show_tally, working
+    from firstsight.cli.terminal import say, show_tally, working
     from firstsight.cluster import use_cluster
+    from firstsight.commands import watching
     from firstsight.commands.predicting import Tally, predict_paths
+    from firstsight.data.dataset import Layout
+    from firstsight.export.heatmap_files import with_heatmaps
     from firstsight.export.sorting import Sorter, with_copies
+    from firstsight.model.answer_log import AnswerLog
     from firstsight.model.predictions import PredictOptions
     from firstsight.model.storage import load
     from firstsight.report.kinds import KINDS
@@ -72,43 +88,62 @@ def predict(
         raise FirstsightError("--copy-to and --heatmaps need image files, not an .npz.")
     if label and not heatmaps:
         raise FirstsightError("--label says what --heatmaps should show, and goes with it.")
+    by_group = bool(group_column or group_pattern)
+    if by_group and (copy_to or heatmaps or explain or watch or (group_column and group_pattern)):
+        raise FirstsightError(
+            "Give one of --group-column and --group-pattern, and leave out --copy-to, --heatmaps, "
+            "--explain and --watch, which are for single images."
+        )
     loaded = load(model, device=device)
-    tally = Tally(KINDS[loaded.target.kind])
+    if by_group and not loaded.subjects:
+        say("note: The model was trained without such groups, so it is calibrated for one image.")
+    tally = Tally(KINDS[loaded.target.kind], "group" if by_group else "image")
     if top is None:
         top = 3 if as_json else 1
     options = PredictOptions(top, unknown, min_confidence, explain)
     loaded.check(options)
-    sorter = copy_to and Sorter(copy_to, loaded.classes)
+    sorter = copy_to and Sorter(copy_to, loaded.target.as_classification("--copy-to").classes)
     show: Any = print_json if as_json else partial(print_text, loaded.target)
     if as_csv:
-        show = CsvRows(options, loaded.target, watch)
-    where = options, tuple(exclude or ()), [folder for folder in (copy_to, heatmaps) if folder]
-    # On a terminal the rows are the progress.
-    with working(threads, quiet or sys.stdout.isatty()), use_cluster(cluster):
+        show = CsvRows(options, loaded.target, watch, by_group)
+    layout = Layout(
+        exclude=tuple(exclude or ()),
+        group_pattern=group_pattern,
+        group_column=group_column,
+        images=str(images) if images else None,
+        image_column=image_column,
+    )
+    outputs = [folder for folder in (copy_to, heatmaps) if folder]
+    with (
+        working(threads, quiet, has_progress=not sys.stdout.isatty()),  # or the rows are that
+        use_cluster(cluster),
+        AnswerLog(log, loaded.identifier) if log else nullcontext() as answer_log,
+    ):
         if watch:
-            from firstsight.commands import watching
-
-            answers = watching.watch(loaded, model, paths, *where)
+            answers = watching.watch(loaded, paths, options, layout.exclude, outputs, answer_log)
         else:
-            answers = predict_paths(loaded, paths, *where)
+            answers = predict_paths(loaded, paths, options, layout, outputs)
         if heatmaps:
-            from firstsight.export.heatmap_files import with_heatmaps
-
-            answers = with_heatmaps(
-                answers,
-                loaded,
-                heatmaps,
-                loaded.output_for(label),
-                _training_files(model, loaded.identifier) if explain else {},
-            )
-        for answer in with_copies(answers, sorter) if sorter else answers:
-            if "error" in answer and strict:
-                raise FirstsightError(f"{answer['path']}: {answer['error']}.")
-            show(answer)
-            tally.add(answer)
+            files = _training_files(model, loaded.identifier) if explain else {}
+            answers = with_heatmaps(answers, loaded, heatmaps, loaded.output_for(label), files)
+        for answered in with_copies(answers, sorter) if sorter else answers:
+            row = answered.row
+            if "error" in row and strict:
+                raise FirstsightError(f"{row['path']}: {row['error']}.")
+            if answer_log:
+                answer_log.add(_with_whole_paths(row), answered.hash)
+            show(row)
+            tally.add(row)
     if not tally.images:
         raise FirstsightError("None of the images could be read.")
     show_tally(tally, quiet)
+
+
+def _with_whole_paths(row: dict[str, Any]) -> dict[str, Any]:
+    """A log outlives the working folder of the command that wrote it."""
+    if "path" in row:
+        return row | {"path": os.path.abspath(row["path"])}  # noqa: PTH100
+    return row | {"images": list(map(os.path.abspath, row["images"]))}
 
 
 def _training_files(model: Path, identifier: str) -> dict[str, Path]:

@@ -13,6 +13,7 @@ from firstsight.model.predictions import PredictOptions
 from firstsight.report.kinds import KINDS
 from firstsight.targets.target import Prediction, Target
 from firstsight.utils.spreadsheet import cell
+from firstsight.utils.text import counted
 
 
 def print_json(answer: Prediction) -> None:
@@ -22,7 +23,8 @@ def print_json(answer: Prediction) -> None:
 def print_text(target: Target, answer: Prediction) -> None:
     if "error" in answer:
         return _print_whole([printable(f"{answer['path']}  error: {answer['error']}")])
-    lines = [f"{answer['path']}  {KINDS[target.kind].answer_in_words(answer)}"]
+    name = answer.get("path") or f"{answer['group']} ({counted(len(answer['images']), 'image')})"
+    lines = [f"{name}  {KINDS[target.kind].answer_in_words(answer)}"]
     if "unfamiliar" in answer and "declined" not in answer:
         lines[0] += "  (unlike anything it was trained on)"
     if "heatmap" in answer:
@@ -41,9 +43,12 @@ def print_text(target: Target, answer: Prediction) -> None:
 class CsvRows:
     """The table can be corrected, and given to `train`."""
 
-    def __init__(self, options: PredictOptions, target: Target, may_go_on: bool) -> None:
+    def __init__(
+        self, options: PredictOptions, target: Target, may_go_on: bool, by_group: bool
+    ) -> None:
         self._kind = KINDS[target.kind]
-        columns = ["path", *self._kind.columns(target, options.top, options.may_decline)]
+        columns = ["group", "images"] if by_group else ["path"]
+        columns += self._kind.columns(target, options.top, options.may_decline)
         if options.may_decline:
             columns.append("declined")
         if options.explain:
@@ -59,6 +64,7 @@ class CsvRows:
             self._has_header = True
         row = answer if "error" in answer else answer | self._kind.cells(answer)
         row = row | {"nearest": "; ".join(near["path"] for near in answer.get("nearest", []))}
+        row |= {"group": row.get("group", row.get("path")), "images": len(row.get("images", ()))}
         self._writer.writerow({column: cell(value) for column, value in row.items()})
         sys.stdout.flush()
 

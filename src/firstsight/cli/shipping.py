@@ -1,5 +1,6 @@
 """The commands that hand a model on: export and serve."""
 
+from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from firstsight.cli import flags
 from firstsight.cli.flags import flag, switch
+from firstsight.errors import FirstsightError
 
 
 def export(
@@ -69,6 +71,7 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, flag("URL", "A web site whose pages may call the API. Repeatable.")
     ] = None,
+    log: flags.Log = None,
     threads: flags.Threads = None,
     device: flags.Device = "cpu",
 ) -> None:
@@ -81,16 +84,20 @@ def serve(
     """
     flags.need_the_server("firstsight serve")
     from firstsight.cli.terminal import own_the_process, say
+    from firstsight.model.answer_log import AnswerLog
     from firstsight.model.storage import load
     from firstsight.server.app import create_app
     from firstsight.server.web import listen, run
     from firstsight.utils.parallel import use_threads
 
+    if log and not model:
+        raise FirstsightError("--log records a model's answers. Give MODEL too.")
     own_the_process()
-    with use_threads(threads), listen(host, port) as listener:
+    with use_threads(threads), listen(host, port) as listener, ExitStack() as stack:
         is_loopback = ip_address(listener.getsockname()[0]).is_loopback
         loaded = load(model, device=device) if model else None
-        app = create_app(loaded, allow_origin or [], is_loopback)
+        answers = stack.enter_context(AnswerLog(log, loaded.identifier)) if log and loaded else None
+        app = create_app(loaded, allow_origin or [], is_loopback, answers)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         say(f"Serving at {address}/ with the playground at {address}/playground. Ctrl-C stops it.")
         run(app, listener)

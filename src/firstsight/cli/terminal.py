@@ -68,7 +68,7 @@ def show_tally(tally: Any, quiet: bool) -> None:
     if tally.images + tally.errors > 1 and not quiet:
         counts = some_of((f"{count:,} {name}" for name, count in tally.labels.most_common()), 20)
         unread = f", and {tally.errors:,} that cannot be read" if tally.errors else ""
-        say(f"{counted(tally.images + tally.errors, 'image')}: {counts}{unread}")
+        say(f"{counted(tally.images + tally.errors, tally.noun)}: {counts}{unread}")
     if tally.has_drifted:
         say(
             f"warning: {tally.unfamiliar / tally.images:.0%} of the images are unlike the training "
@@ -89,11 +89,12 @@ def own_the_process() -> None:
 
 
 @contextmanager
-def working(threads: int | None, quiet: bool) -> Iterator[None]:
+def working(threads: int | None, quiet: bool, has_progress: bool = True) -> Iterator[None]:
     """Bars on a terminal, and in a log a line now and then."""
     own_the_process()
-    has_bars = not quiet and sys.stderr.isatty()
-    progress = _as_bars() if has_bars else nullcontext(None if quiet else _as_lines())
+    progress: Any = nullcontext(None if quiet else _as_lines() if has_progress else _notice)
+    if has_progress and not quiet and sys.stderr.isatty():
+        progress = _as_bars()
     with use_threads(threads), progress as watcher, watching(watcher):
         yield
 
@@ -124,6 +125,11 @@ def _as_bars() -> Iterator[Watcher]:
 
     with bars:
         yield watch
+
+
+def _notice(task: str, done: int, total: int) -> None:
+    if total == NOTICE:
+        say(task)
 
 
 def _as_lines() -> Watcher:

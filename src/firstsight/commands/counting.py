@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Layout
-from firstsight.data.labels import BLIND, CLASSES, MODEL
+from firstsight.data.labels import BLIND, MODEL, TAGS
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.shares import PartlyLabelled, pile_shares
 from firstsight.labelled import open_dataset
@@ -53,6 +53,6 @@ def count_classes(
         is_counted=labels.is_known & ~is_sample,
         is_drawn_by_image=not is_blind.any(),
     )
-    shares = pile_shares(partly_labelled, sum_to_one=labels.read_as == CLASSES)
+    shares = pile_shares(partly_labelled, sum_to_one=labels.read_as != TAGS)
     per_class = dict(zip(names, shares, strict=True))
     return Shares(len(everyone), int(labels.is_known.sum()), bool(is_sample.any()), per_class)

@@ -17,6 +17,7 @@ from firstsight.runs.held_out import HeldOut
 from firstsight.runs.saved import SavedRun
 from firstsight.selection.decisions.false_alarms import check_goal, check_promise
 from firstsight.selection.decisions.goal import Decision, cross_decided, decide_for
+from firstsight.selection.decisions.subjects import fit_subjects
 from firstsight.settings.groups import Detection, Goal
 from firstsight.settings.settings import Settings
 from firstsight.targets.defects import Defects
@@ -69,11 +70,12 @@ def decide(
         return result, None
 
     model, held_out = model.with_target(decision.target), _decided_again(held_out, goal, decision)
+    model = model.with_subjects(fit_subjects(goal, model.target, held_out.validation, data.labels))
     record = saved.record
     assert record.validation
     record = replace(
         record,
-        **figures_of(held_out, data, decision.target, record.validation.method),
+        **figures_of(held_out, data, model, record.validation.method),
         model=model.identifier,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         parent=record.model,

@@ -14,7 +14,12 @@ from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.labels import MODEL, TEST, UNASSIGNED, VAL
 from firstsight.data.reading import Data, Sources, labelled_only, merged, read_sources
 from firstsight.errors import FirstsightError
-from firstsight.evaluation.assessment import Assessment, answers_of, prediction_rows
+from firstsight.evaluation.assessment import (
+    Assessment,
+    answers_of,
+    prediction_rows,
+    scores_by_group,
+)
 from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.evaluation.conflicts import without_conflicts
 from firstsight.evaluation.leaks import seen_in_training, warn_of_leak
@@ -121,6 +126,7 @@ def evaluate(
         features=model.extractor.spec(),
         test=test,
         test_on_all=on_all,
+        test_by_group=scores_by_group(model, assessment, opened.labels),
         findings=findings,
         suspects=find_suspects(assessment.answers, opened, model.target),
         **audit(opened, conflicts, leaks),
@@ -149,6 +155,7 @@ def _read(model: Model, sources: Sources, layout: Layout, merges: tuple[str, ...
     if not dataset.labels.is_known.any():
         read_sources(sources, layout, 1, model.classes)  # which says where labels were looked for
     model.check_made_by(dataset.made_by, sources.data)
+    model.target.check_unit(dataset.labels.unit)
     return merged(dataset, merges, may_lack_classes=True)
 
 

@@ -1,61 +1,111 @@
-"""Predictions for files, folders and .npz archives."""
+"""Predictions for files, folders, tables and .npz archives."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from firstsight.data.arrays.npz import read_npz
-from firstsight.data.dataset import Items, Skipped
+from firstsight.data.dataset import Items, Layout, Skipped
 from firstsight.data.files.walk import list_images
-from firstsight.errors import FirstsightError
+from firstsight.data.reading import groups_in_names
+from firstsight.data.tables.listing import listed_images
+from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.model.model import Model
 from firstsight.model.on_features.familiarity import UNFAMILIAR_SHARE
-from firstsight.model.predictions import PredictOptions
+from firstsight.model.predictions import Answered, PredictOptions, Response
 from firstsight.report.kinds.kind import Kind
 from firstsight.targets.target import Prediction
 from firstsight.utils.progress import tracked
 from firstsight.utils.text import some_of
 
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl")
+
+
+@dataclass(frozen=True)
+class _Batch:
+    names: list[str]
+    items: Items
+    groups: list[str | None]
+
 
 def predict_paths(
-    model: Model,
-    paths: list[Path],
-    options: PredictOptions,
-    exclude: tuple[str, ...],
-    outputs: list[Path],
-) -> Iterator[Prediction]:
-    """An answer, with its `path`, for each image file, in each folder, and in each .npz.
+    model: Model, paths: list[Path], options: PredictOptions, layout: Layout, outputs: list[Path]
+) -> Iterator[Answered]:
+    """An answer for each image, or if the layout gives groups, for each of those.
 
     The `outputs` are folders that the command writes in, which may lie inside those that it reads.
     """
-    files: list[Path] = []
-    archives: list[Path] = []
-    unusable = []
-    for path in paths:
-        if path.is_dir():
-            found, skipped = images_under(path, exclude, outputs)
-            files += found
-            unusable += [{"path": str(path / s.path), "error": s.reason} for s in skipped]
-        elif not os.path.lexists(path):
-            raise FirstsightError(f"{path} does not exist.")
-        else:
-            (archives if path.suffix.lower() == ".npz" else files).append(path)
-    if not (files or archives or unusable):
-        raise FirstsightError(f"There are no images in {some_of(paths)}.")
-    yield from unusable
-    batches: list[tuple[Any, Items]] = [(files, list(files))] if files else []
-    for archive in archives:
-        packed = read_npz(archive, needs_labels=False, reads_labels=False)
-        model.check_made_by(packed.made_by, archive)
-        batches.append((packed.names, packed.items))
+    batches, unusable = _batches(model, paths, layout, outputs)
+    yield from (Answered({"path": skip.path, "error": skip.reason}) for skip in unusable)
+    subjects = defaultdict[str, dict[str, Response]](dict)
     with Cache() as cache:
-        for names, items in batches:
-            responses = tracked(model.respond(items, options, cache), "Predicting", len(names))
-            for name, response in zip(names, responses, strict=True):
-                yield {"path": str(name)} | model.to_row(response, options)
+        for batch in batches:
+            responses = model.respond(batch.items, options, cache)
+            for name, item, group, response in zip(
+                batch.names,
+                batch.items,
+                batch.groups,
+                tracked(responses, "Predicting", len(batch.names)),
+                strict=True,
+            ):
+                if isinstance(response, UnreadableImage):
+                    yield Answered({"path": name, "error": str(response)})
+                elif layout.group_column or layout.group_pattern:
+                    subjects[group or name][name] = response
+                else:
+                    row = {"path": name} | model.to_row(response, options)
+                    yield Answered(row, item, response.hash)
+    for group, members in subjects.items():
+        row = model.to_subject_row(list(members.values()), options)
+        hashes = [one.hash for one in members.values() if one.hash]
+        yield Answered({"group": group, "images": list(members)} | row, hash=hashes)
+
+
+def _batches(
+    model: Model, paths: list[Path], layout: Layout, outputs: list[Path]
+) -> tuple[list[_Batch], list[Skipped]]:
+    """The files together, and each archive apart. Then what cannot be used."""
+    files: list[tuple[Path, str | None]] = []
+    batches, unusable = list[_Batch](), list[Skipped]()
+    for path in paths:
+        is_table = path.suffix.lower() in _TABLES and not path.is_dir()
+        if not os.path.lexists(path):
+            raise FirstsightError(f"{path} does not exist.")
+        if layout.group_column and not is_table:
+            raise FirstsightError(f"--group-column needs a table, not {path}. Try --group-pattern.")
+        if is_table:
+            listed, missing = listed_images(path, layout)
+            files += listed.items()
+            unusable += missing
+        elif path.is_dir():
+            found, skipped = images_under(path, layout.exclude, outputs)
+            files += [(file, None) for file in found]
+            unusable += [Skipped(str(path / skip.path), skip.reason) for skip in skipped]
+        elif path.suffix.lower() == ".npz":
+            packed = read_npz(path, needs_labels=False, reads_labels=False)
+            model.check_made_by(packed.made_by, path)
+            batches.append(_Batch(list(map(str, packed.names)), packed.items, [None] * len(packed)))
+        else:
+            files.append((path, None))
+    if files:
+        items, groups = map(list, zip(*files, strict=True))
+        batches.insert(0, _Batch(list(map(str, items)), items, groups))
+    if not (batches or unusable):
+        raise FirstsightError(f"There are no images in {some_of(paths)}.")
+    for batch in batches if layout.group_pattern else []:
+        names = [_inside(name, paths, layout) for name in batch.names]
+        batch.groups[:] = groups_in_names(names, str(layout.group_pattern), [True] * len(names))
+    return batches, unusable
+
+
+def _inside(name: str, paths: list[Path], layout: Layout) -> str:
+    """The name that `train` would give an image, so that one pattern serves both commands."""
+    folders = (path if path.is_dir() else Path(layout.images or path.parent) for path in paths)
+    folder = next((one for one in folders if Path(name).is_relative_to(one)), None)
+    return Path(name).relative_to(folder).as_posix() if folder else name
 
 
 def images_under(
@@ -75,8 +125,8 @@ def images_under(
 class Tally:
     """What was answered, for the end of a command."""
 
-    def __init__(self, kind: Kind) -> None:
-        self._kind = kind
+    def __init__(self, kind: Kind, noun: str) -> None:
+        self._kind, self.noun = kind, noun
         self.labels: Counter[str] = Counter()
         self.images = self.errors = self.unfamiliar = 0
 

@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.labels import TRAIN, VAL
-from firstsight.evaluation.assessment import are_mistakes, prediction_rows
+from firstsight.evaluation.assessment import are_mistakes, prediction_rows, scores_by_group
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
 from firstsight.model.storage import EXAMPLES_FILE, MODEL_FILE, write_examples, write_model
-from firstsight.record import RunRecord, to_json
+from firstsight.record import GIVEN_VALIDATION, RunRecord, to_json
 from firstsight.report.pictures import Evidence
 from firstsight.report.summary import as_html, headline_of, run_summary
+from firstsight.runs.added_images import keep_added_images
 from firstsight.runs.held_out import HELD_OUT_FILE, HeldOut
 from firstsight.runs.saved import PREDICTIONS_FILE, REPORT_FILE, RUN_FILE
 from firstsight.targets.answers import Answers
-from firstsight.targets.target import Scores, Target
+from firstsight.targets.target import Scores
 from firstsight.utils.files import check_new_file, write_together
 from firstsight.utils.scratch import stacked, taken
 from firstsight.utils.spreadsheet import write_csv
@@ -94,6 +95,8 @@ class Run:
         if self.model.training_images.names:
             contents[EXAMPLES_FILE] = partial(write_examples, self.model)
         check_output(folder, force)  # another run may have ended while the report was drawn
+        if self.contents.detection:
+            keep_added_images(self.contents, self.data.images.items, folder)
         write_together(folder, contents)
         return folder
 
@@ -106,8 +109,9 @@ class Run:
 
     def _shown_answers(self) -> Answers | None:
         """Those of the headline."""
-        test = self.held_out.test
-        return (test and test.fair_answers) or _validation_part(self.held_out, self.data)
+        test, validated = self.held_out.test, self.contents.validation
+        method = validated.method if validated else ""
+        return (test and test.fair_answers) or _validation_part(self.held_out, self.data, method)
 
     def _write_record(self, path: Path) -> None:
         with path.open("w") as file:
@@ -119,16 +123,18 @@ class Run:
 
 
 def figures_of(
-    held_out: HeldOut, data: LabelledImages, target: Target, validated_by: str
+    held_out: HeldOut, data: LabelledImages, model: Model, validated_by: str
 ) -> dict[str, Any]:
     """The fields of a run's record that follow from its held-out answers."""
     labels, figures = data.labels.values, dict[str, Any](test=None, test_on_all=None, mistakes=[])
+    target = model.target
     if held_out.test:
         answers = held_out.test.answers
+        figures["test_by_group"] = scores_by_group(model, held_out.test, data.labels)
         figures["test"], figures["test_on_all"] = held_out.test.scores(target, labels)
         wrong = answers.rows[are_mistakes(answers, labels, target)]
         figures["mistakes"] = data.images.names[wrong].tolist()
-    validated = _validation_part(held_out, data)
+    validated = _validation_part(held_out, data, validated_by)
     figures["validation"] = validated and target.score(
         validated, labels[validated.rows], validated_by
     )
@@ -140,9 +146,9 @@ def check_output(folder: Path, force: bool) -> None:
         check_new_file(folder / name, force)
 
 
-def _validation_part(held_out: HeldOut, data: LabelledImages) -> Answers | None:
+def _validation_part(held_out: HeldOut, data: LabelledImages, method: str) -> Answers | None:
     """A validation set that was given stands alone, though training images are held out too."""
     answers = held_out.validation
-    if answers and (is_given := data.labels.splits[answers.rows] == VAL).any():
-        return answers.take(is_given)
+    if answers and method == GIVEN_VALIDATION:
+        return answers.take(data.labels.splits[answers.rows] == VAL)
     return answers

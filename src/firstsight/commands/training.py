@@ -25,6 +25,8 @@ from firstsight.runs.held_out import HeldOut
 from firstsight.runs.retraining import Retraining
 from firstsight.runs.saved import SavedRun, image_records, images_folder
 from firstsight.selection.decisions.false_alarms import check_promise
+from firstsight.selection.decisions.subjects import fit_subjects
+from firstsight.settings.groups import Goal
 from firstsight.settings.settings import Settings
 from firstsight.utils.parallel import instruction_set, use_threads
 from firstsight.utils.progress import Stopwatch
@@ -94,6 +96,9 @@ def _run(request: Request) -> Run:
     clock.lap("split")
 
     learned = learner.fit(splits.data, may_nest=not splits.is_test_given)
+    goal, labels = settings.group(Goal), splits.data.labels
+    subjects = fit_subjects(goal, learned.model.target, learned.held_out, labels)
+    learned = replace(learned, model=learned.model.with_subjects(subjects))
     clock.lap("fit")
 
     test, not_blind = assess(learned, splits.data, request)
@@ -118,7 +123,7 @@ def _record(
 ) -> RunRecord:
     model, data, earlier = learned.model, splits.data, request.earlier
     method = learned.tested(data, held_out.test.answers) if held_out.test else learned.method
-    figures = figures_of(held_out, data, model.target, learned.validated_by)
+    figures = figures_of(held_out, data, model, learned.validated_by)
     # Test images are never suspects: correcting only the disputed ones would inflate the score.
     suspects = find_suspects(learned.held_out, data, model.target) if learned.held_out else []
     paths = {name: _place(one) for name, one in request.sources.named.items()}

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from firstsight.data.dataset import Dataset
-from firstsight.data.labels import CLASSES, Labels, words_in
+from firstsight.data.labels import CLASSES, GRADES, Labels, words_in
 from firstsight.data.tables.columns import Table, plain
 from firstsight.findings import NOTE, warn
 from firstsight.utils.groups import united
@@ -111,7 +111,7 @@ def _usable_sizes(groups: np.ndarray, labels: Labels) -> np.ndarray:
     """The groups' sizes, or none if they could not be shared out among the splits."""
     sizes = np.bincount(groups)
     is_usable = sizes.max() <= len(groups) / 2
-    if labels.read_as == CLASSES:
+    if labels.read_as in (CLASSES, GRADES):
         pairs = set(zip(labels.values, groups.tolist(), strict=True))
         groups_in_class = Counter(label for label, _ in pairs)
         is_usable &= np.median(list(groups_in_class.values())) >= _FEWEST_IN_CLASS

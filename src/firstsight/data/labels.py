@@ -26,7 +26,7 @@ ON_PAGE = "person (on the page)"  # for a photo that the labelling page chose, a
 MODEL = "model"  # as its answer, whether or not a person then corrected it
 BLIND = "person (blind)"  # for the labelling page's random sample, with no guess shown
 # What the labels are, as --target names it.
-CLASSES, TAGS = "classes", "tags"
+CLASSES, TAGS, NUMBERS, GRADES = "classes", "tags", "numbers", "grades"
 
 
 class TagSet(str):
@@ -47,7 +47,7 @@ def names_in(value: Any) -> Collection[Any]:
     """The classes or tags that one label names."""
     if isinstance(value, TagSet):
         return value.present
-    return () if value is None else (value,)
+    return () if isinstance(value, float | None) else (value,)
 
 
 def words_in(name: str) -> list[str]:
@@ -73,7 +73,7 @@ _COLUMNS = "values", "origins", "splits", "groups", "ids", "given_by", "is_added
 class Labels:
     """Each array has an entry for each image, and holds Python objects."""
 
-    values: np.ndarray  # text, whole numbers where an array held them, or None for no label
+    values: np.ndarray  # text, an array's whole numbers, floats for measurements, or None
     origins: np.ndarray  # where the label was looked for
     splits: np.ndarray
     groups: np.ndarray  # given outright; None where not
@@ -81,6 +81,8 @@ class Labels:
     given_by: np.ndarray
     is_added: np.ndarray  # whether the label is from --add, or from a DATA after the first
     read_as: str = CLASSES
+    heading: str = ""  # of the column that they came from
+    unit: str = ""  # of measurements, if the cells gave one
 
     @classmethod
     def of(
@@ -100,9 +102,10 @@ class Labels:
     @classmethod
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
         columns = {n: np.concatenate([getattr(part, n) for part in parts]) for n in _COLUMNS}
-        labels = replace(parts[0], **columns)  # type: ignore[arg-type]
+        heading = next((part.heading for part in parts if part.heading), "")
+        labels = replace(parts[0], **columns, heading=heading)  # type: ignore[arg-type]
         if len({type(value) for value in labels.values} - {type(None)}) > 1:
-            texts = [v if isinstance(v, str | None) else str(v) for v in labels.values]
+            texts = [v if isinstance(v, str | float | None) else str(v) for v in labels.values]
             return replace(labels, values=np.array(texts, object))  # a folder's "3" is an array's 3
         return labels
 

@@ -27,8 +27,10 @@ from firstsight.data.label_names import (
 )
 from firstsight.data.labels import (
     ARRAY,
+    CLASSES,
     FILE_NAME,
     FOLDER,
+    GRADES,
     MODEL,
     NO_ANSWER,
     PERSON,
@@ -39,6 +41,7 @@ from firstsight.data.labels import (
     VAL,
     TagSet,
 )
+from firstsight.data.numbers import are_grades, as_numbers
 from firstsight.data.tables.frames import is_frame
 from firstsight.data.tables.reading import NO_ROW, read_labels, table_root
 from firstsight.data.tags import with_target
@@ -98,7 +101,8 @@ def read_sources(
     known = set(map(str, known))
     dataset = _joined(sources, layout, fewest_classes, known)
     settled = {*known, *dataset.labels.settled_names}
-    dataset = with_target(dataset, layout.target, settled)
+    measured = as_numbers(dataset, layout, settled)
+    dataset = measured or _with_names(dataset, layout, known, settled)
     dataset = replace(dataset, items=in_rgb(dataset.items, sources.channel_order))
     for flag in TABLE_FLAGS:
         is_read = TABLE in dataset.labels.origins or (
@@ -111,18 +115,30 @@ def read_sources(
             raise FirstsightError(
                 f"--{flag.replace('_', '-')} applies only when DATA is a label table."
             )
-    dataset = _without_labels(dataset, layout.ignore_label)
-    dataset = merged(dataset, layout.merge, may_lack_classes=bool(known))
-    if not layout.keeps("placeholders"):
-        dataset = without_placeholders(dataset, settled)
-    if not layout.keeps("spellings"):
-        dataset = with_one_spelling(dataset, known)
     dataset = labelled_only(dataset) if fewest_classes else dataset
     if not len(dataset):
         raise FirstsightError("No labelled image is left to use.")
     if layout.group_column not in (None, "none"):
         return replace(dataset, grouped_by=(str(layout.group_column),))
     return grouped_by_ids(dataset, id_headings)
+
+
+def _with_names(dataset: Dataset, layout: Layout, known: set[str], settled: set[str]) -> Dataset:
+    """Its labels as classes, grades or tags."""
+    has_order = are_grades(dataset.labels, layout)
+    dataset = replace(dataset, labels=replace(dataset.labels, read_as=CLASSES))
+    if any(isinstance(value, float) for value in dataset.labels.values):
+        dataset = dataset.relabelled([v if v is None else str(v) for v in dataset.labels.values])
+    dataset = with_target(dataset, CLASSES if has_order else layout.target, settled)
+    dataset = _without_labels(dataset, layout.ignore_label)
+    dataset = merged(dataset, layout.merge, may_lack_classes=bool(known))
+    if not layout.keeps("placeholders"):
+        dataset = without_placeholders(dataset, settled)
+    if not layout.keeps("spellings"):
+        dataset = with_one_spelling(dataset, known)
+    return (
+        replace(dataset, labels=replace(dataset.labels, read_as=GRADES)) if has_order else dataset
+    )
 
 
 def _joined(sources: Sources, layout: Layout, fewest_classes: int, known: set[str]) -> Dataset:
@@ -283,16 +299,25 @@ def _without_labels(dataset: Dataset, ignored: tuple[str, ...]) -> Dataset:
 
 
 def _grouped_by(dataset: Dataset, pattern: str) -> Dataset:
+    groups = groups_in_names(list(dataset.names), pattern, list(dataset.labels.is_known), "\0")
+    return replace(dataset, labels=replace(dataset.labels, groups=np.array(groups, object)))
+
+
+def groups_in_names(
+    names: list[str], pattern: str, must_match: list[bool], separator: str = " "
+) -> list[str | None]:
+    """What --group-pattern finds in each name: its brackets' parts, joined by the separator."""
     expression = compiled(pattern, "--group-pattern")
-    matches = [expression.search(composed(name)) for name in dataset.names]
+    matches = [expression.search(composed(name)) for name in names]
     if not any(matches):
-        raise FirstsightError(f"--group-pattern matches no name, such as {dataset.names[0]}.")
-    is_missed = np.array([not match for match in matches]) & dataset.labels.is_known
-    if is_missed.any():
+        raise FirstsightError(f"--group-pattern matches no name, such as {names[0]}.")
+    missed = [
+        n for n, match, must in zip(names, matches, must_match, strict=True) if must and not match
+    ]
+    if missed:
         raise FirstsightError(
-            f"--group-pattern does not match {some_of(dataset.names[is_missed], 3)}. Widen it, "
+            f"--group-pattern does not match {some_of(missed, 3)}. Widen it, "
             "leave those out with --exclude, or to let them stand alone, end it with |$"
         )
-    groups = [match and "\0".join(match.groups("") or [match[0]]) for match in matches]
-    groups = [group if group and group.strip("\0") else None for group in groups]
-    return replace(dataset, labels=replace(dataset.labels, groups=np.array(groups, object)))
+    parts = [match.groups("") or [match[0]] if match else () for match in matches]
+    return [separator.join(own) if any(own) else None for own in parts]

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.data.labels import Labels
 from firstsight.evaluation.leaks import are_enough
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
 from firstsight.targets.answers import Answers
+from firstsight.targets.subjects import Subjects, members_of_subjects
 from firstsight.targets.target import Scores, Target
 
 
@@ -43,6 +45,17 @@ class Assessment:
         return scores, on_all
 
 
+def scores_by_group(model: Model, test: Assessment, labels: Labels) -> Scores | None:
+    """With one answer for each given group, if the label is the same throughout each."""
+    if not (fair := test.fair_answers):
+        return None
+    if not (members := members_of_subjects(labels.groups[fair.rows], labels.values[fair.rows])):
+        return None
+    subjects = model.subjects or Subjects.as_images(model.target)
+    answers = subjects.answers(fair, members)
+    return subjects.target.score(answers, labels.values[answers.rows], test.method)
+
+
 def answers_of(model: Model, data: LabelledImages, rows: np.ndarray) -> Answers:
     truth = model.target.encode(data.labels.values[rows])
     return model.target.answer(rows, model.outputs_of(data.images, rows), truth, data.groups[rows])
@@ -50,7 +63,7 @@ def answers_of(model: Model, data: LabelledImages, rows: np.ndarray) -> Answers:
 
 def are_mistakes(answers: Answers, labels: np.ndarray, target: Target) -> np.ndarray:
     pairs = zip(labels[answers.rows], target.decode(answers.decisions), strict=True)
-    return np.array([target.cost(label, answer) > 0 for label, answer in pairs], bool)
+    return np.array([target.is_mistake(label, answer) for label, answer in pairs], bool)
 
 
 def prediction_rows(

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import are_vectors
-from firstsight.data.labels import CLASSES
+from firstsight.data.labels import CLASSES, GRADES
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.perturbations import PERTURBATIONS, Scene
 from firstsight.labelled import LabelledImages
@@ -40,7 +40,7 @@ def measure_robustness(
     items, extractor = images.items, model.extractor
     if are_vectors(items):
         raise FirstsightError("--robustness needs images, and DATA holds vectors.")
-    if model.target.read_as != CLASSES or any(
+    if model.target.read_as not in (CLASSES, GRADES) or any(
         part.reading and part.reading.channels for part in extractor.parts
     ):
         raise FirstsightError("--robustness works on grey or RGB images, with one class each.")

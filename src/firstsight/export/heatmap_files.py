@@ -10,24 +10,25 @@ from PIL import Image, ImageDraw
 
 from firstsight.data.decoding.decode import decode
 from firstsight.data.decoding.reading import TO_LOOK_AT
+from firstsight.data.samples import Sample
 from firstsight.errors import UnreadableImage
 from firstsight.export.sorting import FreeNames
 from firstsight.features.cache import Cache
 from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
-from firstsight.targets.target import Prediction
+from firstsight.model.predictions import Answered
 from firstsight.utils.files import check_writable
 
 _SIDE, _CONTEXT = 256, 5  # a patch is shown among so many, across
 
 
 def with_heatmaps(
-    answers: Iterable[Prediction],
+    answers: Iterable[Answered],
     model: Model,
     folder: Path,
     output: int | None,
     training_files: dict[str, Path],
-) -> Iterator[Prediction]:
+) -> Iterator[Answered]:
     """The same answers, each with `heatmap`, the file that was written for it.
 
     A detector's worst patch is drawn beside its nearest good one, if the answer names them.
@@ -40,30 +41,29 @@ def with_heatmaps(
         return str(names.write(folder / name, buffer.getvalue()))
 
     with Cache() as cache:
-        for answer in answers:
-            photo = Path(answer["path"])
+        for answered in answers:
+            row, sample, stem = answered.row, answered.sample, Path(answered.row["path"]).stem
+            if sample is None:
+                yield answered
+                continue
             try:
-                if "error" not in answer:
-                    answer["heatmap"] = written(
-                        heat_picture(model, photo, None, output, cache), f"{photo.stem}.png"
-                    )
+                picture = heat_picture(model, sample, None, output, cache)
             except UnreadableImage as error:
-                answer = {"path": answer["path"], "error": str(error)}
-            if "worst_patch" in answer and training_files:
+                yield Answered({"path": row["path"], "error": str(error)})
+                continue
+            row["heatmap"] = written(picture, f"{stem}.png")
+            if "worst_patch" in row and training_files:
                 with suppress(UnreadableImage):  # the good image may be gone
-                    (near,) = answer["nearest"]
-                    pair = (
-                        _patch(photo, answer["worst_patch"]),
-                        _patch(training_files[near["path"]], near["patch"]),
-                    )
-                    answer["patches"] = written(
-                        Image.fromarray(np.hstack(pair)), f"{photo.stem} patch.png"
-                    )
-            yield answer
+                    (near,) = row["nearest"]
+                    own = _patch(sample, row["worst_patch"])
+                    good = _patch(training_files[near["path"]], near["patch"])
+                    pair = Image.fromarray(np.hstack([own, good]))
+                    row["patches"] = written(pair, f"{stem} patch.png")
+            yield answered
 
 
-def _patch(path: Path, box: list[float]) -> np.ndarray:
-    picture = decode(path, None, TO_LOOK_AT)
+def _patch(sample: Sample, box: list[float]) -> np.ndarray:
+    picture = decode(sample, None, TO_LOOK_AT)
     first, last = np.reshape(box, (2, 2)) * picture.size
     margin = (_CONTEXT - 1) / 2 * (last - first)
     left, top, right, bottom = np.append(first - margin, last + margin).round().tolist()

@@ -15,7 +15,7 @@ from pathvalidate import sanitize_filename
 from firstsight.data.decoding.decode import read_file
 from firstsight.data.folders.sorted_by_model import note_as_answer
 from firstsight.errors import FirstsightError, UnreadableImage
-from firstsight.targets.target import Prediction
+from firstsight.model.predictions import Answered
 from firstsight.utils.files import check_writable, sweep_drafts, write_new
 
 UNSURE = "unsure"
@@ -37,9 +37,9 @@ class Sorter:
             taken.add(name.casefold())
             self._folders[label] = root / name
 
-    def copy(self, photo: Path, label: Any) -> Path:
+    def copy(self, photo: Path, content: bytes, label: Any) -> Path:
         """Where the photo now is."""
-        target = self._names.write(self._folders[label] / photo.name, read_file(photo))
+        target = self._names.write(self._folders[label] / photo.name, content)
         with suppress(OSError):  # some disks keep no times or modes
             shutil.copystat(photo, target)
         note_as_answer(target, is_declined=label is None)
@@ -84,15 +84,17 @@ def _numbered(name: str, most_bytes: int = _NAME_BYTES) -> Iterator[str]:
         yield name + ending
 
 
-def with_copies(answers: Iterable[Prediction], sorter: Sorter) -> Iterator[Prediction]:
+def with_copies(answers: Iterable[Answered], sorter: Sorter) -> Iterator[Answered]:
     """The same answers, each with `copied_to`: a path, or for tags a list of them."""
-    for answer in answers:
-        photo, tags = Path(answer["path"]), answer.get("labels")
+    for answered in answers:
+        row, sample = answered.row, answered.sample
+        photo, tags = Path(row["path"]), row.get("labels")
         try:
-            if tags is not None:
-                answer["copied_to"] = [str(sorter.copy(photo, tag)) for tag in tags or [NO_TAGS]]
-            elif "error" not in answer:
-                answer["copied_to"] = str(sorter.copy(photo, answer.get("label")))
+            if "error" not in row:
+                content = sample if isinstance(sample, bytes) else read_file(photo)
+                labels = [row.get("label")] if tags is None else tags or [NO_TAGS]
+                copies = [str(sorter.copy(photo, content, label)) for label in labels]
+                row["copied_to"] = copies[0] if tags is None else copies
         except UnreadableImage as error:
-            answer = {"path": answer["path"], "error": str(error)}
-        yield answer
+            answered = Answered({"path": row["path"], "error": str(error)})
+        yield answered

@@ -57,7 +57,12 @@ class Combined(Extractor):
 
     def views(self, width: int) -> list[View]:
         return [
-            View(f"{part.part_name} {v.pools}", start + v.start, start + v.stop, v.scale, number)
+            v._replace(
+                pools=f"{part.part_name} {v.pools}",
+                start=start + v.start,
+                stop=start + v.stop,
+                part=number,
+            )
             for number, (part, start, stop) in enumerate(self.columns)
             for v in part.views(stop - start)
         ]

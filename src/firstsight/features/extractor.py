@@ -30,6 +30,7 @@ class View(NamedTuple):
     stop: int
     scale: str
     part: int = 0  # of combined features
+    is_for_ridge: bool = False  # and for no other classifier
 
 
 @dataclass(frozen=True)

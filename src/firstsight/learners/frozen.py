@@ -32,7 +32,8 @@ from firstsight.utils.scratch import allocate
 Result = TypeVar("Result", bound=Learned)
 _FLAGS_OF = {
     ("knn",): ("k", "metric", "vote", "search"),
-    ("svm", "softmax"): ("reg", "l1_ratio"),
+    ("svm", "softmax"): ("l1_ratio",),
+    ("svm", "softmax", "ridge"): ("reg",),
 }
 
 
@@ -81,10 +82,12 @@ class FrozenLearner(Learner):
         target = target_for(labels, plan.rows_to_learn_from(labels))
         if self.goal != Goal():
             self.goal.check_names(target.as_classification("--class-weight or --min-recall").names)
-        if not set(self.search.classifier) & {"knn", *target.objective.solver_losses}:
+        if not any(map(self.search.allows, ["knn", *target.objective.linear_classifiers])):
             raise FirstsightError(
                 f"--classifier {self.search.classifier[0]} cannot learn {target.kind}."
             )
+        if self.splitting.shots or any(self.search.l1_ratio):
+            target.as_classification("--shots or --l1-ratio")
         if self.search.effort not in (None, "best") and are_vectors(dataset.items):
             raise FirstsightError("--effort only chooses the features, and DATA holds vectors.")
         if self.search.search == "approximate":

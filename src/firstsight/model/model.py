@@ -24,6 +24,7 @@ from firstsight.images.image_set import ImageSet
 from firstsight.model.inputs import as_batch
 from firstsight.model.predictions import PredictOptions, Response
 from firstsight.model.training_images import TrainingImages
+from firstsight.targets.subjects import Subjects
 from firstsight.targets.target import Prediction, Target
 from firstsight.utils.arrays import batched, blocks
 from firstsight.utils.onnx_graph import Graph
@@ -47,6 +48,7 @@ class Model(ABC):
     extractor: Extractor  # the slow part, whose results are cached
     target: Target
     training_images: TrainingImages
+    subjects: Subjects | None = None  # if it was trained on subjects with several images
     saved_as: str | None = None  # the identifier in its file
 
     @property
@@ -54,7 +56,7 @@ class Model(ABC):
         return self.target.classes
 
     def predict(self, images: Any, *, channel_order: str = "rgb") -> np.ndarray:
-        """A class for each image. For tags, a row of 1 and 0, with a column for each."""
+        """A class or a number for each image. For tags, a row of 1 and 0, with a column for each."""
         outputs = self._outputs_of_given(images, channel_order)
         return self.target.to_array(self.target.decide(outputs))
 
@@ -181,6 +183,9 @@ class Model(ABC):
     def with_target(self, target: Target) -> Self:
         return replace(self, target=target, saved_as=None)
 
+    def with_subjects(self, subjects: Subjects | None) -> Self:
+        return replace(self, subjects=subjects)
+
     def with_extractor(self, extractor: Extractor) -> Self:
         """For the same features, from another place or device."""
         return replace(self, extractor=extractor, saved_as=self.identifier)
@@ -219,14 +224,14 @@ class Model(ABC):
     def to_row(self, response: Response | UnreadableImage, options: PredictOptions) -> Prediction:
         if isinstance(response, UnreadableImage):
             return {"error": str(response)}
-        row = self.target.to_row(response.outputs, options.top)
-        if response.is_unfamiliar:
-            row["unfamiliar"] = True
-        if response.is_unfamiliar and options.unknown:
-            row = _declined(row, "unknown")
-        elif row.get("confidence", 1) < options.min_confidence:
-            row = _declined(row, "unsure")
-        return row | response.explanation
+        return _to_row(self.target, response, options)
+
+    def to_subject_row(self, responses: list[Response], options: PredictOptions) -> Prediction:
+        """One answer for several images. It is unfamiliar if most of them are."""
+        subjects = self.subjects or Subjects.as_images(self.target)
+        outputs = subjects.outputs(np.array([one.outputs for one in responses]))
+        is_unfamiliar = 2 * sum(one.is_unfamiliar for one in responses) > len(responses)
+        return _to_row(subjects.target, Response(outputs, is_unfamiliar), options)
 
     def check_made_by(self, theirs: dict[str, Any] | None, source: object) -> None:
         """Refuses vectors that `embed` made in another way."""
@@ -274,6 +279,17 @@ def identifier_of(extractors: list[dict[str, Any]], classes: list[Any], values: 
     return digest.hexdigest()[:10]
 
 
+def _to_row(target: Target, response: Response, options: PredictOptions) -> Prediction:
+    row = target.to_row(response.outputs, options.top)
+    if response.is_unfamiliar:
+        row["unfamiliar"] = True
+    if response.is_unfamiliar and options.unknown:
+        row = _declined(row, "unknown")
+    elif row.get("confidence", 1) < options.min_confidence:
+        row = _declined(row, "unsure")
+    return row | response.explanation
+
+
 def _declined(row: Prediction, cause: str) -> Prediction:
-    """A row's first field is its answer."""
-    return row | {next(iter(row)): None, "declined": cause}
+    answer = dict.fromkeys(row.keys() & {"label", "labels", "value", "interval"})
+    return row | answer | {"declined": cause}

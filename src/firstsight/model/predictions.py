@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError
 
 
@@ -32,3 +33,12 @@ class Response:
     is_unfamiliar: bool = False
     explanation: dict[str, Any] = field(default_factory=dict)  # the fields that --explain adds
     hash: str | None = None  # of the image
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A row of `predict`, and the very picture that it is for. Its file may have changed since."""
+
+    row: dict[str, Any]
+    sample: Sample | None = None
+    hash: str | list[str] | None = None  # a subject has one for each image

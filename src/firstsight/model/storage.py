@@ -22,6 +22,7 @@ from firstsight.model.model import Model
 from firstsight.model.on_features.feature_model import FeatureModel
 from firstsight.model.training_images import TrainingImages
 from firstsight.targets.kinds import restored_target
+from firstsight.targets.subjects import Subjects
 from firstsight.utils import container
 from firstsight.utils.container import Contents, require
 
@@ -36,6 +37,7 @@ def write_model(model: Model, path: Path) -> None:
         "identifier": model.identifier,
         "target": model.target.kind,
         **model.target.stored(),
+        **(model.subjects.stored() if model.subjects else {}),
         **model.stored(),
         **model.training_images.stored(),
         **_stored_extractor(model.extractor, path.parent.resolve()),
@@ -70,7 +72,8 @@ def _read(path: Path) -> Model:
                 file,
                 examples,
                 extractor=_restored_extractor(file["features"], folder, file),
-                target=restored_target(file),
+                target=(target := restored_target(file)),
+                subjects=Subjects.restored(file, target),
                 training_images=TrainingImages.restored(file, examples),
                 saved_as=file["identifier"] and str(file["identifier"]),
             )

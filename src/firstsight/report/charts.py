@@ -104,14 +104,13 @@ def validation_curves(trials: list[Candidate], chosen: Candidate) -> dict[str, s
     return charts
 
 
-def learning_plot(points: list[CurvePoint]) -> str:
+def learning_plot(points: list[CurvePoint], are_shares: bool) -> str:
     images, accuracies = [point.images for point in points], [point.accuracy for point in points]
     x = np.log(images)
     (low, high) = np.transpose([point.interval for point in points])
-    plot = Plot((440, 270), _padded(x), ends := _padded([*low, *high]))
-    plot.axes(
-        dict(zip(x, map("{:,}".format, images), strict=True)), _percents(ends), "training images"
-    )
+    plot = Plot((440, 270), padded(x), ends := padded([*low, *high]))
+    levels = _percents(ends) if are_shares else short_numbers(ends)
+    plot.axes(dict(zip(x, map("{:,}".format, images), strict=True)), levels, "training images")
     plot.band(x, low, high, ACCENT)
     plot.line(x, accuracies, ACCENT)
     plot.dots(x, accuracies, ACCENT)
@@ -131,7 +130,7 @@ def loss_plot(epochs: list[Epoch]) -> str:
     x = [epoch.epoch for epoch in epochs]
     names = ("training_loss", "validation_loss")
     top = max(getattr(epoch, name) or 0 for epoch in epochs for name in names) * 1.1 or 1
-    plot = Plot((440, 270), _padded(x), (0, top))
+    plot = Plot((440, 270), padded(x), (0, top))
     plot.axes({n: str(n) for n in x}, {y: f"{y:g}" for y in _round_numbers(0, top)}, "epoch")
     for name, colour in zip(names, (ACCENT, WRONG), strict=True):
         if known := [
@@ -146,7 +145,7 @@ def loss_plot(epochs: list[Epoch]) -> str:
 
 def score_plot(good: np.ndarray, defective: np.ndarray, threshold: float) -> str:
     """Two histograms on a scale of logarithms, each by its own share."""
-    ends = _padded(np.log([*good, *defective, threshold]))
+    ends = padded(np.log([*good, *defective, threshold]))
     plot, edges = Plot((560, 250), ends, (0, 1.25)), np.linspace(*ends, 41)
     ticks = [
         a * 10.0**n for n in range(-6, 7) for a in ((1, 2, 3, 5) if np.ptp(ends) < 6 else (1,))
@@ -177,7 +176,7 @@ def data_map(rows: np.ndarray, colours: list[str], right: np.ndarray) -> str | N
     if min(rows.shape) < 2 or len(rows) < 5 or (rows == rows[0]).all():
         return None
     x, y = tsne(rows).T
-    plot = Plot((400, 370), _padded(x), _padded(y))
+    plot = Plot((400, 370), padded(x), padded(y))
     plot.dots(x, y, colours)
     plot.dots(x[~right], y[~right], INK, 4.4, is_ring=True)
     return plot.uri()
@@ -193,7 +192,7 @@ def _curves(trials: list[Candidate], chosen: Candidate, ends: tuple[float, float
         curves[", ".join(str(getattr(trial, name)) for name in varying)].append(trial)
     ranked = sorted(curves.items(), key=lambda curve: -max(t.accuracy for t in curve[1]))
     values = sorted(set(map(value_of, trials)))
-    plot = Plot((330, 250), _padded(range(len(values))), ends)
+    plot = Plot((330, 250), padded(range(len(values))), ends)
     step = ceil(len(values) / 5)
     plot.axes({n: f"{values[n]:g}" for n in range(0, len(values), step)}, _percents(ends), setting)
     for (label, curve), colour in zip(ranked, _CURVE_COLOURS, strict=False):
@@ -208,7 +207,7 @@ def _curves(trials: list[Candidate], chosen: Candidate, ends: tuple[float, float
     return plot.uri()
 
 
-def _padded(values: Any) -> tuple[float, float]:
+def padded(values: Any) -> tuple[float, float]:
     margin = 0.04 * (max(values) - min(values)) or 0.01
     return min(values) - margin, max(values) + margin
 
@@ -217,8 +216,16 @@ def _round_numbers(low: float, high: float) -> list[float]:
     unit = 10 ** np.floor(np.log10((high - low) / 6))
     step = next(n * unit for n in (1, 2, 5, 10) if (high - low) / (n * unit) <= 6)
     return [
-        round(n * step, 9) for n in range(int(np.ceil(low / step)), int(high / step + 1e-9) + 1)
+        float(f"{n * step:.9g}")
+        for n in range(int(np.ceil(low / step)), int(np.floor(high / step + 1e-9)) + 1)
     ]
+
+
+def short_numbers(ends: Sequence[float]) -> dict[float, str]:
+    """Round numbers for an axis, with k for thousands and M for millions."""
+    largest = max(map(abs, ends))
+    unit, letter = (1e6, "M") if largest >= 2e6 else (1e3, "k") if largest >= 1e4 else (1, "")
+    return {y: f"{y / unit:g}{letter if y else ''}" for y in _round_numbers(*ends)}
 
 
 def _percents(ends: Sequence[float]) -> dict[float, str]:

@@ -6,7 +6,7 @@ from firstsight.evaluation.comparison import ClassChange, Comparison, Comparison
 from firstsight.report.formatting import Lines, aligned, flag_value, under
 from firstsight.report.kinds import KINDS
 from firstsight.settings.settings import as_flag
-from firstsight.utils.text import counted
+from firstsight.utils.text import counted, with_unit
 
 _CHANGES_SHOWN, _CLASSES_SHOWN = 10, 20
 
@@ -24,7 +24,11 @@ def comparison_summary(result: Comparisons) -> Lines:
         yield from under("Settings", flags or ["the same"])
         yield from _test_sets(pair)
         if pair.shared:
-            yield from _difference(pair)
+            yield from _difference(pair) if pair.accuracies else _difference_in_error(pair)
+            better = (
+                f"{pair.better} is better." if pair.better else "The difference could be chance."
+            )
+            yield "Verdict", better
             yield from _changes(pair)
 
 
@@ -61,10 +65,14 @@ def _difference(pair: Comparison) -> Lines:
         meets = [run for run, is_met in zip(pair.runs, pair.meets_recall, strict=True) if is_met]
         who = " and ".join(meets) or "neither"
         yield "Target", f"A recall of {flag_value(wanted)} is met, within chance, by {who}."
-    yield (
-        "Verdict",
-        f"{pair.better} is better." if pair.better else "The difference could be chance.",
-    )
+
+
+def _difference_in_error(pair: Comparison) -> Lines:
+    assert pair.costs and pair.saving_interval
+    before, after = (with_unit(cost, like=max(pair.costs)) for cost in pair.costs)
+    low, high = (with_unit(end, like=max(pair.costs)) for end in pair.saving_interval)
+    errors = f"The mean error is {after}, against {before}, on {counted(pair.shared, 'image')}."
+    yield "Difference", f"{errors} The 95% interval of its fall is {low} to {high}."
 
 
 def _changes(pair: Comparison) -> Lines:

@@ -21,13 +21,14 @@ from firstsight.record import (
 from firstsight.targets.class_scores import ClassRow
 from firstsight.utils.text import counted
 
-NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax", "average": "average"}
+NAMES = {"knn": "k-NN", "svm": "SVM", "softmax": "softmax", "ridge": "ridge", "average": "average"}
 SURE = 0.9  # the confidence from which a suspect label is worth a look
 _PLAIN_NAMES = {
     "knn": "nearest neighbours",
     "svm": "an SVM",
     "softmax": "a softmax classifier",
-    "average": "an average of classifiers",
+    "ridge": "ridge regression",
+    "average": "an average of models",
     "nearest patch": "a detector of defects",
 }
 _FAMILIES = {"dinov2": "DINOv2", "siglip2": "SigLIP 2", "siglip": "SigLIP", "hog": "HOG"}
@@ -76,7 +77,8 @@ def describe_member(member: Candidate) -> str:
         return "the classes' names, as SigLIP reads them"
     backbone, _, pools = str(member.pools).rpartition(" ")
     scale = {"whiten": "whitened", "center": "centred"}.get(str(member.scale), "standardised")
-    columns = f"{backbone} {'last layer' if pools == 'last' else 'all layers'}".strip()
+    layers = {"last": "last layer", "early": "early layers"}.get(pools, "all layers")
+    columns = f"{backbone} {layers}".strip()
     return f"{NAMES.get(member.classifier, member.classifier)}: {columns}, {scale}"
 
 
@@ -151,7 +153,7 @@ def screening_in_words(dropped: list[Candidate]) -> str:
 def why_chosen(run: RunRecord) -> str:
     best, leader = run.best, max(run.trials, key=lambda trial: trial.accuracy)
     if len(run.trials) == 1 and best.members:
-        return "Combined features are always averaged, and held-out images set the weights."
+        return "Several models are averaged, and held-out images set their weights."
     if len(run.trials) == 1:
         return "It was the only candidate."
     if leader.accuracy < best.accuracy + 0.0005:

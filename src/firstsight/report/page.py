@@ -15,7 +15,7 @@ from firstsight.data.dataset import Layout, causes
 from firstsight.evaluation.robustness import Robustness
 from firstsight.features.cache import Cache
 from firstsight.record import EvaluationRecord, Outcome, RunRecord
-from firstsight.report import advice, charts, formatting, galleries, summary
+from firstsight.report import advice, charts, formatting, galleries, methods, summary
 from firstsight.report.kinds import KINDS
 from firstsight.report.pictures import Evidence, Thumbnails, as_uri, class_templates
 from firstsight.report.robustness import worst_condition
@@ -35,7 +35,7 @@ def run_report(run: RunRecord, evidence: Evidence, folder: Path) -> bytes:
         fixing_command=_fixing_command(evidence, run.sources.data, layout, folder),
         contenders=formatting.best_of_each(run) if run.trials else [],
         curves=charts.validation_curves(run.trials, run.best) if run.trials else {},
-        learning=len(points) > 1 and charts.learning_plot(points),
+        learning=len(points) > 1 and charts.learning_plot(points, not KINDS[run.target].merit_name),
         losses=run.fine_tuning and charts.loss_plot(run.fine_tuning.epochs),
         targets=list(map(formatting.target_in_words, run.recall_targets)),
     )
@@ -91,6 +91,8 @@ def _render(record: Outcome, evidence: Evidence, data: str | None, **given: Any)
         templates=class_templates(evidence.model),
         advice=[advice.first_fix(record), *advice.other_ways(record)],
         skipped=causes(record.skipped),
+        methods=methods.methods(record),
+        references=methods.references(record),
         **sections,
     )
     return page.encode(errors="replace")
@@ -116,6 +118,8 @@ def _fixing_command(
 ) -> str | None:
     """None where the labelling page could not open the data."""
     if not data or not isinstance(evidence.data.images.items[0], Path) or layout.label_pattern:
+        return None
+    if not evidence.model.classes:
         return None
     words = ["firstsight", "label", str(images_folder(data, layout))]
     if Path(data).suffix.lower() in (".csv", ".tsv") and not Path(data).is_dir():

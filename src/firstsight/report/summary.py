@@ -48,7 +48,7 @@ def run_summary(run: RunRecord) -> Lines:
     yield from under("Model", _model_lines(run))
     if len(run.compared) > 1:
         rows = [f"{c.accuracy:6.1%} ± {c.standard_error:.1%}  {c.features}" for c in run.compared]
-        yield from under("Features", rows)
+        yield from under("Features", [*rows, *filter(None, [kind.merit_name])])
     yield from under("Data", _data_lines(run))
     if run.changes:
         yield "Changes", _changes(run.changes, run.target)
@@ -80,7 +80,9 @@ def evaluation_summary(record: EvaluationRecord) -> Lines:
 
 def decision_summary(result: DecisionRecord, saved: RunRecord | None) -> Lines:
     for table in result.decisions:
-        yield from under("Class", _table_lines(table))
+        yield from under("Class", _table_lines(table, are_scores=bool(result.detection)))
+    if result.detection:
+        yield from under("Threshold", formatting.detection_in_words(result.detection))
     yield from under("Target", map(formatting.target_in_words, result.recall_targets))
     if saved:
         yield from _verdict(saved)
@@ -105,6 +107,8 @@ def _verdict(record: Outcome) -> Lines:
         yield from under("Test" if record.test else "Validation", filter(None, lines))
     else:
         yield "Test", "There is no figure: no image could fairly be tested."
+    if by_group := record.test_by_group:
+        yield from under("By group", KINDS[record.target].verdict(by_group, record, "group"))
     if figure := figure_with_leaks(record):
         yield "With leaks", f"{figure}, counting those that the model or you had seen"
 
@@ -113,6 +117,8 @@ def _model_lines(run: RunRecord) -> list[str]:
     lines = [formatting.model_in_words(run.best.classifier, run.features)]
     if run.fine_tuning:
         lines.append(formatting.tuning_in_words(run.fine_tuning))
+        if merit := KINDS[run.target].merit_name:
+            lines.append(f"Each of those is {merit.lower()}.")
     if run.best.recall is not None:
         lines.append(f"Its search finds {run.best.recall:.1%} of the 10 nearest, on a sample.")
     return lines
@@ -128,20 +134,26 @@ def _data_lines(run: RunRecord) -> list[str]:
     return lines
 
 
-def _table_lines(table: ThresholdTable) -> list[str]:
+def _table_lines(table: ThresholdTable, are_scores: bool) -> list[str]:
     def figures(row: Errors) -> str:
-        return f"{row.misses:9,}{row.false_alarms:15,}{row.cost:17.3f}"
+        if not are_scores:
+            return f"{row.misses:9,}{row.false_alarms:15,}{row.cost:17.3f}"
+        recall = f"{1 - row.misses / table.count:.1%}" if table.count else "unknown"
+        rate = row.false_alarms / table.others
+        return f"{row.misses:9,}{row.false_alarms:15,}{recall:>9}{rate:17.1%}"
 
     title = f"{table.label}: {table.count:,} held-out images of it, {table.others:,} of others."
     if table.weight != 1:
         title += f" A miss costs {table.weight:.3g}."
-    constant = "always" if table.constant.is_always else "never"
-    return [
-        title,
-        "threshold   misses   false alarms   cost per image",
-        *(f"{r.threshold:9.1%}{figures(r)}{'   now' if r.is_current else ''}" for r in table.rows),
-        f"{constant:>9}{figures(table.constant)}   the best constant answer",
-    ]
+    last_headings = "recall   rate of alarms" if are_scores else "cost per image"
+    lines = [title, f"threshold   misses   false alarms   {last_headings}"]
+    for row in table.rows:
+        threshold = f"{row.threshold:9.2f}" if are_scores else f"{row.threshold:9.1%}"
+        lines.append(f"{threshold}{figures(row)}{'   now' if row.is_current else ''}")
+    if not are_scores:
+        constant = "always" if table.constant.is_always else "never"
+        lines.append(f"{constant:>9}{figures(table.constant)}   the best constant answer")
+    return lines
 
 
 def _share(one: Share) -> str:

@@ -12,7 +12,7 @@ from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.files.hashes import hash_of_file
 from firstsight.data.files.walk import excluded
 from firstsight.data.label_names import folded
-from firstsight.data.labels import CLASSES, TEST, UNASSIGNED, UNUSED, Labels
+from firstsight.data.labels import CLASSES, GRADES, NUMBERS, TEST, UNASSIGNED, UNUSED, Labels
 from firstsight.data.reading import TABLE_FLAGS, Data, Sources
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.leaks import are_enough
@@ -50,6 +50,8 @@ class Retraining:
         if "keep" in then.given and (self.is_adding or self.is_data_given):
             # That one table of answers was checked says nothing of the next.
             then |= Settings({"keep": tuple(k for k in then.given["keep"] if k != "answers")})
+        if self.run.record.target in (NUMBERS, GRADES):  # new rows alone might not show it
+            then |= Settings({"target": self.run.record.target})
         if "features" in now:
             then = then.without(["size"])
         if any(name in now and now[name] != then.given.get(name) for name in ("effort", "normal")):
@@ -119,7 +121,7 @@ class Retraining:
 
         def is_edited(row: int, then: ImageRecord) -> bool:
             was_shown = then.split == TEST or then.path in suspects
-            is_renamed = labels.read_as == CLASSES and str(then.label) not in classes
+            is_renamed = labels.read_as in (CLASSES, GRADES) and str(then.label) not in classes
             has_changed = folded(str(then.label)) != folded(str(labels.values[row]))
             return was_shown and has_changed and not is_renamed
 

@@ -12,12 +12,14 @@ import msgspec
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Layout
+from firstsight.data.files.hashes import hash_of_file
 from firstsight.data.labels import EARLIER_RUN, TAGS, Labels, TagSet
 from firstsight.data.samples import file_of
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
 from firstsight.record import FORMAT_VERSION, ImageRecord, RunRecord
+from firstsight.runs.added_images import kept_copy
 from firstsight.runs.migrations import migrated
 from firstsight.settings.settings import Settings
 from firstsight.targets.kinds import TARGETS
@@ -46,11 +48,9 @@ class SavedRun:
                 )
             fields = migrated(fields, path.parent)
             # The target says which kind of scores these are.
-            names, kind = (
-                ("test", "test_on_all", "validation"),
-                TARGETS[fields["target"]].scores_type,
-            )
-            scores: Any = {name: msgspec.convert(fields[name], kind | None) for name in names}
+            names = "test", "test_on_all", "test_by_group", "validation"
+            kind = TARGETS[fields["target"]].scores_type
+            scores: Any = {name: msgspec.convert(fields.get(name), kind | None) for name in names}
             record = replace(msgspec.convert(fields | dict.fromkeys(names), RunRecord), **scores)
             return cls(path.parent, record, Settings.parse(record.settings))
 
@@ -71,11 +71,14 @@ class SavedRun:
     def files(self) -> dict[str, Path]:
         """Where each image was, by its path in the record. Images given in Python have none."""
         folder = self.images_folder
-        return {
-            image.path: Path(image.file) if image.file else Path(folder or "", image.path)
-            for image in self.record.images
-            if image.file or folder
-        }
+        files = {}
+        for image in self.record.images:
+            if image.file or folder:
+                files[image.path] = Path(image.file or Path(folder or "", image.path))
+            copy = kept_copy(self.folder.absolute(), image) if image.is_added else None
+            if copy and copy.exists() and hash_of_file(files.get(image.path, copy)) != image.hash:
+                files[image.path] = copy
+        return files
 
     def dataset(self) -> Dataset:
         """Its images and labels, as they were."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby, product
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from firstsight.errors import FirstsightError
 from firstsight.selection.candidates.average import average, member_families
 from firstsight.selection.candidates.linear import LinearSpec
 from firstsight.selection.candidates.neighbors import KS, NeighborSpec
+from firstsight.selection.candidates.ridge import RidgeSpec
 from firstsight.selection.candidates.trials import Family, Judge, Spec, Trial
 from firstsight.selection.splits.folds import Fold, map_folds
 from firstsight.selection.splits.plan import MANY_CLASSES
@@ -21,20 +23,23 @@ from firstsight.utils.progress import tracked
 SCREEN_ABOVE = 50_000  # training rows
 _SCREENING_ROWS, _SCREENING_HELD_OUT = 20_000, 10_000
 _OUT_OF_REACH = 0.05
+_FAMILIES: dict[str, Any] = {"knn": NeighborSpec, "ridge": RidgeSpec}
 
 
 def list_families(task: Task, settings: Search) -> list[Family]:
     """Those that share a transform come together."""
     families = []
-    for classifier, reduce in product(settings.classifier, settings.reduce):
-        kind = NeighborSpec if classifier == "knn" else LinearSpec
-        if kind is NeighborSpec or classifier in task.target.objective.solver_losses:
-            families += kind.families(classifier, reduce, task, settings)
+    usable = ["knn", *task.target.objective.linear_classifiers]
+    for classifier, reduce in product(filter(settings.allows, usable), settings.reduce):
+        kind = _FAMILIES.get(classifier, LinearSpec)
+        families += kind.families(classifier, reduce, task, settings)
     return sorted(families, key=lambda f: (f.scale != "none", f.scale, f.reduce, not f.keeps_rows))
 
 
 def plain_linear_spec(task: Task) -> Spec:
     """A linear model on centred features, with no search."""
+    if not task.target.objective.solver_losses:
+        return RidgeSpec("ridge", "center", "none", None)
     return LinearSpec("softmax", "center", "none", None, 0.0)
 
 
@@ -45,7 +50,8 @@ def search(
     members = member_families(task, settings)
     dropped = list[tuple[Trial, int]]()
     # Combined features are always averaged. One transform of them all would be slow, and worse.
-    families = [] if members and len(task.extractor.parts) > 1 else list_families(task, settings)
+    only_averages = len(task.extractor.parts) > 1 or task.target.objective.has_order
+    families = [] if members and only_averages else list_families(task, settings)
     if members and task.extractor.is_backbone and settings.effort != "best":
         families = [f for f in families if f.classifier != "svm"]  # the slowest, and it never wins
     is_large = len(folds) == 1 and len(folds[0].train) > SCREEN_ABOVE

@@ -10,6 +10,7 @@ from firstsight.features.extractor import Extractor, Vectors, View
 from firstsight.labelled import LabelledImages
 from firstsight.linear.spectrum import Spectrum
 from firstsight.linear.weights import ClassWeight
+from firstsight.record import GIVEN_VALIDATION
 from firstsight.selection.splits import plan
 from firstsight.selection.splits.folds import Fold, cross_folds, one_fold
 from firstsight.targets.answers import Answers, Truth
@@ -81,7 +82,7 @@ class Task:
     ) -> tuple[list[Fold], str]:
         """The folds, and a name for the method."""
         if len(val):
-            return [Fold(train, val)], "the given validation set"
+            return [Fold(train, val)], GIVEN_VALIDATION
         if count is None and (size := len(self._by_people(train))) > plan.LARGE:
             share = min(0.2, _MOST_VALIDATED / size)
             return self.one_fold(train, share), "one validation split, as the data is large"

@@ -18,6 +18,7 @@ from firstsight.data.files.walk import IMAGE_SUFFIXES, UNSUPPORTED
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.images.thumbnail import Thumbnail
+from firstsight.model.answer_log import AnswerLog
 from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions
@@ -45,6 +46,9 @@ class Prediction(BaseModel):
     probabilities: dict[str, float] = {}
     score: float | None = None  # and these of a detector
     threshold: float | None = None
+    value: float | None = None  # of numbers and grades
+    interval: list[float] | None = None  # these two of numbers
+    unit: str | None = None
     declined: str | None = None
     unfamiliar: bool = False
 
@@ -59,7 +63,10 @@ class Refusal(BaseModel):
 
 
 def create_app(
-    model: Model | None, allowed_origins: Sequence[str] = (), is_loopback: bool = True
+    model: Model | None,
+    allowed_origins: Sequence[str] = (),
+    is_loopback: bool = True,
+    log: AnswerLog | None = None,
 ) -> FastAPI:
     if model:
         model.extractor.prepare()
@@ -108,9 +115,12 @@ def create_app(
             raise HTTPException(413, f"A request may hold {FILES_IN_REQUEST} files, not {count}.")
         contents = (upload.file.read() for upload in file)
         with turns.taken(count):
-            responses = loaded().respond(contents, options, Cache(enabled=False))
+            responses = list(loaded().respond(contents, options, Cache(enabled=False)))
             answers = [loaded().to_row(response, options) for response in responses]
         rows = [{"path": f.filename or "", **a} for f, a in zip(file, answers, strict=True)]
+        for row, response in zip(rows, responses, strict=True):
+            if log:
+                log.add(row, getattr(response, "hash", None))
         answer = {"model": loaded().identifier, "predictions": rows}
         if faults := [f"{row['path']}: {row['error']}" for row in rows if "error" in row]:
             return Json({"detail": "; ".join(faults)} | answer, 422)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from firstsight.errors import FirstsightError
 from firstsight.utils.text import some_of
 
-CLASSIFIERS = ("knn", "svm", "softmax")  # those that can be asked for by name
+CLASSIFIERS = ("knn", "svm", "softmax")  # naming them all leaves the choice to the search
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,9 @@ class Search:
     search: str = "exact"
     reg: tuple[float, ...] | None = None
     l1_ratio: tuple[float, ...] = (0.0,)
+
+    def allows(self, classifier: str) -> bool:
+        return classifier in self.classifier or set(CLASSIFIERS) <= set(self.classifier)
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ PARSERS: dict[str, Parse] = {
     "folds": _number(int, lambda n: n >= 2, "a whole number from 2 up"),
     "scale": _listed(_choice(SCALES)),
     "reduce": _listed(_reduce),
-    "classifier": _listed(_choice(CLASSIFIERS)),
+    "classifier": _listed(_choice((*CLASSIFIERS, "ridge"))),
     "k": _listed(_number(int, lambda n: n >= 1, "whole numbers from 1 up")),
     "metric": _listed(_choice(METRICS)),
     "vote": _listed(_choice(VOTES)),
@@ -136,5 +136,5 @@ PARSERS: dict[str, Parse] = {
     "label_pattern": _text,
     "merge": _merges,
     "keep": lambda flag, v: _listed(_choice(KEEPS))(flag, _joined(v)) if len(v) else (),
-    "target": _choice(("classes", "tags")),
+    "target": _choice(("classes", "tags", "numbers", "grades")),
 }

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.data.labels import encode
+from firstsight.data.labels import Labels, encode
 from firstsight.targets.answers import Answers, Doubt, Truth
 from firstsight.targets.class_scores import ClassScores, score_classes
 from firstsight.targets.classification import Classification
@@ -23,8 +23,8 @@ class Classes(Classification):
     scores_type: ClassVar[type[Scores]] = ClassScores
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> Self:
-        return cls.unweighted(sorted(set(labels)))
+    def of(cls, labels: Labels) -> Self:
+        return cls.unweighted(sorted(set(labels.values)))
 
     def encode(self, labels: np.ndarray) -> Truth:
         """A class that the model lacks has no place, so nothing can be fitted to it."""
@@ -33,7 +33,7 @@ class Classes(Classification):
 
     def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
         chances = softmax(outputs)
-        ranked = np.argsort(-(outputs + self.decision), kind="stable")[:top]
+        ranked = np.argsort(-(self.preferences(outputs) + self.decision), kind="stable")[:top]
         best = [{"label": self.classes[n], "confidence": float(chances[n])} for n in ranked]
         return {**best[0], "top": best}
 

@@ -69,22 +69,26 @@ class Classification(Target):
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return filled(logits.shape, float, lambda part: softmax(logits[part]))
 
+    def preferences(self, logits: np.ndarray) -> np.ndarray:
+        """What the decision is added to."""
+        return logits
+
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         def block(part: slice) -> np.ndarray:
-            return (outputs[part] + self.decision).argmax(axis=1)
+            return (self.preferences(outputs[part]) + self.decision).argmax(axis=1)
 
         return filled((len(outputs),), int, block, outputs.shape[1])
 
     def leading_output(self, outputs: np.ndarray) -> int:
-        return int((outputs + self.decision).argmax())
+        return int((self.preferences(outputs) + self.decision).argmax())
 
     def margins(self, logits: np.ndarray, place: int) -> np.ndarray:
         """How far a class is ahead of its best rival, before its own part of the decision."""
         rivals = np.delete(self.decision, place)
 
         def block(part: slice) -> np.ndarray:
-            others = np.delete(logits[part], place, axis=1)
-            return logits[part, place] - (others + rivals).max(axis=1)
+            preferred = self.preferences(logits[part])
+            return preferred[:, place] - (np.delete(preferred, place, axis=1) + rivals).max(axis=1)
 
         return filled((len(logits),), float, block, logits.shape[1])
 
@@ -156,11 +160,15 @@ class Classification(Target):
         return cls(classes, weights, decision, wanted)
 
     def onnx(self, graph: Graph, outputs: str) -> dict[str, str]:
-        answer = self._onnx_answer(graph, graph.op("Add", outputs, self.decision))
+        sums = graph.op("Add", self._onnx_preferences(graph, outputs), self.decision)
+        answer = self._onnx_answer(graph, sums)
         return self._onnx_scores(graph, outputs) | {"answer": answer, "logits": outputs}
 
     @abstractmethod
     def _onnx_scores(self, graph: Graph, logits: str) -> dict[str, str]: ...
+
+    def _onnx_preferences(self, graph: Graph, logits: str) -> str:
+        return logits
 
     def _onnx_answer(self, graph: Graph, sums: str) -> str:
         best = graph.op("ArgMax", sums, axis=1, keepdims=0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from firstsight.findings import warn
 from firstsight.targets.answers import Answers, Truth
+from firstsight.targets.calibration import Calibration
 from firstsight.targets.class_scores import ClassRow, recall_row
 from firstsight.targets.classification import Classification
 from firstsight.targets.target import Prediction, Scores
@@ -65,6 +66,10 @@ class Defects(Classification):
     def threshold(self) -> float:
         return float(np.exp(self.decision[0] - self.decision[1]))
 
+    def calibration_for(self, held_out: Answers) -> Calibration:
+        """A score is no probability."""
+        return Calibration.none(2)
+
     def fit_decision(self, held_out: Answers) -> Self:
         threshold = self._threshold_for(self.false_alarms or FALSE_ALARMS, held_out)
         return replace(self, decision=np.array([0, -np.log(threshold)]), min_recall={})
@@ -76,6 +81,10 @@ class Defects(Classification):
 
     def threshold_at(self, limit: float) -> float:
         return float(np.exp(limit))
+
+    def pooled(self, outputs: np.ndarray) -> np.ndarray:
+        """A part is as bad as its worst image."""
+        return outputs.max(axis=0)
 
     def weakest(self, answers: Answers) -> list[int]:
         return [1]

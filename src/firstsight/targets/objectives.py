@@ -24,6 +24,7 @@ _CACHED_VALUES = 1 << 16
 @dataclass(frozen=True)
 class Objective(ABC):
     solver_losses: ClassVar[dict[str, str]]  # for each linear classifier that can learn it
+    has_order: ClassVar[bool] = False  # whether some wrong answers are nearer than others
 
     width: int  # the number of outputs
 
@@ -54,6 +55,18 @@ class Objective(ABC):
     @abstractmethod
     def discriminants(self, rows: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
         """The weights and intercepts of linear discriminant analysis, on whitened rows."""
+
+    @abstractmethod
+    def ridge_targets(self, truth: Truth) -> np.ndarray:
+        """The columns that a ridge is fitted to."""
+
+    def from_ridge(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ridge's weights and intercepts, as those of a head with a score for each output."""
+        return coef, intercept
+
+    @property
+    def linear_classifiers(self) -> list[str]:
+        return [*self.solver_losses, *(["ridge"] if self.has_order else [])]
 
     @abstractmethod
     def is_positive(self, truth: Truth, output: int) -> Truth:
@@ -125,6 +138,9 @@ class Softmax(Objective):
         means = _class_means(rows, truth.values, self.width)
         return means, -np.square(means).sum(axis=1) / 2
 
+    def ridge_targets(self, truth: Truth) -> np.ndarray:
+        return truth.values[:, None] == np.arange(self.width)
+
     def is_positive(self, truth: Truth, output: int) -> Truth:
         # An image of a class that the model lacks is known not to be of this one.
         return Truth(truth.is_known & (truth.values == output), np.ones(len(truth), bool))
@@ -177,18 +193,14 @@ class Sigmoids(Objective):
 
     def subtract_label_effects(self, rows: np.ndarray, truth: Truth) -> np.ndarray:
         """What each tag adds to a row is found by least squares."""
-        tags = _centred(truth)
-        effects = np.linalg.solve(tags.T @ tags + np.eye(self.width, dtype="f"), tags.T @ rows)
-        for block in blocks(len(rows), 1, 1024):
-            rows[block] -= tags[block] @ effects
-        return effects
+        return subtract_effects(rows, _centred(truth))
 
     def discriminants(self, rows: np.ndarray, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
         """Between a tag's rows and the others, that is ridge regression, rescaled."""
-        tags, rows = _centred(truth), rows - rows.mean(axis=0)
-        coef = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1], dtype="f"), rows.T @ tags)
-        spreads = np.sqrt(np.square(tags).mean(axis=0)) + 1e-6
-        return (coef / spreads).T.astype(float), np.zeros(self.width)
+        return ridge_discriminants(rows, _centred(truth))
+
+    def ridge_targets(self, truth: Truth) -> np.ndarray:
+        return _centred(truth)
 
     def is_positive(self, truth: Truth, output: int) -> Truth:
         return Truth(truth.values[:, output] == 1, truth.is_known[:, output])
@@ -204,6 +216,22 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=float)
     odds /= odds.sum(axis=-1, keepdims=True)
     return odds
+
+
+def subtract_effects(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Takes from centred rows, in place, their least-squares fit by centred columns."""
+    gram = columns.T @ columns + np.eye(columns.shape[1], dtype="f")
+    effects = np.linalg.solve(gram, columns.T @ rows)
+    for block in blocks(len(rows), 1, 1024):
+        rows[block] -= columns[block] @ effects
+    return effects
+
+
+def ridge_discriminants(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = rows - rows.mean(axis=0)
+    coef = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1], dtype="f"), rows.T @ columns)
+    spreads = np.sqrt(np.square(columns).mean(axis=0)) + 1e-6
+    return (coef / spreads).T.astype(float), np.zeros(columns.shape[1])
 
 
 def _class_means(rows: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:

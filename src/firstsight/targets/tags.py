@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from firstsight.data.labels import TagSet
+from firstsight.data.labels import Labels, TagSet
 from firstsight.findings import warn
 from firstsight.linear.weights import ClassWeight
 from firstsight.targets.answers import Answers, Doubt, Truth
@@ -31,8 +31,8 @@ class Tags(Classification):
     scores_type: ClassVar[type[Scores]] = TagScores
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> Self:
-        tags = {tag for label in labels for tag in label.present}
+    def of(cls, labels: Labels) -> Self:
+        tags = {tag for label in labels.values for tag in label.present}
         return cls.unweighted(sorted(tags, key=lambda t: (int(t) if t.isdecimal() else -1, t)))
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 
 from firstsight.errors import FirstsightError
 from firstsight.targets.answers import Answers, Doubt, Truth
+from firstsight.targets.calibration import Calibration
 from firstsight.targets.objectives import Objective
 from firstsight.utils.container import Contents
 from firstsight.utils.onnx_graph import Graph
@@ -71,6 +72,9 @@ class Target(ABC):
     def decode(self, values: np.ndarray) -> list[Any]:
         """Decisions, or a truth's values, as labels."""
 
+    def check_unit(self, unit: str) -> None:  # noqa: B027, as only numbers have one
+        """Refuses labels that are in another unit than its own."""
+
     def parse(self, text: str) -> Any:
         """A label, from the text that run.json and predictions.csv hold."""
         return text
@@ -89,6 +93,9 @@ class Target(ABC):
         """What each row counts for when candidates are compared."""
         return np.ones(len(truth))
 
+    def calibration_for(self, held_out: Answers) -> Calibration:
+        return self.objective.calibrate(held_out.outputs, held_out.truth)[0]
+
     def fit_decision(self, held_out: Answers) -> Self:
         return self
 
@@ -104,6 +111,10 @@ class Target(ABC):
 
     def decide_again(self, answers: Answers) -> Answers:
         return replace(answers, decisions=self.decide(answers.outputs))
+
+    def pooled(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs of one subject, from those of its images."""
+        return outputs.mean(axis=0)
 
     def leading_output(self, outputs: np.ndarray) -> int:
         """Of one image's outputs, the one that its answer rests on most."""
@@ -130,6 +141,9 @@ class Target(ABC):
     @abstractmethod
     def cost(self, label: Any, answer: Any) -> float:
         """Of giving that answer to an image with that label. It is 0 for the right answer."""
+
+    def is_mistake(self, label: Any, answer: Any) -> bool:
+        return self.cost(label, answer) > 0
 
     @abstractmethod
     def score(self, answers: Answers, labels: np.ndarray, method: str) -> Scores:

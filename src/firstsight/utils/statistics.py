@@ -37,6 +37,14 @@ def interval(right: np.ndarray, groups: np.ndarray) -> list[float]:
     return [min(p, max(0.0, low)), max(p, min(1.0, high))]
 
 
+def interval_of_errors(errors: np.ndarray, groups: np.ndarray) -> list[float]:
+    """The 95% interval of the mean of positive errors. They are skewed, and so is it."""
+    mean, count = float(errors.mean()), len(np.unique(groups))
+    quantile = _Z + 2.5 / max(1, count - 2)  # nearly Student's
+    ratio = np.exp(quantile * (standard_error(errors, groups) / mean if mean and count > 1 else 1))
+    return [mean / float(ratio), mean * float(ratio)]
+
+
 def paired_interval(gains: np.ndarray, groups: np.ndarray) -> list[float]:
     """The 95% interval of a difference in accuracy. Each image's gain is -1, 0 or 1."""
     mean, half = float(gains.mean()), _Z * _paired_error(gains, groups)
@@ -71,7 +79,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def upper_limit(held_out: np.ndarray, group_count: int, share: float) -> float:
-    """The value that `share` of new rows will exceed, from positive held-out values."""
+    """The value that `share` of new rows will exceed, from held-out values."""
     limit = np.quantile(held_out, 1 - share, method="weibull")
     # A new row exceeds the largest of n with chance 1/(n+1). Past it, the tail is exponential.
     excess = 1 / (group_count + 1) / share

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Iterable
+from math import floor, log10
 from typing import Any
 
 
@@ -29,3 +30,13 @@ def duration(seconds: float) -> str:
     if seconds > 100:
         return f"{seconds / 60:.0f} minutes"
     return f"{max(10, round(seconds, -1)):.0f} seconds"
+
+
+def with_unit(value: float, unit: str = "", like: float | None = None) -> str:
+    """With as many decimals as show three digits of it, or of `like`."""
+    size = abs(value if like is None else like)
+    decimals = max(0, 2 - floor(log10(size))) if size else 0
+    number = f"{value:,.{decimals}f}" if decimals <= 8 else f"{value:.3g}"
+    if unit in ("$", "£", "¥", "₹"):
+        return f"{unit}{number}"
+    return f"{number}{unit}" if unit in ("", "%", "°") else f"{number} {unit}"

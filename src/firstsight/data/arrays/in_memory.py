@@ -97,7 +97,7 @@ def in_rgb(items: Items, channel_order: str) -> Items:
 
 
 def as_labels(y: Any, compose: bool = True) -> list[Any]:
-    """Text or whole numbers, or tags, from a list, a column, or rows of 0 and 1. Or else None."""
+    """Text, numbers or tags, from a list, a column, or rows of 0 and 1. Or else None."""
     if isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.dtype(object):
         entries = [entry.tolist() if isinstance(entry, np.ndarray) else entry for entry in y]
         given = [entry for entry in entries if not is_missing(entry)]
@@ -118,7 +118,10 @@ def as_labels(y: Any, compose: bool = True) -> list[Any]:
     if labels.ndim != 1:
         raise FirstsightError(f"Expected one label for each row, not shape {labels.shape}.")
     values = [_as_label(value, compose) for value in labels.tolist()]
-    if len({type(value) for value in values} - {type(None)}) > 1:
+    types = {type(value) for value in values} - {type(None)}
+    if types == {int, float}:
+        return [None if value is None else float(value) for value in values]
+    if len(types) > 1:
         return [None if value is None else str(value) for value in values]
     return values
 
@@ -148,9 +151,9 @@ def _as_label(value: Any, compose: bool) -> Any:
         return composed(value) if compose else value
     if isinstance(value, int):
         return value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    raise FirstsightError(f"Labels must be text or whole numbers, not {value!r}.")
+    if isinstance(value, float) and abs(value) < 1e30:
+        return int(value) if value.is_integer() else value
+    raise FirstsightError(f"Labels must be text or finite numbers, not {value!r}.")
 
 
 def _as_image(entry: Any) -> Any:

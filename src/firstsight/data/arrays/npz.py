@@ -12,14 +12,14 @@ from numpy.lib import format as npy
 from firstsight.data import limits
 from firstsight.data.arrays.in_memory import from_arrays
 from firstsight.data.dataset import Dataset, join
-from firstsight.data.labels import SPLIT_NAMES, TRAIN, UNASSIGNED
+from firstsight.data.labels import GRADES, NUMBERS, SPLIT_NAMES, TRAIN, UNASSIGNED
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.utils.arrays import blocks
 from firstsight.utils.files import replacing
 from firstsight.utils.scratch import allocate, taken
 from firstsight.utils.text import some_of
 
-_EXTRACTOR = "firstsight_extractor"
+_EXTRACTOR, _TARGET = "firstsight_extractor", "firstsight_target"
 _SYNONYMS = dict.fromkeys(
     ["images", "imgs", "data", "features", "embeddings"], "x"
 ) | dict.fromkeys(["labels", "label", "targets", "target"], "y")
@@ -52,7 +52,11 @@ def read_npz(path: Path, needs_labels: bool = True, reads_labels: bool = True) -
             y = array("y" + ending) if reads_labels else None
             parts.append((X, y, split, names, groups))
         made_by = None if (text := array(_EXTRACTOR)) is None else dict(json.loads(text.item()))
+        target = array(_TARGET)
     dataset = join([from_arrays(*part) for part in parts])
+    if target is not None and target.shape == (2,):
+        labels = replace(dataset.labels, read_as=str(target[0]), unit=str(target[1]))
+        dataset = replace(dataset, labels=labels)
     if made_by and 0 in (groups := dataset.labels.groups):  # older files number theirs from 0
         checksum = sum(member.CRC for member in archive.infolist())
         groups[:] = [f"{checksum} {group}" for group in groups]
@@ -63,6 +67,8 @@ def write_npz(path: Path, dataset: Dataset) -> None:
     """In the form that `read_npz` reads."""
     arrays = {_EXTRACTOR: np.array(json.dumps(dataset.made_by))}
     labels = dataset.labels
+    if labels.read_as in (NUMBERS, GRADES):
+        arrays[_TARGET] = np.array([labels.read_as, labels.unit])
     splits = np.where(labels.splits == UNASSIGNED, TRAIN, labels.splits)
     columns = {"paths": dataset.names, "groups": labels.groups}
     if labels.is_known.any():

@@ -121,6 +121,7 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
             f"{table.path}: the label {broken[0][:40]!r} spans lines. Is a quote left open?"
         )
     are_answers = holds_answers(table, label_columns)
+    heading = table.headings[min(label_columns)] if table.has_header and label_columns else ""
     if are_answers:
         label_columns |= columns_beside_answers(table)
         for row in rows_without_answer(table):
@@ -139,6 +140,7 @@ def labelled_by(table: Table, layout: Layout, files: FileFinder) -> Dataset:
     givers = _givers(table, are_answers)
     given_by = [givers[row] for row in rows]
     found = Labels.of(values, origins, [splits[row] for row in rows], groups, ids, given_by)
+    found = replace(found, heading=str(heading))
     return Dataset(items, np.array(list(map(str, names)), object), found, skipped)
 
 

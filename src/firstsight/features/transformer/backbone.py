@@ -135,8 +135,12 @@ class Backbone(Extractor):
 
     def views(self, width: int) -> list[View]:
         """Early layers tell textures apart, and only distract where the classes are objects."""
-        first = [layer for layer, _, _ in self.pools].index(12) * width // len(self.pools)
-        return [View("all", 0, width, "whiten"), View("last", first, width, "center")]
+        layers, each = [pool.twelfths for pool in self.pools], width // len(self.pools)
+        return [
+            View("all", 0, width, "whiten"),
+            View("last", layers.index(12) * each, width, "center"),
+            View("early", 0, layers.index(9) * each, "standard", is_for_ridge=True),
+        ]
 
     def with_weights_in(self, folder: Path) -> Self:
         if self.published and self.published.halves:

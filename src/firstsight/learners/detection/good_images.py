@@ -49,7 +49,7 @@ def learn(
 
     with serial_blas():
         memory = remembered(codes_of(chain(first, grids)), is_reviewed)
-    neighbours = Neighbours.of(images.names[rows], groups, np.array(looks))
+    neighbours = Neighbours.of(images.names[rows], groups, np.array(looks), is_reviewed)
 
     def worst_patches(memory: Memory, places: np.ndarray) -> np.ndarray:
         def of(pair: tuple[int, np.ndarray]) -> np.ndarray:

@@ -23,11 +23,16 @@ class Neighbours:
     run: int  # how many images to each side, in that order, are alike
     looks: np.ndarray  # each image's mean patch
     alike_within: float
+    is_reviewed: np.ndarray  # it was added so that its like would pass, and they may vouch for it
 
     @classmethod
-    def of(cls, names: np.ndarray, groups: np.ndarray, looks: np.ndarray) -> "Neighbours":
+    def of(
+        cls, names: np.ndarray, groups: np.ndarray, looks: np.ndarray, is_reviewed: np.ndarray
+    ) -> "Neighbours":
         order = np.array(sorted(range(len(names)), key=lambda row: _naturally(names[row])))
-        looks, longest = looks - looks.mean(axis=0), min(_LONGEST_RUN, len(names) // 3)
+        looks, longest = looks.copy(), min(_LONGEST_RUN, len(names) // 3)
+        for is_one in filter(np.any, (is_reviewed, ~is_reviewed)):
+            looks[is_one] -= looks[is_one].mean(axis=0)
         distances = np.sort(_distances(looks[fixed_sample(len(looks), 200)], looks), axis=1)
         usual, in_order = np.median(distances[:, 1:]), looks[order]
 
@@ -39,11 +44,13 @@ class Neighbours:
         # At the lag where half of the pairs have parted, the longest runs are twice as long.
         run = min(longest, 2 * last_alike)
         alike_within = _LOOK_ALIKE * float(np.median(distances[:, longest]))
-        return cls(groups, np.argsort(order), run, looks, alike_within)
+        return cls(groups, np.argsort(order), run, looks, alike_within, is_reviewed)
 
     def of_image(self, image: int) -> np.ndarray:
         """For each image, whether it is this one or a neighbour."""
         is_own = self.groups == self.groups[image]
+        if self.is_reviewed[image]:
+            return is_own
         is_near = is_own | (np.abs(self.ranks - self.ranks[image]) <= self.run)
         is_near |= _distances(self.looks[[image]], self.looks)[0] < self.alike_within
         return is_near if is_near.mean() < 0.75 else is_own

@@ -259,5 +259,6 @@ HEADS: dict[str, type[Head]] = {
     "knn": NeighborHead,
     "svm": LinearHead,
     "softmax": LinearHead,
+    "ridge": LinearHead,
     "average": AverageHead,
 }

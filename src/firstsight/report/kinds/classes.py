@@ -31,14 +31,14 @@ _FEW_DEFECTS = 50  # with more, a classifier tends to rank them better than a de
 class ClassesKind(Kind):
     figure_name: ClassVar = "accuracy"
 
-    def verdict(self, scores: ClassScores, record: Outcome) -> Verdict:
+    def verdict(self, scores: ClassScores, record: Outcome, noun: str = "image") -> Verdict:
         if scores.count < FEWEST_TO_JUDGE:
             right = round(scores.accuracy * scores.count)
-            headline = f"{right} of {counted(scores.count, 'image')} right"
+            headline = f"{right} of {counted(scores.count, noun)} right"
             return Verdict(headline, "That is too few to judge by.")
         name, share = scores.largest_class
         return Verdict(
-            f"{scores.accuracy:.1%} right, of {scores.count:,} images",
+            f"{scores.accuracy:.1%} right, of {counted(scores.count, noun)}",
             f"The 95% interval is {between(scores.interval)}. "
             f"Always answering {name} would get {share:.1%}.",
         )

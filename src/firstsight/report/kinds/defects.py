@@ -28,10 +28,10 @@ class DefectsKind(Kind):
     def data_in_words(self, run: RunRecord) -> str:
         return ""
 
-    def verdict(self, scores: DefectScores, record: Outcome) -> Verdict:
+    def verdict(self, scores: DefectScores, record: Outcome, noun: str = "image") -> Verdict:
         alarms = "No good image was tested, so false alarms are unknown."
         if scores.false_alarms_interval:
-            good, ends = counted(scores.good, "good image"), between(scores.false_alarms_interval)
+            good, ends = counted(scores.good, f"good {noun}"), between(scores.false_alarms_interval)
             alarms = f"False alarms: {scores.false_alarms:.1%} of {good} ({ends})."
         if not scores.recall_interval:
             return Verdict("Recall is unknown: no defects were given to test it on", alarms)

@@ -25,6 +25,7 @@ class Kind(ABC):
     """`scores` are of the target's own type."""
 
     figure_name: ClassVar[str]
+    merit_name: ClassVar[str | None] = None  # what compares candidates, if that is not the figure
     next_flags: ClassVar[tuple[str, ...]] = ()  # for the command that is suggested after `train`
 
     def figure(self, value: float) -> str:
@@ -35,7 +36,7 @@ class Kind(ABC):
         return f" in {len(run.classes):,} {run.target}"
 
     @abstractmethod
-    def verdict(self, scores: Any, record: Outcome) -> Verdict: ...
+    def verdict(self, scores: Any, record: Outcome, noun: str = "image") -> Verdict: ...
 
     @abstractmethod
     def details(self, scores: Any) -> Lines:

@@ -24,9 +24,9 @@ _FEWEST_TO_JUDGE = 3  # images with a tag, for it to be called weak
 class TagsKind(Kind):
     figure_name: ClassVar = "mean average precision"
 
-    def verdict(self, scores: TagScores, record: Outcome) -> Verdict:
+    def verdict(self, scores: TagScores, record: Outcome, noun: str = "image") -> Verdict:
         return Verdict(
-            f"{scores.figure:.1%} {self.figure_name}, on {counted(scores.count, 'image')}",
+            f"{scores.figure:.1%} {self.figure_name}, on {counted(scores.count, noun)}",
             "That is how well each tag's images are ranked first. The 95% interval is "
             f"{between(scores.interval)}, and chance gets {scores.chance:.1%}. F1 is "
             f"{scores.macro_f1:.1%} for the average tag (macro), and {scores.micro_f1:.1%} over "

@@ -17,6 +17,7 @@ from firstsight.record import Candidate
 from firstsight.selection.candidates.class_names import ClassNameSpec
 from firstsight.selection.candidates.linear import LinearSpec
 from firstsight.selection.candidates.neighbors import NeighborSpec
+from firstsight.selection.candidates.ridge import RidgeSpec
 from firstsight.selection.candidates.trials import Family, Judge, Spec, Trial, Untuned
 from firstsight.selection.splits.folds import Fold
 from firstsight.selection.task import Task, TransformedFold
@@ -99,26 +100,32 @@ class AverageSpec(Spec):
 def member_families(task: Task, settings: Search) -> list[Family]:
     """None where flags name a classifier, or fix the transform or the penalty."""
     fixed = settings.scale, settings.reg, settings.reduce != ("none",), any(settings.l1_ratio)
-    if len(task.views) < 2 or any(fixed) or len(settings.classifier) < len(CLASSIFIERS):
+    objective, views = task.target.objective, task.views
+    if any(fixed) or not set(CLASSIFIERS) <= set(settings.classifier):
         return []
+    if len(views) < 2:  # pixels, HOG or vectors
+        if not objective.has_order:
+            return []
+        views = [views[0]._replace(scale=scale) for scale in ("whiten", "center", "standard")]
     can_vote = len(task.X) <= _MOST_ROWS_CARRIED and not (
         settings.k or settings.metric or settings.vote
     )
     members: list[Family] = []
-    for view in task.views:
-        is_wide = view.scale == "center" and view.stop - view.start > 2 * _CENTRED_WIDTH
-        reduce = f"pca:{_CENTRED_WIDTH}" if is_wide else "none"
-        members.append(
-            LinearSpec("softmax", view.scale, reduce, None, 0.0, pools=view.pools, is_member=True)
-        )
-        if view.scale == "whiten":
-            members.append(NearestMeanSpec("nearest mean", view.scale, reduce, pools=view.pools))
+    for view in views:
+        own: Any = {"pools": view.pools, "is_member": True}
+        if objective.has_order:
+            scale = "center" if view.scale == "whiten" else view.scale
+            members.append(RidgeSpec("ridge", scale, "none", None, **own))
+        if objective.solver_losses and not view.is_for_ridge:
+            is_wide = view.scale == "center" and view.stop - view.start > 2 * _CENTRED_WIDTH
+            reduce = f"pca:{_CENTRED_WIDTH}" if is_wide else "none"
+            members.append(LinearSpec("softmax", view.scale, reduce, None, 0.0, **own))
+        if view.scale == "whiten" and objective.solver_losses:
+            members.append(NearestMeanSpec("nearest mean", "whiten", "none", pools=view.pools))
         if view.scale == "whiten" and can_vote:
             how = _VOTING_NEIGHBORS, "cosine", "dino", "exact"
-            members.append(
-                NeighborSpec("knn", view.scale, reduce, *how, pools=view.pools, is_member=True)
-            )
-    return members + [
+            members.append(NeighborSpec("knn", "whiten", "none", *how, **own))
+    return list(dict.fromkeys(members)) + [
         ClassNameSpec("class names", "center", "none", pools=pools) for pools in task.name_vectors
     ]
 

@@ -36,8 +36,17 @@ class ClassNameSpec(Untuned):
 def with_class_names(task: Task, train_count: int) -> Task:
     """Unchanged if the labels are many, the classes have no real names, or no part is a SigLIP."""
     classes, parts = task.target.classes, task.extractor.parts
-    views = [view for view in task.views if isinstance(parts[view.part], Siglip)]
-    if not views or train_count > _FEW_IN_CLASS * len(classes) or not are_words(classes):
+    views = [
+        view
+        for view in task.views
+        if isinstance(parts[view.part], Siglip) and not view.is_for_ridge
+    ]
+    if (
+        not views
+        or not classes
+        or train_count > _FEW_IN_CLASS * len(classes)
+        or not are_words(classes)
+    ):
         return task
     siglip = parts[views[-1].part]
     assert isinstance(siglip, Siglip)

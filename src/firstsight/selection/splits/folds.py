@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_low
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,10 @@ class Fold:
 
     train: np.ndarray
     held_out: np.ndarray
+
+    @property
+    def train_rows(self) -> np.ndarray:
+        return self.train
 
 
 def stratified_group_split(
@@ -127,7 +131,15 @@ def one_fold(
     return [Fold(rows[parts == 0], rows[parts == 1])] if parts.any() else []
 
 
-def map_folds(work: Callable[[Fold], Result], folds: list[Fold]) -> Iterator[Result]:
+class HasTrainingRows(Protocol):
+    @property
+    def train_rows(self) -> np.ndarray: ...
+
+
+SomeFold = TypeVar("SomeFold", bound=HasTrainingRows)
+
+
+def map_folds(work: Callable[[SomeFold], Result], folds: list[SomeFold]) -> Iterator[Result]:
     """Small folds go to the threads whole, which keeps more cores busy than sharing each does."""
-    is_small = all(len(fold.train) <= _SMALL_FOLD for fold in folds)
+    is_small = all(len(fold.train_rows) <= _SMALL_FOLD for fold in folds)
     return parallel_map(work, folds) if is_small else map(work, folds)

@@ -9,6 +9,7 @@ from firstsight.data import limits
 from firstsight.data.folders.classes import EXPECTED
 from firstsight.data.labels import (
     MODEL,
+    NUMBERS,
     ON_PAGE,
     TEST,
     TRAIN,
@@ -43,6 +44,10 @@ def check_classes(labels: Labels) -> None:
     def classes_in(rows: np.ndarray) -> list[str]:
         return sorted({str(name) for value in labels.values[rows] for name in names_in(value)})
 
+    if labels.read_as == NUMBERS:
+        if len(set(labels.values[rows_to_learn_from(labels)])) < 2:
+            raise FirstsightError("The training images need at least two different numbers.")
+        return
     classes = classes_in(rows_to_learn_from(labels))
     if len(classes) < 2:
         found = f"only one class, {some_of(classes)}" if classes else "no training images"
