@@ -44,7 +44,7 @@ def test_the_worst_alarms_come_first_with_their_maps(detector, page, served, tmp
         press(page, "1", "Enter")
         assert len(names_on(page, not_with=alarms[0])) == 7 - len(alarms)
         expect(page.locator("#hint")).to_contain_text("No alarm is left")
-        expect(page.locator("#alarms-reviewed")).to_contain_text("False alarms: 1.")
+        expect(page.locator("#alarms-reviewed")).to_contain_text("1 found to be false")
 
         page.get_by_label("Rename or merge good").click()
         page.keyboard.type("fine\n")

@@ -1,11 +1,13 @@
 """The upload page and the playground, in a browser."""
 
+import math
 import re
 import signal
 
 import pytest
 from playwright.sync_api import expect
 
+from firstsight.data.files.walk import list_images
 from tests.helpers import picture, save
 
 IS_DRAWN = "() => document.querySelector('#results img').naturalWidth > 0"
@@ -14,8 +16,8 @@ HEALTH = {
     "model": "one",
     "kind": "classes",
     "classes": ["a", "b"],
+    "decision": [0, 0],
     "suffixes": [],
-    "unsupported": [],
 }
 ANSWER = {
     "label": "a",
@@ -33,6 +35,10 @@ def mock(bare, page, photo):
         name = re.search(r"\d/(\w+)", route.request.url)[1]
         if (content := routes[name]) is None:
             routes["held"].append(route)
+        elif name != "health" and "model" not in routes["health"]:
+            route.fulfill(status=404, json={"detail": "No model is loaded."})
+        elif name == "picture" and f"of_model={routes['health']['model']}" not in route.request.url:
+            route.fulfill(status=409, json={"detail": "The server now has another model."})
         elif name == "picture":
             route.fulfill(path=content) if content else route.abort()
         elif name == "predict":
@@ -46,6 +52,13 @@ def mock(bare, page, photo):
     expect(page.locator("#classes")).to_contain_text("a, b")
     yield routes
     page.unroute_all(behavior="ignoreErrors")
+
+
+def become(mock, page, **health):
+    """The server starts again, and the page hears of it."""
+    mock["health"] = {name: value for name, value in (HEALTH | health).items() if value is not None}
+    with page.expect_response(lambda response: response.json() == mock["health"]):
+        page.clock.run_for(2100)
 
 
 def drop(page, path):
@@ -114,15 +127,20 @@ def test_a_stranger_is_marked_and_a_tiff_gets_its_picture_and_heat_map(client, p
     assert page.get_attribute("#results img", "src") != before
 
 
-def test_a_dropped_folder_is_searched_and_counted(client, page, tmp_path):
-    for name in ("a/1.jpg", "a/b/2.JPE", "3.mpo"):
-        save(tmp_path / "photos" / name, format="JPEG")
-    for name in ("notes.txt", "raw.DNG"):
-        (tmp_path / "photos" / name).touch()
+def test_a_dropped_folder_gives_the_files_that_predict_takes(client, page, tmp_path):
+    folder = tmp_path / "photos"
+    for name in ("a/1.jpg", "a/b/2.JPE", "3.scan", "4", "@eaDir/1.jpg/THUMB.jpg", "5.thm", "~$6"):
+        save(folder / name, format="JPEG")
+    for name in ("notes.txt", "raw.DNG", "LICENSE"):
+        (folder / name).write_text("words")
+    with (folder / "huge.tif").open("wb") as sparse:
+        sparse.truncate(3_000_000_000)
     page.goto(str(client.base_url))
-    drop(page, tmp_path / "photos")
-    expect(page.locator("#count")).to_have_text("3 photos")
-    expect(page.locator("#results")).to_contain_text("photos/a/b/2.JPE")
+    drop(page, folder)
+    expect(page.locator("#count")).to_have_text("4 photos, 1 failed")
+    names = [f"photos/{name}" for name in list_images(folder).images]
+    assert page.locator(".name").all_inner_texts() == names
+    expect(page.locator("#results .problem")).to_contain_text("has 3,000 MB")
     expect(page.locator("#left-out")).to_contain_text(": photos/raw.DNG.")
 
 
@@ -171,22 +189,81 @@ def test_a_heat_map_can_be_tried_again_and_hidden_and_is_its_own_models(mock, pa
     expect(first).to_contain_text("has been moved")
 
 
-def test_tags_and_defects(mock, page, photo):
-    mock["predict"] = {"labels": ["b", "c"], "probabilities": {"a": 0.6, "b": 0.4, "c": 0.9}}
+def test_maps_take_turns_so_that_the_server_is_still_heard(mock, page, photo):
+    page.set_input_files("input", [photo] * 14)
+    expect(page.locator("#count")).to_have_text("14 photos")
+    mock["picture"] = None
+    page.eval_on_selector_all(".map button", "(all) => all.forEach((button) => button.click())")
+    expect(page.get_by_text("Waiting for the map")).to_have_count(14)
+    become(mock, page)
+    assert len(mock["held"]) == 1
+    mock["picture"] = photo
+    mock["held"][0].fulfill(path=photo)
+    expect(page.get_by_text("Yellow marks")).to_have_count(14)
+
+
+def test_answers_outlast_a_server_with_no_model_and_notes_follow_the_model(mock, page, photo):
+    card, again = page.locator("article").last, page.get_by_role("button", name="Ask the new")
     page.set_input_files("input", photo)
-    expect(page.locator(".guess")).to_have_text(["✓ c90.0%", "✓ b40.0%", "a60.0%"])
-    page.get_by_label("Tag to show").select_option("b")
-    page.get_by_role("button", name="Show").click()
-    expect(page.locator("#results")).to_contain_text("evidence for b")
-    assert any(url.endswith("/picture?heatmap=true&label=b") for url in mock["asked"])
-
-    mock["predict"] = {"label": "defect", "score": 2.5, "threshold": 1.25}
+    expect(card).to_contain_text("90.0%")
+    become(mock, page, model="two")
+    expect(again).to_be_visible()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 1"))  # so only the click finds it out
+    page.evaluate("fetch('/health').then(() => {})")
+    del mock["health"]["model"]
+    again.click()
+    expect(card).to_contain_text("No model is loaded")
+    become(mock, page, model=None)
+    expect(again).to_be_hidden()
+    expect(card).to_contain_text("90.0%")
     page.set_input_files("input", photo)
-    expect(page.locator(".guess").first).to_have_text("defectscore 2.50, limit 1.25")
+    expect(page.locator("#count")).to_have_text("1 photo, 1 failed")
+
+    become(mock, page, model="one")
+    expect(card).not_to_contain_text("no longer has")
+    expect(card.get_by_role("button", name="Show")).to_be_visible()
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("#count")).to_have_text("2 photos")
 
 
-def test_the_playground_by_keys_with_a_way_back(client, page):
-    page.goto(f"{client.base_url}/playground")
+def test_each_kind_of_answer_says_why(mock, page, photo):
+    def card_for(answer, **health):
+        become(mock, page, **health)
+        mock["predict"] = answer
+        page.set_input_files("input", photo)
+        expect((card := page.locator("article").first).locator(".map")).to_be_visible()
+        return card
+
+    top = [{"label": "b", "confidence": 0.1}, {"label": "a", "confidence": 0.9}]
+    card = card_for({"label": "b", "top": top, "value": 1.1}, decision=[0, math.log(20)])
+    expect(card).to_contain_text("favour “b”: its chance counts 20 times as much")
+    expect(card).to_contain_text("Expected grade: 1.10")
+
+    card = card_for({"value": 312345.6, "interval": [2e5, 4.5e5], "unit": "$"}, kind="numbers")
+    expect(card).to_contain_text("$312,34690% interval: $200,000 to $450,000")
+
+    card = card_for({"label": "defect", "score": 1250.5, "threshold": 0.00125}, kind="defects")
+    assert card.get_by_text("defect", exact=True).bounding_box()["height"] < 30
+
+    tags = {"labels": ["b"], "probabilities": {"a": 0.47, "b": 0.44}}
+    card = card_for(tags, kind="tags", decision=[0, math.log(3)])
+    expect(card.locator(".guess")).to_have_text(["✓ b44.0% needs 25.0%", "a47.0% needs 50.0%"])
+    mock["picture"] = None
+    with page.expect_request("**/picture?*label=b"):
+        card.get_by_role("button", name="Show").click()
+    card.get_by_label("Tag to show").select_option("a")  # while the map for b is on its way
+    mock["picture"] = photo
+    mock["held"][0].fulfill(path=photo)
+    expect(card).to_contain_text("evidence for a.")
+    assert [url[-1] for url in mock["asked"] if "label=" in url] == ["b", "a"]
+
+
+def test_the_playground_by_keys_with_a_way_back_to_the_answers(client, page, photo):
+    (uploads := page).goto(str(client.base_url))
+    uploads.set_input_files("input", photo)
+    with uploads.expect_popup() as opened:
+        uploads.get_by_role("link", name="Playground").click()
+    (page := opened.value).wait_for_selector("canvas[aria-busy=false]")
     page.get_by_role("button", name="Clear").click()
     page.locator("canvas").click(button="right")
     page.locator("canvas").focus()
@@ -199,8 +276,11 @@ def test_the_playground_by_keys_with_a_way_back(client, page):
         for key in ("n", "Shift+ArrowDown"):
             page.keyboard.press(key)
     assert sent.value.post_data_json["points"] == [[0, -0.05, 0], [0.1, 0, 1]]
-    page.get_by_role("link", name="Back").click()
-    expect(page.locator("#drop")).to_be_visible()
+    with page.expect_event("close"):
+        page.get_by_role("link", name="Back").evaluate(
+            "(link) => setTimeout(() => link.click(), 50)"
+        )
+    expect(uploads.locator(".guess").first).to_contain_text("green")
 
 
 def test_the_playgrounds_controls_and_picture_agree_after_back(bare, page):

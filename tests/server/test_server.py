@@ -25,6 +25,13 @@ def test_predictions_equal_the_librarys(client, saved_run, photo):
     )
 
 
+def test_a_map_is_refused_for_another_models_answer(client, photo):
+    files, own = {"file": photo.read_bytes()}, client.get("/health").json()["model"]
+    for model, status in ((own, 200), ("other", 409)):
+        response = client.post(f"/picture?heatmap=true&of_model={model}", files=files)
+        assert response.status_code == status
+
+
 def test_health_and_description(client):
     assert client.get("/health").json()["classes"] == ["blue", "green", "red"]
     assert (

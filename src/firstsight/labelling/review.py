@@ -22,6 +22,7 @@ from firstsight.labelling.workbench import Workbench
 from firstsight.record import ImageRecord
 
 _SUSPECT_LEAD, _OTHER_TAGS = 0.5, 5
+_LEAD_OF_A_CHANGE = 2  # a test label that differs from the run's ranks with two sure doubts
 
 
 class Suspect(NamedTuple):
@@ -127,7 +128,7 @@ class _Check:
                 continue
             if self.is_test[row]:
                 if is_changed and then and not entry.source.startswith(PERSON):
-                    self._found.append(Suspect(row, then, None, 1))
+                    self._found.append(Suspect(row, then, None, _LEAD_OF_A_CHANGE))
             elif not is_changed and (listed := run.suspects.get(image.hash)):
                 guess = _answer(ledger, listed.predicted, tag)
                 if then and guess not in (then, ""):

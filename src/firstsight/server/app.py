@@ -12,9 +12,8 @@ from fastapi.responses import RedirectResponse, Response
 from pydantic import BaseModel
 
 from firstsight import __version__
-from firstsight.data.decoding.decode import decode
+from firstsight.data.decoding.decode import decode, size_of
 from firstsight.data.decoding.reading import TO_LOOK_AT
-from firstsight.data.files.walk import IMAGE_SUFFIXES, UNSUPPORTED
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.images.thumbnail import Thumbnail
@@ -23,6 +22,7 @@ from firstsight.model.heatmaps import heat_picture
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions
 from firstsight.server import playground
+from firstsight.server.for_the_page import file_rules, model_facts
 from firstsight.server.own_page_only import OwnPageOnly
 from firstsight.server.request_limits import UPLOAD_BYTES
 from firstsight.server.web import Json, new_app, static
@@ -71,7 +71,7 @@ def create_app(
     if model:
         model.extractor.prepare()
     turns = _Turns()
-    app = new_app(dict.fromkeys(["/predict", "/picture"], UPLOAD_BYTES))
+    app = new_app(dict.fromkeys(["/predict", "/picture", "/is-image"], UPLOAD_BYTES))
     if origins := list(map(_origin, allowed_origins)):
         app.add_middleware(
             CORSMiddleware,
@@ -92,13 +92,8 @@ def create_app(
 
     @app.get("/health", response_model=dict[str, Any])
     async def health() -> Json:
-        facts = (
-            {"classes": model.classes, "kind": model.target.kind, "model": model.identifier}
-            if model
-            else {}
-        )
-        files = {"suffixes": sorted(IMAGE_SUFFIXES), "unsupported": sorted(UNSUPPORTED)}
-        return Json({"status": "ok", "version": __version__, "classes": None} | facts | files)
+        about = {"status": "ok", "version": __version__, "classes": None}
+        return Json(about | (model_facts(model) if model else {}) | file_rules())
 
     refusals: Any = {status: {"model": Refusal} for status in (400, 404, 408, 413, 422, 429)}
 
@@ -127,8 +122,12 @@ def create_app(
         return Json(answer)
 
     @app.post("/picture", include_in_schema=False)
-    def picture(file: UploadFile, heatmap: bool = False, label: str | None = None) -> Response:
+    def picture(
+        file: UploadFile, heatmap: bool = False, label: str | None = None, of_model: str = ""
+    ) -> Response:
         """For the upload page: the photo as a JPEG, or its heat map."""
+        if of_model and of_model != loaded().identifier:
+            raise HTTPException(409, "The server now has another model.")
         with turns.taken(2 if heatmap else 1):
             content = file.file.read()
             if heatmap:
@@ -136,6 +135,12 @@ def create_app(
             else:
                 image = decode(content, _PICTURE_SIDE, TO_LOOK_AT)
         return Response(Thumbnail(_PICTURE_SIDE)(image).tobytes(), media_type="image/jpeg")
+
+    @app.post("/is-image", include_in_schema=False)
+    def is_image(file: UploadFile) -> Json:
+        """For the upload page, which meets files with an odd suffix or none."""
+        with turns.taken(1):
+            return Json(size_of(file.file.read()) is not None)
 
     app.post("/playground/regions", responses=refusals)(playground.regions)
     app.get("/playground", include_in_schema=False)(static("playground.html"))

@@ -10,6 +10,8 @@ export function element(tag, properties = {}, ...children) {
 
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+// A mark after each Arabic or Hebrew name keeps the figure that follows it in its place.
+export const inReadingOrder = (text) => text.replace(/[\u0590-\u08ff\ufb1d-\ufefc](?![\u0590-\u08ff\ufb1d-\ufefc]| [\u0590-\u08ff\ufb1d-\ufefc])/g, "$&\u200e");
 export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
 
 // The pause between looks at the server. It ends early when a person comes back to the window.

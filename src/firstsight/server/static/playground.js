@@ -175,5 +175,12 @@ for (const [name, preset] of Object.entries(presets)) {
 }
 usePreset(presets.Clusters);
 
+// The upload page opens this one in a new tab, and keeps its answers in its own.
+find("#back").onclick = (event) => {
+  if (!opener || opener.closed) return;
+  event.preventDefault();
+  close();
+  setTimeout(() => location.assign("/"), 300);  // if the browser keeps the tab open
+};
 // With no model, the front page is this one.
-find("#back").hidden = !await request("/health").then(async (answer) => (await answer.json()).classes, () => null);
+find("#back").hidden = !await request("/health").then(async (answer) => (await answer.json()).model, () => null);

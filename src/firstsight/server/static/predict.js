@@ -38,13 +38,18 @@ function add(files) {
   enqueue(added);
 }
 
+function modelInWords({ model, kind, classes }) {
+  if (!model) return "No model is loaded.";
+  if (kind === "defects") return "This model finds defects.";
+  if (kind === "numbers") return "This model gives a number for each photo.";
+  return `This model knows ${kind === "classes" ? "" : `the ${kind} `}${someOf(classes)}.`;
+}
+
 function showModel(error) {
-  const classes = health?.classes ?? [];
-  const text = health?.kind === "defects" ? "This model finds defects." : `This model knows ${health?.kind === "tags" ? "the tags " : ""}${someOf(classes)}.`;
-  Object.assign(find("#classes"), { textContent: error?.message ?? (health.kind || classes.length ? text : "No model is loaded."), className: error ? "note problem" : "note" });
+  Object.assign(find("#classes"), { textContent: error?.message ?? modelInWords(health), className: error ? "note problem" : "note" });
   if (error) return;
   input.accept = ["image/*", ...health.suffixes].join();
-  find("#results").style.setProperty("--rows", health.kind === "defects" ? 2 : Math.min(5, classes.length));
+  if (health.model) find("#results").style.setProperty("--rows", Math.min(5, Math.max(2, health.classes?.length ?? 0)));
   for (const card of cards) card.checkModel();
 }
 
@@ -62,7 +67,7 @@ document.ondrop = async (event) => {
   drop.classList.remove("over");
   const { photos, skipped } = await filesIn(event.dataTransfer);
   leftOut.push(...skipped);
-  find("#left-out").textContent = leftOut.length ? `Left out, as firstsight cannot read them: ${someOf(leftOut)}.` : "";
+  find("#left-out").textContent = leftOut.length ? `Left out, as they cannot be read here: ${someOf(leftOut)}.` : "";
   add(photos);
 };
 

@@ -1,5 +1,5 @@
 // Making a change, saying what came of it, and taking it back.
-import { counted, find } from "../common.js";
+import { counted, find, inReadingOrder } from "../common.js";
 import { clearAlert, showAlert } from "./alerts.js";
 import { deliver, post } from "./outbox.js";
 import { classNames, hasTags, inTurn, prefixes, status } from "./server.js";
@@ -7,7 +7,7 @@ import { present, update, view } from "./viewing.js";
 
 const undoSteps = [];  // for each change since the page was loaded, how to take it back
 
-export const say = (text) => (find("#saved").textContent = text);
+export const say = (text) => (find("#saved").textContent = inReadingOrder(text));
 export const onUndo = (takeBack) => undoSteps.push(takeBack);
 
 export function warnOf({ conflicts, gone }) {

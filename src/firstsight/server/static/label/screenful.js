@@ -4,7 +4,7 @@ import { area, GAP, Grid, setTileSide, USUAL_SIDE } from "./grid.js";
 import { status } from "./server.js";
 import { coloured, newMappedTile, newTile, swatch } from "./tiles.js";
 
-const LARGEST_SIDE = 204, SMALLEST_SIDE = 92, SMALLEST_WITH_MAP = 156;
+const LARGEST_SIDE = 204, SMALLEST_SIDE = 92;
 
 export function screenfulSize() {
   const step = USUAL_SIDE + GAP, room = Math.floor((area.clientWidth - 46) / step) * Math.floor(area.clientHeight / step);
@@ -38,7 +38,7 @@ export class Screenful extends Grid {
     area.replaceChildren(...this.boxes);
     area.scrollTop = 0;
     // The pictures are as large as they can be with all of them in view.
-    for (let side = LARGEST_SIDE; side >= (status.alarms ? SMALLEST_WITH_MAP : SMALLEST_SIDE); side -= 8) {
+    for (let side = LARGEST_SIDE; side >= SMALLEST_SIDE; side -= 8) {
       setTileSide(side);
       if (area.scrollHeight <= area.clientHeight) break;
     }

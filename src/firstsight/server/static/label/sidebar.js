@@ -35,7 +35,7 @@ function showAlarms({ alarms }) {
   if (!alarms) return;
   const { count, scored, reviewed, missed, good } = alarms;
   find("#alarm-count").replaceChildren(...figure(count.toLocaleString("en"), `in ${counted(scored, "photo")}`));
-  find("#alarms-reviewed").textContent = `Reviewed: ${reviewed}. False alarms: ${alarms.false}. Missed defects: ${missed}.`;
+  find("#alarms-reviewed").textContent = `${reviewed} reviewed, and ${alarms.false} found to be false.${missed ? ` You found ${counted(missed, "defect")} with no alarm.` : ""}`;
   find("#defect-kinds").textContent = `Every class but “${good}” is a kind of defect.`;
 }
 

@@ -1,5 +1,5 @@
 // How a photo and a class look.
-import { counted, element, percent } from "../common.js";
+import { counted, element, inReadingOrder, percent } from "../common.js";
 import { classNames, hasTags, mapUrl, photoUrl, status, YES } from "./server.js";
 
 // Steps of the golden angle keep neighbouring classes' colours far apart.
@@ -26,7 +26,7 @@ export function inWords(photo) {
   const { name, label, disputed } = photo;
   const given = hasTags() ? tagsOf(photo) : label;
   const parts = [given && `labelled ${given}`, disputed.length && `the table says ${disputed.join(" and ")}`, opinionOf(photo)];
-  return [name, ...parts].filter(Boolean).join(", ");
+  return inReadingOrder([name, ...parts].filter(Boolean).join(", "));
 }
 
 export function newTile(photo) {

@@ -1,99 +1,92 @@
-// One photo on the upload page: its picture, its answer and its heat maps.
+// One photo on the upload page: its picture and its answer.
 import { element, ServerGone } from "../common.js";
-import { answerRows, mapLegend, rankedTags } from "./answers.js";
-import { checkHealth, health, upload } from "./server.js";
+import { answerRows } from "./answers.js";
+import { Evidence } from "./evidence.js";
+import { checkHealth, health, isTooLarge, pictureFrom, upload } from "./server.js";
 
-const BUSY = 429;
-const problem = (text) => element("p", { className: "problem" }, text);
-const pictureFrom = async (path, file) => URL.createObjectURL(await (await upload(path, file)).blob());
+const NO_MODEL = 404, TOO_SLOW = 408, BUSY = 429;
+const note = (text) => element("p", { className: "note" }, text);
 
 export class Card {
   state = "waiting";  // then "answered" or "failed"
   mayRetry = false;
-  isOutdated = false;
   #picture = element("img", { alt: "" });
-  #body = element("div");
-  #maps = new Map();  // by tag
-  #mapControls = element("div", { className: "map" });
-  #file; #askAgain; #photo; #model;
+  #rows = element("div");
+  #controls = element("div");
+  #file; #askAgain; #photo; #model; #evidence;
+  #serversModel;  // the one that the controls were drawn for
 
   // `askAgain` takes a test, and puts each card that passes it back in the queue.
   constructor(file, name, askAgain) {
     [this.#file, this.#askAgain] = [file, askAgain];
-    this.node = element("article", { className: "panel" }, this.#picture, element("p", { className: "note name", title: name }, name), this.#body);
+    const body = element("div", {}, this.#rows, this.#controls);
+    this.node = element("article", { className: "panel" }, this.#picture, element("p", { className: "note name", title: name }, name), body);
   }
 
+  get isOutdated() {
+    return this.state === "answered" && this.#model !== health.model;
+  }
+
+  // An answer stays until there is another.
   wait() {
-    Object.assign(this, { state: "waiting", mayRetry: false, isOutdated: false });
-    this.#body.replaceChildren(element("p", { className: "note" }, "Waiting…"));
+    Object.assign(this, { state: "waiting", mayRetry: false });
+    this.#controls.replaceChildren(note("Waiting…"));
   }
 
   async classify() {
-    for (const url of this.#maps.values()) URL.revokeObjectURL(url);
-    this.#maps.clear();
-    this.#picture.src = this.#photo ??= URL.createObjectURL(this.#file);
+    if (!isTooLarge(this.#file)) this.#picture.src = this.#photo ??= URL.createObjectURL(this.#file);
     try {
       const { model, predictions: [answer] } = await (await upload("/predict?top=5", this.#file)).json();
-      const stranger = answer.unfamiliar ? [element("p", { className: "unfamiliar" }, "Unlike anything it was trained on")] : [];
-      this.#body.replaceChildren(...stranger, ...answerRows(answer), this.#mapControls);
-      this.#offerMap(answer);
-      [this.state, this.#model] = ["answered", model];
+      if (model !== health.model) await checkHealth();
+      this.#showAnswer(answer, model);
     } catch (error) {
-      [this.state, this.mayRetry] = ["failed", error instanceof ServerGone || error.status === BUSY || error.status >= 500];
-      const retry = element("button", { onclick: () => this.#askAgain((card) => card.mayRetry) }, "Try again");
-      this.#body.replaceChildren(problem(error.message), this.mayRetry ? retry : "");
+      this.#showFailure(error);
     }
     await this.#picture.decode().catch(() => this.#convertPicture());
   }
 
-  // A map from the new model would not be the evidence for the old one's answer.
+  // A map from another model would not be the evidence for this answer.
   checkModel() {
-    if (this.state !== "answered" || this.isOutdated || this.#model === health.model) return;
-    this.isOutdated = true;
+    if (this.state === "answered" && this.#serversModel !== health.model) this.#showControls();
+  }
+
+  #showAnswer(answer, model) {
+    const stranger = answer.unfamiliar ? [element("p", { className: "unfamiliar" }, "Unlike anything it was trained on")] : [];
+    this.#rows.replaceChildren(...stranger, ...answerRows(answer, model === health.model ? health : {}));
+    this.#evidence?.discard();
+    this.#evidence = new Evidence(this.#file, answer, model, (map) => (this.#picture.src = map ?? this.#photo));
+    [this.state, this.#model] = ["answered", model];
+    this.#showControls();
+  }
+
+  #showFailure(error) {
+    const problem = element("p", { className: "problem" }, error.message);
+    if (this.#model) {
+      this.state = "answered";
+      this.#showControls();
+      return this.#controls.append(problem);
+    }
+    this.state = "failed";
+    this.mayRetry = error instanceof ServerGone || [NO_MODEL, TOO_SLOW, BUSY].includes(error.status) || error.status >= 500;
+    const retry = element("button", { onclick: () => this.#askAgain((card) => card.mayRetry) }, "Try again");
+    this.#controls.replaceChildren(problem, this.mayRetry ? retry : "");
+  }
+
+  #showControls() {
+    this.#serversModel = health.model;
+    if (!this.isOutdated) return this.#controls.replaceChildren(this.#evidence.node);
+    this.#evidence.hide();
     const again = element("button", { onclick: () => this.#askAgain((card) => card.isOutdated) }, "Ask the new model");
-    this.#mapControls.replaceChildren(again, element("p", { className: "note" }, "This answer is from a model that the server no longer has."));
-    this.#picture.src = this.#photo;
+    this.#controls.replaceChildren(health.model ? again : "", note("This answer is from a model that the server no longer has."));
   }
 
   // Most browsers cannot draw HEIC or TIFF.
   async #convertPicture() {
     const converted = this.state === "answered" && await pictureFrom("/picture", this.#file).catch(() => null);
-    if (converted) this.#picture.src = this.#photo = converted;
-    else this.#picture.removeAttribute("src");
-  }
-
-  #offerMap(answer) {
-    const button = element("button"), note = element("p");
-    const tags = answer.labels && element("select", { ariaLabel: "Tag to show the evidence for" }, ...rankedTags(answer).map((tag) => new Option(tag, tag)));
-    const set = (isOn, text, className = "note") => {
-      Object.assign(button, { textContent: isOn ? "Hide the evidence" : "Show where the evidence lies", onclick: isOn ? hide : show, disabled: false });
-      Object.assign(note, { textContent: text, className });
-      if (tags) tags.onchange = isOn ? show : null;
-    };
-    const hide = () => ((this.#picture.src = this.#photo), set(false, ""));
-    const show = async () => {
-      button.disabled = true;
-      const tag = tags?.value;
-      try {
-        const map = await this.#map(tag);
-        if (this.isOutdated || this.state !== "answered") return;
-        this.#picture.src = map;
-        set(true, mapLegend(answer, tag));
-      } catch (error) {
-        this.#picture.src = this.#photo;
-        set(false, error.message, "note problem");
-      }
-    };
-    set(false, "");
-    this.#mapControls.replaceChildren(button, tags ?? "", note);
-  }
-
-  async #map(tag) {
-    if (!this.#maps.has(tag)) {
-      const map = await pictureFrom(`/picture?${new URLSearchParams({ heatmap: true, ...tag && { label: tag } })}`, this.#file);
-      await checkHealth();  // which model drew it
-      this.#maps.set(tag, map);
+    if (this.#picture.src === this.#photo) {  // and not a map, which may have come meanwhile
+      if (converted) this.#picture.src = converted;
+      else this.#picture.removeAttribute("src");
     }
-    return this.#maps.get(tag);
+    this.#photo = converted || this.#photo;
   }
 }
