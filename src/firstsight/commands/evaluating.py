@@ -11,6 +11,7 @@ from firstsight.cluster import use_cluster
 from firstsight.commands.counting import count_classes
 from firstsight.commands.run import PathLike, Run
 from firstsight.data.dataset import Dataset, Layout
+from firstsight.data.decoding.channels import with_enough_channels
 from firstsight.data.labels import MODEL, TEST, UNASSIGNED, VAL
 from firstsight.data.reading import Data, Sources, labelled_only, merged, read_sources
 from firstsight.errors import FirstsightError
@@ -102,7 +103,8 @@ def evaluate(
     with use_threads(threads), use_cluster(cluster), collect_findings() as findings:
         sources = Sources(data, groups=groups, channel_order=channel_order)
         everything = _read(model, sources, layout, trained_with.merge)
-        opened = open_dataset(_to_score(everything), layout.strict, layout.related)
+        dataset = with_enough_channels(_to_score(everything), model.extractor.channels)
+        opened = open_dataset(dataset, layout.strict, layout.related)
         opened, conflicts = without_conflicts(opened, layout)
         rows = opened.labels.rows_in(TEST)
         if not len(rows):

@@ -13,6 +13,8 @@ from firstsight.cluster import use_cluster
 from firstsight.commands.request import Request
 from firstsight.commands.run import PathLike, Run, check_output, figures_of
 from firstsight.commands.splitting import Splits, assess, split
+from firstsight.data.decoding.channels import with_enough_channels
+from firstsight.settings.groups import Features
 from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, is_source
 from firstsight.errors import FirstsightError
@@ -89,7 +91,8 @@ def _run(request: Request) -> Run:
     clock, layout = Stopwatch(), request.layout
     dataset = request.read()
     learner, settings = request.learner(dataset)
-    data = open_dataset(learner.prepare(dataset), layout.strict, layout.related)
+    dataset = with_enough_channels(learner.prepare(dataset), settings.group(Features).channels)
+    data = open_dataset(dataset, layout.strict, layout.related)
     clock.lap("read")
 
     splits = split(data, learner, request)

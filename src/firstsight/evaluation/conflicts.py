@@ -59,8 +59,8 @@ def _same_up_close(images: ImageSet, rows: list[int]) -> Groups:
 def _are_one(images: ImageSet, one: int, other: int) -> bool:
     if images.hashes[one] == images.hashes[other]:
         return True
-    if bands_in(images.items[one]):  # its exact levels matter, and a miniature has lost them
-        return False
+    if (bands := bands_in(images.items[one])) and not bands.is_plain:
+        return False  # its exact levels matter, and a miniature has lost them
     with suppress(UnreadableImage):
         pair = [decode(images.items[row], _SIDE) for row in (one, other)]
         if pair[0].size == pair[1].size and not (

@@ -21,7 +21,7 @@ def exported(model: Model) -> bytes:
         parts.append(graph.include(found.graph, found.output, name))
         shapes[name] = found.image_shape
         rule = {"draft": part.decode_side, "resample": "bicubic", "mode": "RGB"} | found.resize
-        rule |= {"reading": part.reading and asdict(part.reading)}
+        rule |= {"reading": part.reading and part.reading.stored()}
         rules[name.replace("image", "resize")] = json.dumps(rule)
     tensors = model.onnx(graph, graph.op("Concat", *parts, axis=1))
     row: Any = [1, len(model.classes)]

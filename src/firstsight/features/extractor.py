@@ -74,6 +74,11 @@ class Extractor(ABC):
         return (self,)
 
     @property
+    def channels(self) -> list[int]:
+        """Those that its parts read, counting from 1. None are named for an ordinary picture."""
+        return [n for part in self.parts if part.reading for n in part.reading.channels]
+
+    @property
     def width(self) -> int:
         return len(self(Image.new("RGB", (64, 64))))
 
@@ -126,8 +131,9 @@ class Extractor(ABC):
 
     def spec(self) -> dict[str, Any]:
         fields = {name: value for name, value in asdict(self).items() if name != "device"}
-        if reading := fields.pop("reading"):
-            fields["reading"] = json.loads(json.dumps(reading))  # as it comes back from a file
+        del fields["reading"]
+        if self.reading:  # as it comes back from a file
+            fields["reading"] = json.loads(json.dumps(self.reading.stored()))
         return {"kind": self.kind, "version": self.version} | fields
 
     def identity(self) -> dict[str, Any]:

@@ -29,8 +29,7 @@ def _is_one_image(array: np.ndarray, extractor: Extractor, width: int | None) ->
         return not (could_be_features and array.shape[1] == width)
     if array.ndim != 3 or (*array.shape[1:], 1) == pixels:
         return False
-    channels = [n for part in extractor.parts if part.reading for n in part.reading.channels]
-    if max(channels, default=0) > 3 or array.shape[2] in (1, 3, 4):
+    if max(extractor.channels, default=0) > 3 or array.shape[2] in (1, 3, 4):
         return True
     if pixels and array.shape == (3, *pixels[:2]):
         return True

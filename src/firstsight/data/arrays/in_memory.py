@@ -70,7 +70,8 @@ def as_items(X: Any) -> Items:
             raise FirstsightError("The vectors differ in length.")
         array = np.asarray(entries)
     if array.ndim in (3, 4):
-        return list(batch) if is_deep(batch := as_image_batch(array)) else batch
+        batch = as_image_batch(array)
+        return list(batch) if is_deep(batch) or batch.shape[3] == 4 else batch
     if array.ndim != 2 or array.dtype.kind not in "buif" or not array.size:
         raise FirstsightError(
             f"Expected vectors (N, D) or images (N, H, W[, C]), "
@@ -88,8 +89,8 @@ def in_rgb(items: Items, channel_order: str) -> Items:
     check_choice("channel_order", channel_order, ("rgb", "bgr"))
 
     def flipped(item: Any) -> Any:
-        is_colour = isinstance(item, np.ndarray) and item.ndim > 2 and item.shape[-1] == 3
-        return np.ascontiguousarray(item[..., ::-1]) if is_colour else item
+        is_colour = isinstance(item, np.ndarray) and item.ndim > 2 and item.shape[-1] in (3, 4)
+        return item.take([2, 1, 0, 3][: item.shape[-1]], axis=-1) if is_colour else item
 
     if channel_order == "rgb":
         return items

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from firstsight.data import limits
 from firstsight.data.decoding import deep_files
 from firstsight.data.decoding.pixels import as_image_array
-from firstsight.data.decoding.profiles import in_srgb
+from firstsight.data.decoding.profiles import in_srgb, profile_of
 from firstsight.data.decoding.reading import Bands, Reading, as_picture
 from firstsight.data.decoding.tiff import TIFF_STARTS, Tiff
 from firstsight.data.samples import FilePart, Sample
@@ -27,6 +27,7 @@ BACKGROUND = (255, 255, 255)
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "AVIF", "PPM", "JPEG2000")
 _TOO_LARGE = f"more than the limit of {limits.PIXELS:,} pixels"
 _USUAL = Reading()
+_WITH_ALPHA = ("RGBA", "LA")
 _REDUCED_ABOVE_PIXELS = 16_000_000
 _decoding, _opening = Budget(limits.DECODING_BYTES), threading.Lock()
 
@@ -42,8 +43,8 @@ def decode(
 ) -> Image.Image:
     """A JPEG, or any huge picture, is made smaller if that leaves `shortest_side` pixels."""
     with _loaded(source, shortest_side, is_first_page=not reading) as (image, orientation, profile):
-        if isinstance(image, Image.Image) and reading and reading.channels:
-            image = Bands(np.asarray(_to_rgb(image, shortest_side)))
+        if isinstance(image, Image.Image) and reading:
+            image = _as_read(image, shortest_side, reading)
         image = as_picture(image, reading) if isinstance(image, Bands) else image
         if reading and image.mode == "CMYK":
             image, profile = in_srgb(image, profile), None
@@ -51,24 +52,52 @@ def decode(
     return _upright(image, orientation)
 
 
+def _as_read(image: Image.Image, side: int | None, reading: Reading) -> Image.Image | Bands:
+    if image.mode in _WITH_ALPHA and reading.is_alpha_a_band:
+        return _with_alpha(np.asarray(image))
+    if image.mode in _WITH_ALPHA and reading.by_image:
+        sample = image.resize((64, 64), Image.Resampling.NEAREST)
+        return image if _with_alpha(np.asarray(sample)).has_mask else image.convert("RGB")
+    return Bands(np.asarray(_to_rgb(image, side))) if reading.channels else image
+
+
+def _with_alpha(values: np.ndarray) -> Bands:
+    return Bands(values[..., :-1], values[..., -1])
+
+
 def bands_in(source: Sample) -> Bands | None:
-    """None for an ordinary picture, and for a file that cannot be read."""
+    """None for an ordinary picture with no alpha, and for a file that cannot be read."""
     with suppress(UnreadableImage):
         if isinstance(source, Path | bytes) and not _may_be_deep(source):
             return None
         with _loaded(source, None, is_first_page=False) as (image, _, _):
             if isinstance(image, Bands):
-                is_one_picture = len(image.usual_channels) == image.values.shape[2]
-                is_plain = image.values.dtype == np.uint8 and is_one_picture and image.slices == 1
-                return None if is_plain else image
+                return None if image.is_plain and image.alpha is None else image
+            return _with_alpha(np.asarray(image)) if image.mode in _WITH_ALPHA else None
     return None
+
+
+def channel_count(source: Sample) -> int:
+    """With any alpha, from the header alone. It is 0 for a file that cannot be read."""
+    with suppress(UnreadableImage):
+        if isinstance(source, np.ndarray):
+            return as_image_array(source).shape[2]
+        if not isinstance(source, Path | bytes):
+            return len(source.getbands()) if isinstance(source, Image.Image) else 3
+        with _opened(source) as file, _naming_the_cause(b"?"):
+            if file.read(4) in TIFF_STARTS:
+                return Tiff(file, is_first_page=False).channels
+            return len(_open(file).getbands())
+    return 0
 
 
 def _may_be_deep(source: Path | bytes) -> bool:
     with _opened(source) as file, _naming_the_cause(start := file.read(200)):
         if start.startswith(TIFF_STARTS):
             return True
-        return (image := _open(file)).mode[0] in "IF" or deep_files.is_deep_colour(image, file)
+        image = _open(file)
+        is_unusual = image.mode[0] in "IF" or image.mode in _WITH_ALPHA
+        return is_unusual or deep_files.is_deep_colour(image, file)
 
 
 @contextmanager
@@ -77,12 +106,14 @@ def _loaded(source: Sample, side: int | None, is_first_page: bool) -> Iterator[_
     if isinstance(source, FilePart):
         source = source.picture()
     if isinstance(source, np.ndarray):
-        yield _Opened(Bands(as_image_array(source)))
+        values = as_image_array(source)
+        has_alpha = values.shape[2] == 4 and values.dtype == np.uint8
+        yield _Opened(_with_alpha(values) if has_alpha else Bands(values))
     elif isinstance(source, Image.Image):
         with _naming_the_cause(b"?"):
             yield _of_pillow(source)
     else:
-        with _opened(source) as file, _naming_the_cause(start := file.read(200)):
+        with _opened(source) as file, _naming_the_cause(start := file.read(4096)):
             if start.startswith(TIFF_STARTS):
                 _check_size((tiff := Tiff(file, is_first_page)).size, tiff.nbytes)
                 with _decoding.taking(2 * tiff.nbytes + 4 * prod(tiff.size)):
@@ -93,7 +124,7 @@ def _loaded(source: Sample, side: int | None, is_first_page: bool) -> Iterator[_
                 image.draft(None, (side, side))
             is_deep = deep_files.is_deep_colour(image, file)
             with _decoding.taking((16 if is_deep else 5) * prod(image.size)):
-                opened = _of_pillow(image)
+                opened = _of_pillow(image, start)
                 yield (
                     opened._replace(content=deep_files.read_deep_colour(image, file))
                     if is_deep
@@ -101,7 +132,7 @@ def _loaded(source: Sample, side: int | None, is_first_page: bool) -> Iterator[_
                 )
 
 
-def _of_pillow(image: Image.Image) -> _Opened:
+def _of_pillow(image: Image.Image, start: bytes = b"") -> _Opened:
     image.load()
     if not image.width or not image.height:
         raise UnreadableImage("an image with no pixels")
@@ -109,7 +140,7 @@ def _of_pillow(image: Image.Image) -> _Opened:
     if image.mode[0] in "IF":
         values, clear = np.asarray(image), image.info.get("transparency")
         content = Bands(values[..., None], None if clear is None else values != clear)
-    return _Opened(content, _orientation(image), image.info.get("icc_profile"))
+    return _Opened(content, _orientation(image), profile_of(image, start))
 
 
 def has_more_frames(path: Path, is_first_page: bool = True) -> bool:

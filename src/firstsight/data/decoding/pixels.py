@@ -18,7 +18,7 @@ def as_image_array(image: np.ndarray) -> np.ndarray:
 
 
 def as_image_batch(images: np.ndarray) -> np.ndarray:
-    """(N, H, W, 1 or 3) in uint8. The batch decides whether floats run to 1 or to 255.
+    """(N, H, W, 1, 3 or 4) in uint8. The batch decides whether floats run to 1 or to 255.
 
     16-bit images, and those of other numbers of channels, are left as they are for a `Reading`.
     """
@@ -42,8 +42,6 @@ def as_image_batch(images: np.ndarray) -> np.ndarray:
         return images
     if images.dtype != np.uint8:
         images = _scaled(images, 255 / _white_of_array(images))
-    if images.shape[3] == 4:
-        return filled((*images.shape[:3], 3), np.uint8, lambda block: _on_white(images[block]))
     return converted(images, np.uint8)
 
 
@@ -92,7 +90,3 @@ def white_for(highest: float) -> int:
 
 def _scaled(values: np.ndarray, factor: float) -> np.ndarray:
     return filled(values.shape, np.uint8, lambda block: np.rint(values[block] * np.float64(factor)))
-
-
-def _on_white(images: np.ndarray) -> np.ndarray:
-    return 255 - ((255 - images[..., :3]) * images[..., 3:].astype(np.uint16) + 127) // 255

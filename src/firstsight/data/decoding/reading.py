@@ -1,6 +1,6 @@
 """How an image's numbers become the bytes of an RGB picture. docs/data.md states the rules."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from firstsight.utils.text import counted
 
 _SAMPLE_SIDE = 512
 _TAIL = 0.001  # of the pixels, at each end, may lie outside an image's range
+_OPAQUE_SHARE = 0.25  # of what a mask shows at all, it shows at least this much fully
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,29 @@ class Bands:
     no_data: float | None = None
     pages: int = 1  # over which the channels were spread
     slices: int = 1  # of a stack, whose brightest values these are
+    is_premultiplied: bool = False  # by its alpha
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one picture of 8 bits after all, with or without alpha."""
+        is_one_picture = len(self.usual_channels) == self.values.shape[2] and self.slices == 1
+        return self.values.dtype == np.uint8 and is_one_picture
+
+    @property
+    def has_mask(self) -> bool:
+        """Writers call any fourth band alpha. A true one is opaque over much of what it shows."""
+        if self.alpha is None:
+            return False
+        step = max(1, max(self.alpha.shape) // _SAMPLE_SIDE)
+        alpha, values = self.alpha[::step, ::step], self.values[::step, ::step]
+        opaque = _opaque(alpha)
+        is_drawing = not values.any()  # ink on a clear canvas
+        return is_drawing or (alpha >= 0.98 * opaque).sum() >= _OPAQUE_SHARE * (alpha > 0).sum()
+
+    def with_alpha_as_band(self) -> "Bands":
+        if self.alpha is None or self.alpha.dtype == bool:
+            return self
+        return replace(self, values=np.dstack([self.values, self.alpha]), alpha=None)
 
     @property
     def usual_channels(self) -> list[int]:
@@ -58,13 +82,26 @@ class Reading:
     black: tuple[float, ...] = ()  # for each channel; or else each image goes by its bit depth
     white: tuple[float, ...] = ()
     by_image: bool = False  # each image is stretched over its own range, to be looked at
+    is_alpha_a_band: bool = False  # a measurement, such as near infrared, and not transparency
+
+    def stored(self) -> dict[str, Any]:
+        """The last field is left out if false, so that earlier releases' vectors still match."""
+        fields = asdict(self)
+        if not self.is_alpha_a_band:
+            del fields["is_alpha_a_band"]
+        return fields
 
     @classmethod
     def restored(cls, fields: dict[str, Any] | None) -> "Reading | None":
         if fields is None:
             return None
         channels, black, white = (tuple(fields[name]) for name in ("channels", "black", "white"))
-        return cls(tuple(map(int, channels)), tuple(map(float, black)), tuple(map(float, white)))
+        return cls(
+            tuple(map(int, channels)),
+            tuple(map(float, black)),
+            tuple(map(float, white)),
+            is_alpha_a_band=bool(fields.get("is_alpha_a_band")),
+        )
 
 
 TO_LOOK_AT = Reading(by_image=True)
@@ -72,7 +109,16 @@ TO_LOOK_AT = Reading(by_image=True)
 
 def as_picture(bands: Bands, reading: Reading | None) -> Image.Image:
     """One channel is grey, and two are red and green."""
-    count, chosen = bands.values.shape[2], bands.usual_channels
+    chosen = bands.usual_channels
+    if reading and reading.is_alpha_a_band:
+        bands = bands.with_alpha_as_band()
+    elif reading and reading.by_image and not bands.has_mask:
+        bands = replace(bands, alpha=None)
+    elif bands.is_premultiplied and bands.alpha is not None:
+        opaque = _opaque(bands.alpha)
+        straight = bands.values * (opaque / np.maximum(bands.alpha[..., None], 1e-6))
+        bands = replace(bands, values=np.minimum(straight, opaque).astype(bands.values.dtype))
+    count = bands.values.shape[2]
     if reading and reading.channels:
         if max(reading.channels) > count:
             has, needed = counted(count, "channel"), max(reading.channels)
@@ -94,10 +140,14 @@ def as_picture(bands: Bands, reading: Reading | None) -> Image.Image:
     light = np.pad(light, [(0, 0), (0, 0), (0, 1)]) if light.shape[2] == 2 else light
     picture = Image.fromarray(np.ascontiguousarray(light[..., 0] if len(chosen) == 1 else light))
     if (alpha := bands.alpha) is not None:
-        is_share = alpha.dtype.kind in "bf" and alpha.max() <= 1
-        alpha = alpha * np.float32(255 / (1 if is_share else white_for(alpha.max())))
+        alpha = alpha * np.float32(255 / _opaque(alpha))
         picture.putalpha(Image.fromarray(np.rint(alpha).clip(0, 255).astype(np.uint8)))
     return picture
+
+
+def _opaque(alpha: np.ndarray) -> int:
+    is_share = alpha.dtype.kind in "bf" and alpha.max() <= 1
+    return 1 if is_share else white_for(alpha.max())
 
 
 def _scaled(

@@ -1,12 +1,13 @@
 """Learning, from a sample of the training images and no labels, how a data set is to be read."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from firstsight.data.dataset import Items, are_vectors
 from firstsight.data.decoding.decode import bands_in
-from firstsight.data.decoding.reading import Reading
+from firstsight.data.decoding.reading import Bands, Reading
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
 from firstsight.utils.arrays import fixed_sample
@@ -14,6 +15,20 @@ from firstsight.utils.parallel import parallel_map
 
 _SAMPLE = 128
 _ODD_IMAGES = 0.02  # this share may reach past the range, at each end
+MOST = 0.8  # of the images. The channels that so many have are the data set's.
+
+
+class Facts(NamedTuple):
+    """Of an image that is more than one picture of 8 bits."""
+
+    ranges: np.ndarray
+    in_first_picture: int  # how many of its channels
+    slices: int
+    is_deep: bool
+
+    @property
+    def channels(self) -> int:
+        return self.ranges.shape[1]
 
 
 def readings_for(items: Items, rows: np.ndarray, channels: Sequence[int] | None) -> list[Reading]:
@@ -23,24 +38,20 @@ def readings_for(items: Items, rows: np.ndarray, channels: Sequence[int] | None)
             raise FirstsightError("DATA holds vectors, so --channels does not apply.")
         return [Reading()]
 
-    def facts(row: int) -> tuple[np.ndarray, int, int, bool] | None:
-        if not (bands := bands_in(items[row])):
-            return None
-        is_deep = bands.values.dtype != np.uint8
-        return bands.ranges(), len(bands.usual_channels), bands.slices, is_deep
-
-    sample = rows[fixed_sample(len(rows), _SAMPLE)]
-    found = [one for one in parallel_map(facts, sample) if one]
+    sample, is_band = sampled_bands(items, rows, _SAMPLE)
+    found = [one for one in sample if one]
+    if is_band and len(found) < MOST * len(sample) and not any(one.is_deep for one in found):
+        found = []  # too few have that band for it to be used
     if len(found) < len(sample) / 2:  # the others are 8-bit, and a bit depth matches those
         _check_channels(channels, 3)
-        return [Reading(triple) for triple in _in_threes(channels or ())]
+        return [Reading(triple, is_alpha_a_band=is_band) for triple in _in_threes(channels or ())]
     ranges, usual, slices, are_deep = zip(*found, strict=True)
-    count = min(counts := {ends.shape[1] for ends in ranges})
+    count = min(counts := [one.channels for one in found])
     _check_channels(channels, count)
     if max(slices) > 1:
         message = f"Stacks of up to {max(slices):,} slices are read as their brightest values."
         warn("stack", message, "To learn from single slices, save each as a file.", NOTE)
-    if len(counts) > 1 and not channels and max(counts) > max(usual):
+    if counts.count(count) < MOST * len(counts) and not channels and max(counts) > max(usual):
         message = f"The images have from {count} to {max(counts)} channels or pages, so only the "
         warn(
             "more-frames", f"{message}first picture of each is read.", "--channels chooses others."
@@ -54,8 +65,34 @@ def readings_for(items: Items, rows: np.ndarray, channels: Sequence[int] | None)
     for triple in _in_threes(channels or ()):
         places = [number - 1 for number in triple] or range(min(3, count))
         black, white = ((), ()) if ends is None else map(tuple, ends[:, places].tolist())
-        readings.append(Reading(triple, black, white))
+        readings.append(Reading(triple, black, white, is_alpha_a_band=is_band))
     return readings
+
+
+def sampled_bands(items: Items, rows: np.ndarray, count: int) -> tuple[list[Facts | None], bool]:
+    """The facts of a sample, and whether what its files call alpha is a band of measurements."""
+
+    def survey(row: int) -> tuple[Facts | None, Facts | None, bool | None]:
+        """With any alpha as a mask, then as a band, and which of those it seems to be."""
+        if not (bands := bands_in(items[row])):
+            return None, None, None
+        facts = _facts(bands)
+        if bands.alpha is None:
+            return facts, facts, False if bands.values.shape[2] in (2, 4) else None
+        return facts, _facts(bands.with_alpha_as_band(), bands), bands.has_mask
+
+    found = list(parallel_map(survey, rows[fixed_sample(len(rows), count)]))
+    votes = [has_mask for _, _, has_mask in found]
+    has_alpha = any(as_mask is not as_band for as_mask, as_band, _ in found)
+    is_band = has_alpha and votes.count(False) > votes.count(True)
+    return [as_band if is_band else as_mask for as_mask, as_band, _ in found], is_band
+
+
+def _facts(bands: Bands, as_stored: Bands | None = None) -> Facts | None:
+    usual = len((as_stored or bands).usual_channels)
+    if bands.is_plain and usual == bands.values.shape[2]:
+        return None
+    return Facts(bands.ranges(), usual, bands.slices, bands.values.dtype != np.uint8)
 
 
 def _check_channels(channels: Sequence[int] | None, count: int) -> None:

@@ -26,6 +26,7 @@ from firstsight.data.folders.tables import (
     with_groups,
     with_tables,
 )
+from firstsight.data.folders.tag_folders import with_copies_as_tags
 from firstsight.data.label_names import suggest_pattern
 from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, split_in
 from firstsight.data.tables.reading import read_labels
@@ -60,6 +61,7 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
     dataset = with_groups(with_split_lists(dataset, root, listing), readings, layout)
     if FOLDER in dataset.labels.origins[dataset.labels.is_known]:
         pass_on(of_folders)
+    dataset = with_copies_as_tags(dataset, layout)
     classes = set(dataset.labels.values) - {None}
     is_from_folders = TABLE not in dataset.labels.origins
     beside = (
