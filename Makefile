@@ -26,7 +26,7 @@ test-timm:
 test-oldest: build/tools
 	$(PYTHON) -m venv --clear build/oldest
 	build/tools/bin/uv pip install --quiet --python build/oldest/bin/python --resolution lowest-direct \
-		--only-binary :all: --no-binary firstsight --editable ".[ann,cluster,parquet,serve]"
+		--only-binary :all: --no-binary firstsight --editable ".[ann,cluster,dicom,parquet,serve,video]"
 	build/tools/bin/uv pip install --quiet --python build/oldest/bin/python --group dev \
 		--constraints <(build/tools/bin/uv pip freeze --exclude-editable --python build/oldest/bin/python)
 	$(call test_with,build/oldest/bin)
@@ -58,7 +58,7 @@ lint: .venv/installed-for-tests
 	touch $@
 
 .venv/installed-for-tests: $(SOURCES) | .venv
-	$(BIN)/pip install --quiet --group dev --group fine-tuning --editable ".[ann,cluster,parquet,serve]"
+	$(BIN)/pip install --quiet --group dev --group fine-tuning --editable ".[ann,cluster,dicom,parquet,serve,video]"
 	touch $@ .venv/installed
 
 # The native kernels alone. These need CMake, and what CONTRIBUTING.md lists.

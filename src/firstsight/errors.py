@@ -35,11 +35,13 @@ def damage_in(path: object, expected: str) -> Iterator[None]:
         raise FirstsightError(f"{path} is damaged, or is not {expected}: {detail}.") from error
 
 
-def import_extra(module: str, extra: str, needed_for: str) -> ModuleType:
+def import_extra(
+    module: str, extra: str, needed_for: str, raised: type[Exception] = FirstsightError
+) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise FirstsightError(
+        raise raised(
             f"{needed_for} needs the '{extra}' extra ({error}). "
             f'In the firstsight checkout, run: pip install ".[{extra}]"'
         ) from error

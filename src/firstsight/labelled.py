@@ -9,6 +9,7 @@ import numpy as np
 
 from firstsight.data.dataset import Dataset, Skipped, are_vectors, causes
 from firstsight.data.decoding.decode import has_more_frames
+from firstsight.data.decoding.opening import check_extras
 from firstsight.data.files.hashes import content_hash
 from firstsight.data.labels import Labels
 from firstsight.errors import FirstsightError
@@ -49,6 +50,9 @@ def open_dataset(dataset: Dataset, strict: bool = False, related: str = "all") -
         hashes = np.array([content_hash(row) for row in items], object)
         images = ImageSet(items, dataset.names, hashes, None, dataset.skipped, related)
         return LabelledImages(images, dataset.labels, dataset.grouped_by, dataset.made_by)
+
+    if isinstance(items, list):
+        check_extras(items)
 
     def fail(row: int, cause: str) -> None:
         failures.append(Skipped(dataset.names[row], cause))

@@ -9,6 +9,7 @@ import numpy as np
 from firstsight.data.arrays.in_memory import as_images, in_rgb
 from firstsight.data.arrays.npz import write_npz
 from firstsight.data.dataset import Dataset, Items, Layout, Skipped
+from firstsight.data.decoding.channels import with_enough_channels
 from firstsight.data.decoding.survey import readings_for
 from firstsight.data.labels import TRAIN, UNASSIGNED
 from firstsight.data.reading import Sources, read_sources
@@ -81,6 +82,7 @@ def embed_to_file(data: Path, output: Path, force: bool, device: str, **flags: A
         extractor = choose_extractor(
             settings.features, settings.size, dataset.items, dataset.made_by
         )
+        dataset = with_enough_channels(dataset, settings.channels)
         opened = open_dataset(dataset, layout.strict, layout.related)
         images, labels = opened.images, opened.labels
         rows = (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from firstsight.data.arrays.npz import read_npz
 from firstsight.data.dataset import Items, Layout, Skipped
+from firstsight.data.decoding.opening import check_extras
 from firstsight.data.files.walk import list_images
 from firstsight.data.reading import groups_in_names
 from firstsight.data.tables.listing import listed_images
@@ -92,6 +93,7 @@ def _batches(
             files.append((path, None))
     if files:
         items, groups = map(list, zip(*files, strict=True))
+        check_extras(items)
         batches.insert(0, _Batch(list(map(str, items)), items, groups))
     if not (batches or unusable):
         raise FirstsightError(f"There are no images in {some_of(paths)}.")

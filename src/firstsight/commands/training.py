@@ -14,7 +14,6 @@ from firstsight.commands.request import Request
 from firstsight.commands.run import PathLike, Run, check_output, figures_of
 from firstsight.commands.splitting import Splits, assess, split
 from firstsight.data.decoding.channels import with_enough_channels
-from firstsight.settings.groups import Features
 from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, is_source
 from firstsight.errors import FirstsightError
@@ -28,7 +27,7 @@ from firstsight.runs.retraining import Retraining
 from firstsight.runs.saved import SavedRun, image_records, images_folder
 from firstsight.selection.decisions.false_alarms import check_promise
 from firstsight.selection.decisions.subjects import fit_subjects
-from firstsight.settings.groups import Goal
+from firstsight.settings.groups import Features, Goal
 from firstsight.settings.settings import Settings
 from firstsight.utils.parallel import instruction_set, use_threads
 from firstsight.utils.progress import Stopwatch

@@ -4,6 +4,8 @@ from firstsight.errors import FirstsightError
 
 PIXELS = 256_000_000  # the largest phone cameras have 200 million
 SIDE = 1_000_000  # resizing takes memory by the length of a side
+FRAMES = 1_000_000  # nine hours at 30 a second
+FRAME_PIXELS = 8192 * 8192  # a decoder holds a score of frames at once
 IMAGE_FILE_BYTES = 2 << 30
 DECODING_BYTES = 1 << 30  # for all threads together; a larger picture is decoded alone
 CLASSES = 50_000

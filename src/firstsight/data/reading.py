@@ -42,6 +42,7 @@ from firstsight.data.labels import (
     TagSet,
 )
 from firstsight.data.numbers import are_grades, as_numbers
+from firstsight.data.patients import grouped_by_patient
 from firstsight.data.tables.frames import is_frame
 from firstsight.data.tables.reading import NO_ROW, read_labels, table_root
 from firstsight.data.tags import with_target
@@ -119,8 +120,10 @@ def read_sources(
     if not len(dataset):
         raise FirstsightError("No labelled image is left to use.")
     if layout.group_column not in (None, "none"):
-        return replace(dataset, grouped_by=(str(layout.group_column),))
-    return grouped_by_ids(dataset, id_headings)
+        dataset = replace(dataset, grouped_by=(str(layout.group_column),))
+    else:
+        dataset = grouped_by_ids(dataset, id_headings)
+    return dataset if layout.group_column == "none" else grouped_by_patient(dataset, id_headings)
 
 
 def _with_names(dataset: Dataset, layout: Layout, known: set[str], settled: set[str]) -> Dataset:
@@ -258,6 +261,8 @@ def _is_table(data: Data | None) -> bool:
 def _read_path(path: Path, layout: Layout, fewest_classes: int, known: Collection[str]) -> Dataset:
     if not path.exists():
         raise FirstsightError(f"{path} does not exist.")
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():  # YOLO's, among its folders
+        path = path.parent
     if path.is_dir():
         return read_folder(path, layout, known, fewest_classes)
     if _is_table(path):

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from firstsight.data.decoding.reading import Bands
+
 
 @dataclass(frozen=True)
 class FilePart(ABC):
@@ -20,7 +22,7 @@ class FilePart(ABC):
         """Text that tells it from the file's other pictures."""
 
     @abstractmethod
-    def picture(self) -> Image.Image: ...
+    def picture(self) -> Image.Image | Bands: ...
 
 
 Sample = Path | FilePart | bytes | Image.Image | np.ndarray

@@ -2,7 +2,6 @@
 
 import json
 from base64 import b64encode
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 

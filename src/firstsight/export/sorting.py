@@ -12,7 +12,7 @@ from typing import Any
 
 from pathvalidate import sanitize_filename
 
-from firstsight.data.decoding.decode import read_file
+from firstsight.data.decoding.opening import read_file
 from firstsight.data.folders.sorted_by_model import note_as_answer
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.model.predictions import Answered

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import Items
-from firstsight.data.decoding.decode import read_file
+from firstsight.data.decoding.opening import read_file
 from firstsight.data.files.hashes import content_hash, is_large_file
 from firstsight.data.samples import Sample, file_of
 from firstsight.errors import FirstsightError, UnreadableImage

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data.dataset import Items, Skipped, are_vectors, items_at
-from firstsight.data.decoding.decode import read_file
+from firstsight.data.decoding.opening import read_file
 from firstsight.data.files.hashes import content_hash
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache

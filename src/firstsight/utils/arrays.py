@@ -31,6 +31,12 @@ def fixed_sample(count: int, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
+def spread_over(count: int, size: int) -> np.ndarray:
+    """Up to `size` of `count` row numbers, each from the middle of an equal part."""
+    size = min(size, count)
+    return (2 * np.arange(size) + 1) * count // (2 * max(size, 1))
+
+
 def rank_in_class(labels: np.ndarray) -> np.ndarray:
     """For each row, how many earlier ones have its label."""
     order = np.argsort(labels, kind="stable")

@@ -13,19 +13,24 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from firstsight.data import limits
 from firstsight.data.decoding import deep_files
+from firstsight.data.decoding.opening import (
+    check_limits,
+    naming_the_cause,
+    opened_image,
+    reader_for,
+)
 from firstsight.data.decoding.pixels import as_image_array
 from firstsight.data.decoding.profiles import in_srgb, profile_of
 from firstsight.data.decoding.reading import Bands, Reading, as_picture
-from firstsight.data.decoding.tiff import TIFF_STARTS, Tiff
+from firstsight.data.decoding.tiff import Tiff
 from firstsight.data.samples import FilePart, Sample
-from firstsight.errors import FirstsightError, UnreadableImage
+from firstsight.errors import UnreadableImage
 from firstsight.utils.arrays import blocks
 from firstsight.utils.budget import Budget
 
 BACKGROUND = (255, 255, 255)
 # Pillow knows more, but some of those run other programs, and none is a format for photos.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "AVIF", "PPM", "JPEG2000")
-_TOO_LARGE = f"more than the limit of {limits.PIXELS:,} pixels"
 _USUAL = Reading()
 _WITH_ALPHA = ("RGBA", "LA")
 _REDUCED_ABOVE_PIXELS = 16_000_000
@@ -84,18 +89,17 @@ def channel_count(source: Sample) -> int:
             return as_image_array(source).shape[2]
         if not isinstance(source, Path | bytes):
             return len(source.getbands()) if isinstance(source, Image.Image) else 3
-        with _opened(source) as file, _naming_the_cause(b"?"):
-            if file.read(4) in TIFF_STARTS:
-                return Tiff(file, is_first_page=False).channels
-            return len(_open(file).getbands())
+        with opened_image(source) as (file, start):
+            reader = reader_for(start)
+            return reader(file).channels if reader else len(open_header(file).getbands())
     return 0
 
 
 def _may_be_deep(source: Path | bytes) -> bool:
-    with _opened(source) as file, _naming_the_cause(start := file.read(200)):
-        if start.startswith(TIFF_STARTS):
-            return True
-        image = _open(file)
+    with opened_image(source) as (file, start):
+        if reader := reader_for(start):
+            return reader.may_be_deep
+        image = open_header(file)
         is_unusual = image.mode[0] in "IF" or image.mode in _WITH_ALPHA
         return is_unusual or deep_files.is_deep_colour(image, file)
 
@@ -104,22 +108,23 @@ def _may_be_deep(source: Path | bytes) -> bool:
 def _loaded(source: Sample, side: int | None, is_first_page: bool) -> Iterator[_Opened]:
     """Its memory is accounted for, and faults are named, until the block ends."""
     if isinstance(source, FilePart):
-        source = source.picture()
-    if isinstance(source, np.ndarray):
+        yield _Opened(source.picture())
+    elif isinstance(source, np.ndarray):
         values = as_image_array(source)
         has_alpha = values.shape[2] == 4 and values.dtype == np.uint8
         yield _Opened(_with_alpha(values) if has_alpha else Bands(values))
     elif isinstance(source, Image.Image):
-        with _naming_the_cause(b"?"):
+        with naming_the_cause(b"?"):
             yield _of_pillow(source)
     else:
-        with _opened(source) as file, _naming_the_cause(start := file.read(4096)):
-            if start.startswith(TIFF_STARTS):
-                _check_size((tiff := Tiff(file, is_first_page)).size, tiff.nbytes)
-                with _decoding.taking(2 * tiff.nbytes + 4 * prod(tiff.size)):
-                    yield _Opened(tiff.read(), tiff.orientation, tiff.profile)
+        with opened_image(source) as (file, start):
+            if kind := reader_for(start):
+                reader = kind(file, is_first_page)
+                check_limits(reader.size, reader.nbytes, reader.frames)
+                with _decoding.taking(2 * reader.nbytes + 4 * prod(reader.size)):
+                    yield _Opened(reader.read(), reader.orientation, reader.profile)
                 return
-            _check_size((image := _open(file)).size)
+            check_limits((image := open_header(file)).size)
             if side and image.format in ("JPEG", "MPO"):
                 image.draft(None, (side, side))
             is_deep = deep_files.is_deep_colour(image, file)
@@ -144,40 +149,12 @@ def _of_pillow(image: Image.Image, start: bytes = b"") -> _Opened:
 
 
 def has_more_frames(path: Path, is_first_page: bool = True) -> bool:
-    """Whether the file holds pages or frames beyond those that are read."""
-    with suppress(UnreadableImage), _opened(path) as file, _naming_the_cause(b"?"):
-        if file.read(4) in TIFF_STARTS:
+    """Whether a TIFF or an animation holds pages or frames beyond those that are read."""
+    with suppress(UnreadableImage), opened_image(path) as (file, start):
+        if reader_for(start) is Tiff:
             return Tiff(file, is_first_page).has_unread_pages
-        return getattr(_open(file), "is_animated", False)
+        return getattr(open_header(file), "is_animated", False)
     return False
-
-
-def read_file(path: Path) -> bytes:
-    with _opened(path) as file:
-        return file.read()
-
-
-@contextmanager
-def _opened(source: Path | bytes) -> Iterator[BinaryIO]:
-    if isinstance(source, bytes):
-        yield io.BytesIO(source)
-        return
-    try:
-        if source.exists() and not source.is_file():
-            raise UnreadableImage("not a regular file")
-        if source.stat().st_size > limits.IMAGE_FILE_BYTES:
-            raise UnreadableImage(f"more than the limit of {limits.IMAGE_FILE_BYTES:,} bytes")
-        with source.open("rb") as file:
-            yield file
-    except OSError as error:
-        raise UnreadableImage(str(error.strerror).lower()) from error
-
-
-def _check_size(size: tuple[int, int], size_in_bytes: int = 0) -> None:
-    if prod(size) > limits.PIXELS or size_in_bytes > 8 * limits.PIXELS:
-        raise UnreadableImage(_TOO_LARGE)
-    if max(size) > limits.SIDE:
-        raise UnreadableImage(f"a side longer than the limit of {limits.SIDE:,} pixels")
 
 
 def _orientation(image: Image.Image) -> object:
@@ -198,16 +175,17 @@ def _upright(image: Image.Image, orientation: object) -> Image.Image:
 
 def size_of(source: Sample) -> tuple[int, int] | None:
     """Width and height as stored, from the header alone. None if it is no image."""
-    if isinstance(source, np.ndarray | Image.Image | FilePart):
+    if isinstance(source, np.ndarray | Image.Image):
         return decode(source).size
     try:
-        with _opened(source) as file, _naming_the_cause(b"?"):
-            return Tiff(file, True).size if file.read(4) in TIFF_STARTS else _open(file).size
+        with opened_image(source.file if isinstance(source, FilePart) else source) as (file, start):
+            reader = reader_for(start)
+            return (reader(file, is_first_page=True) if reader else open_header(file)).size
     except UnreadableImage:
         return None
 
 
-def _open(file: BinaryIO) -> Image.Image:
+def open_header(file: BinaryIO) -> Image.Image:
     """Pillow's own limit is below a phone's 200 megapixels, so it is lifted for the header."""
     file.seek(0)
     if file.read(4) == b"\x89PNG" and (shorter := deep_files.without_long_text(file)):
@@ -229,34 +207,6 @@ def _open(file: BinaryIO) -> Image.Image:
         with suppress(SyntaxError):
             return HeifImageFile(file)
     raise UnidentifiedImageError
-
-
-@contextmanager
-def _naming_the_cause(content: bytes) -> Iterator[None]:
-    try:
-        yield
-    except FirstsightError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UnreadableImage("more pixels than PIL.Image.MAX_IMAGE_PIXELS allows") from error
-    except UnidentifiedImageError as error:
-        raise UnreadableImage(_what_instead(content)) from error
-    except MemoryError as error:
-        raise UnreadableImage("too large for the memory that is free") from error
-    except Exception as error:  # decoders raise many kinds on damaged input
-        cause = "truncated image" if "truncated" in str(error).lower() else "damaged image"
-        raise UnreadableImage(cause) from error
-
-
-def _what_instead(content: bytes) -> str:
-    start = content[:200].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-    if not content:
-        return "empty file"
-    if start.startswith(b"version https://git-lfs"):
-        return "a Git LFS pointer, not an image (run: git lfs pull)"
-    if start.startswith((b"<!doctype html", b"<html", b"<head")):
-        return "an HTML page, not an image"
-    return "not an image in a supported format"
 
 
 def _to_rgb(image: Image.Image, shortest_side: int | None) -> Image.Image:

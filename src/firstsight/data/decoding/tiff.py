@@ -1,5 +1,6 @@
 """Every kind of TIFF, read by tifffile."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
@@ -10,22 +11,24 @@ from PIL import ExifTags, Image
 
 from firstsight.data import limits
 from firstsight.data.decoding.pixels import white_for
+from firstsight.data.decoding.reader import Reader
 from firstsight.data.decoding.reading import Bands
 
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8
 _PREMULTIPLIED, _ALPHA = 1, 2
 _JPEG = (6, 7)  # compressions that turn YCbCr to RGB themselves
 _MOST_CHANNELS = 32  # more pages than this, of no stated meaning, are slices
 
 
-class Tiff:
+class Tiff(Reader):
     """Grey pages are channels, unless the file says that they are slices or moments.
 
     Colour pages are slices if they were saved as one array, and otherwise separate pictures.
     """
 
-    def __init__(self, file: BinaryIO, is_first_page: bool) -> None:
+    signature = re.compile(rb"II[*+]\0|MM\0[*+]")
+
+    def __init__(self, file: BinaryIO, is_first_page: bool = False) -> None:
         from tifffile import TiffFile
 
         file.seek(0)

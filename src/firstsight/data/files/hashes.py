@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from firstsight.data import limits
-from firstsight.data.decoding.decode import decode, read_file
+from firstsight.data.decoding.decode import decode
+from firstsight.data.decoding.opening import read_file
 from firstsight.data.samples import FilePart, Sample
 
 _LARGE_FILE_BYTES = 32 << 20

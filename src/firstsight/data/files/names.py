@@ -4,8 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from pathlib import Path
-from posixpath import normpath, splitext
+from posixpath import basename, normpath, splitext
 from urllib.parse import parse_qs, unquote
 
 from firstsight.data.files.walk import IMAGE_SUFFIXES
@@ -13,8 +14,9 @@ from firstsight.utils.text import composed
 
 # Labelling tools put a hash or a UUID before the name of each upload.
 _UPLOAD_PREFIX = re.compile(
-    r"(?<![^/])[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?[-_](?=[^/]+$)"
+    r"(?<![^/])(?:[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?(?:__|[-_])){1,2}(?=[^/]+$)"
 )
+_UPLOAD_SUFFIX = re.compile(r"_[A-Za-z0-9]{7}(?=\.\w+$)")  # Django's, for a name that is taken
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]+://|/data/(upload|local-files)/", re.IGNORECASE)
 
 
@@ -39,14 +41,28 @@ class FileFinder:
             return found
         path, _, query = cell.partition("?") if _ADDRESS.match(cell) else (cell, "", "")
         path = composed(parse_qs(query).get("d", [unquote(path)])[0])  # Label Studio's local files
-        for name in dict.fromkeys([path, _UPLOAD_PREFIX.sub("", path)]):
+        path = path.replace("\\", "/")
+        bare = _UPLOAD_PREFIX.sub("", path)
+        is_upload = bare != path or bool(_ADDRESS.match(cell))
+        for name in dict.fromkeys([path, bare]):
             if name != cell and (found := self._as_written(name)):
                 return found
             # A server's folders say nothing of ours.
-            for ending in _endings(name.casefold()) if _ADDRESS.match(cell) else []:
+            for ending in _endings(name.casefold()) if is_upload else []:
                 if found := self._by_ending.get(ending, []):
                     return found
-        return []
+        if not is_upload:
+            return []
+        name = basename(bare)
+        spellings = _as_uploaded(name), _as_uploaded(_UPLOAD_SUFFIX.sub("", name))
+        return next(filter(None, map(self._by_uploaded_name.get, spellings)), [])
+
+    @cached_property
+    def _by_uploaded_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.images:
+            found[_as_uploaded(_UPLOAD_PREFIX.sub("", basename(composed(name))))].append(name)
+        return found
 
     def _as_written(self, cell: str) -> list[str]:
         name = normpath(cell.replace("\\", "/"))
@@ -62,6 +78,11 @@ class FileFinder:
             return [relative_path(name, self.root)]
         # A path from another machine, which ends with a whole path under the root.
         return next(([self._exact[end]] for end in _endings(name) if end in self._exact), [])
+
+
+def _as_uploaded(name: str) -> str:
+    """As Django, and so Label Studio, stores it: `IMG 0 (1).jpg` becomes `IMG_0_1.jpg`."""
+    return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_")).casefold()
 
 
 def relative_path(path: str | Path, start: Path) -> str:

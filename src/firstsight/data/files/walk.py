@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from firstsight.data.dataset import Skipped
 from firstsight.data.decoding.decode import size_of
+from firstsight.data.decoding.opening import missing_extra
 from firstsight.utils.text import composed
 
 
@@ -14,16 +15,26 @@ def _suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-IMAGE_SUFFIXES = _suffixes(
+PHOTO_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif png apng webp gif bmp tif tiff avif heic heif hif mpo ppm pgm pbm pnm jp2"
 )
-UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr dcm tga mp4 mov avi")
+IMAGE_SUFFIXES = PHOTO_SUFFIXES | _suffixes("dcm dicom ima")
+UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr tga mp4 mov avi")
 TABLE_SUFFIXES = _suffixes(
-    "csv tsv tab txt json jsonl ndjson xml parquet arrow feather xlsx xlsm xls ods"
+    "csv tsv tab txt json jsonl ndjson xml lst parquet arrow feather xlsx xlsm xls ods"
 )
 ARCHIVE_SUFFIXES = _suffixes("zip tar gz tgz bz2 xz zst 7z rar")
-_NEVER_IMAGES = _suffixes("md xmp aae yaml yml html py ipynb npy thm")
-_CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+_NOTES = _suffixes("yaml yml names labels")
+_NEVER_IMAGES = _suffixes("md xmp aae html py ipynb npy thm")
+_CLUTTER = {
+    "__macosx",
+    "__pycache__",
+    "@eadir",
+    "$recycle.bin",
+    "thumbs.db",
+    "desktop.ini",
+    "dicomdir",
+}
 
 
 @dataclass
@@ -33,6 +44,7 @@ class Listing:
     images: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     tables: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # which may hold the names of classes
     packed: list[str] = field(default_factory=list)  # archives and .npz files
     skipped: list[Skipped] = field(default_factory=list)
     unused_patterns: set[str] = field(default_factory=set)
@@ -66,16 +78,25 @@ def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
                 listing.skipped.append(Skipped(name, f"{suffix} is not a supported format"))
             elif suffix in TABLE_SUFFIXES:
                 listing.tables.append(name)
+            elif suffix in _NOTES:
+                listing.notes.append(name)
             elif suffix in ARCHIVE_SUFFIXES or suffix == ".npz":
                 listing.packed.append(name)
             elif suffix in IMAGE_SUFFIXES or (
-                suffix not in _NEVER_IMAGES and entry.is_file() and size_of(path)
+                suffix not in _NEVER_IMAGES and entry.is_file() and _is_image(path)
             ):
                 listing.images.append(name)
-    for names in (listing.images, listing.folders, listing.tables, listing.packed):
+    for names in (listing.images, listing.folders, listing.tables, listing.notes, listing.packed):
         names.sort(key=composed)
     listing.skipped.sort(key=lambda skip: skip.path)
     return listing
+
+
+def _is_image(path: Path) -> bool:
+    """A file whose reader is not installed counts too, so that it is named."""
+    if size_of(path):
+        return True
+    return missing_extra(path) is not None
 
 
 def excluded(name: str, pattern: str) -> bool:

@@ -29,6 +29,8 @@ from firstsight.data.folders.tables import (
 from firstsight.data.folders.tag_folders import with_copies_as_tags
 from firstsight.data.label_names import suggest_pattern
 from firstsight.data.labels import FOLDER, TABLE, TRAIN, UNASSIGNED, split_in
+from firstsight.data.sidecars.reading import sidecar_table
+from firstsight.data.tables.pixel_columns import holds_pixels
 from firstsight.data.tables.reading import read_labels
 from firstsight.errors import FirstsightError
 from firstsight.findings import Finding, collect_findings, pass_on, warn
@@ -47,12 +49,13 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
     for pattern in sorted(listing.unused_patterns):
         warn("unused-flag", f"--exclude '{pattern}' matches nothing.")
     listing = listing if layout.keeps("masks") else without_masks(root, listing)
+    sidecars, listing = sidecar_table(root, listing)
     places = find_places(root, listing.images, known)
     with collect_findings() as of_folders:
         dataset = read_class_folders(root, listing, places, layout)
     dataset = with_answers_marked(dataset, root, listing)
     with collect_findings() as of_tables:
-        readings = tables_inside(root, listing, layout)
+        readings = tables_inside(root, listing, layout, sidecars)
     if layout.label_pattern:
         return with_groups(dataset, readings, layout)
     dataset = with_tables(dataset, readings, layout.names_columns)
@@ -112,6 +115,21 @@ def _shard(root: Path, name: str, layout: Layout) -> Dataset:
     return replace(dataset, labels=dataset.labels.all_in(split))
 
 
+def _pixel_tables(root: Path, listing: Listing, layout: Layout) -> list[Dataset]:
+    """A competition's test.csv has pixels and no labels."""
+    found, faults = [], []
+    for name in (name for name in listing.tables if holds_pixels(root / name)):
+        try:
+            found.append(_shard(root, name, layout))
+        except FirstsightError as error:
+            faults.append(error)
+    if faults and not found:
+        raise faults[0]
+    for fault in faults:
+        warn("unused-table", f"A table of pixels is not used. {fault}")
+    return found
+
+
 def _read_packed(folder: Path, layout: Layout) -> Dataset | None:
     return read_cifar_folder(folder, layout.exclude) or read_idx_folder(folder)
 
@@ -122,6 +140,8 @@ def _without_images(root: Path, listing: Listing, layout: Layout) -> Dataset:
             return packed
     if shards := [name for name in listing.tables if name.endswith((".parquet", ".arrow"))]:
         return join([_shard(root, name, layout) for name in shards])
+    if pixels := _pixel_tables(root, listing, layout):
+        return join(pixels)
     faults = [f"{skip.path} ({skip.reason})" for skip in listing.skipped]
     detail = f" Skipped: {some_of(faults, 3)}." if faults else ""
     advice = EXPECTED

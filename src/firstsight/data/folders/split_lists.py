@@ -14,7 +14,7 @@ from firstsight.errors import FirstsightError
 from firstsight.findings import warn
 from firstsight.utils.text import composed, some_of
 
-_SUFFIXES = ".txt", ".csv", ".tsv"
+_SUFFIXES = ".txt", ".csv", ".tsv", ".lst"
 
 
 def with_split_lists(dataset: Dataset, root: Path, listing: Listing) -> Dataset:
@@ -56,6 +56,8 @@ def _listed(path: Path, files: FileFinder) -> tuple[set[str], str]:
     with suppress(FirstsightError, OSError):
         lines = [composed(line.strip()) for line in read_text(path).splitlines() if line.strip()]
         firsts = [re.split(r"[\s,;]", line)[0] for line in lines]
+        if path.suffix == ".lst":  # MXNet's lines end with the name
+            firsts = [line.rpartition("\t")[2] for line in lines]
         found = [files.find(a) or files.find(b) for a, b in zip(lines, firsts, strict=True)]
         if sum(len(names) == 1 for names in found) > 0.9 * len(lines):
             return {names[0] for names in found if len(names) == 1}, ""

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -71,12 +71,23 @@ class TableReading:
         return table.is_own and FOLDER in table.cells(table.headings.index(SOURCE))
 
     @property
+    def is_of_sidecars(self) -> bool:
+        return not isinstance(self.table.path, Path)
+
+    @property
+    def pattern(self) -> str:
+        """For --exclude."""
+        return f"*{self.name.split()[-2]}" if self.is_of_sidecars else self.name
+
+    @property
     def is_headed(self) -> bool:
         return bool(self.table.matching(LABEL_HEADINGS))
 
 
-def tables_inside(root: Path, listing: Listing, layout: Layout) -> list[TableReading]:
-    """The likeliest first. Notes that each belong to one image are not looked into."""
+def tables_inside(
+    root: Path, listing: Listing, layout: Layout, sidecars: Table | None = None
+) -> list[TableReading]:
+    """The likeliest first. Other notes that each belong to one image are not looked into."""
     stems = {splitext(basename(name))[0] for name in listing.images} if listing.tables else set()
     names = [name for name in listing.tables if splitext(basename(name))[0] not in stems]
     if len(listing.tables) - len(names) > len(listing.images) / 2:
@@ -84,7 +95,10 @@ def tables_inside(root: Path, listing: Listing, layout: Layout) -> list[TableRea
         message = f"Most images have a file such as {example}, which is not read."
         warn("unused-table", message, "If those hold the labels, export them as one COCO file.")
     names = sorted(names, key=lambda name: name.count("/"))[:_MOST_TABLES]
-    readings = _readings({name: root / name for name in names}, root, listing, layout)
+    readings = list(_readings({name: root / name for name in names}, root, listing, layout))
+    if sidecars:
+        files = FileFinder(root, listing.images)
+        readings.append(_reading(str(sidecars.path), sidecars, layout, files, []))
     return sorted(
         readings,
         key=lambda r: (
@@ -271,21 +285,29 @@ def _outranks_folders(reading: TableReading, folders: Dataset) -> bool:
     pairs = _pairs(reading.labels, by_folder := labels_of(folders))
     if reading.table.is_own or all(map(is_container, set(by_folder.values()))):
         return True
+    if reading.is_of_sidecars:  # even if only a few images have them yet
+        return not (_nests(pairs, 0) or _nests(pairs, 1)) or _are_numbered(by_folder.values())
     if not reading.is_headed or pairs.total() < len(by_folder) / 2:
         return False
+    return not _nests(pairs, 1) and (_are_numbered(by_folder.values()) or not _nests(pairs, 0))
 
-    def nests(side: int) -> bool:
-        commonest = {pair[side]: count for pair, count in reversed(pairs.most_common())}
-        return sum(commonest.values()) >= 0.9 * pairs.total()
 
-    are_numbered = len({re.sub(r"\d+", "", name) for name in by_folder.values()}) == 1
-    return not nests(1) and (are_numbered or not nests(0))
+def _are_numbered(folders: Iterable[str]) -> bool:
+    return len({re.sub(r"\d+", "", name) for name in folders}) == 1
+
+
+def _nests(pairs: Counter[tuple[str, str]], side: int) -> bool:
+    """Whether each name on that side goes with nearly always one on the other."""
+    commonest = {pair[side]: count for pair, count in reversed(pairs.most_common())}
+    return sum(commonest.values()) >= 0.9 * pairs.total()
 
 
 def _name_unused(reading: TableReading, folders: Dataset, why: str) -> None:
     message = f"The classes are the folders, and the table {reading.name} is not used. {why}"
     is_guess = any(finding.code == "guessed-column" for finding in reading.findings)
-    if not is_guess or all(map(is_container, set(labels_of(folders).values()))):
+    if reading.is_of_sidecars:
+        warn("unused-table", message, "To use it, add --label-column label.")
+    elif not is_guess or all(map(is_container, set(labels_of(folders).values()))):
         warn("unused-table", message, f"To use it, give as DATA: {as_arguments(reading, folders)}")
 
 
@@ -330,6 +352,6 @@ def _merged(folders: Dataset, readings: list[TableReading], replaces_folders: bo
     if not all(reading.table.is_own for reading in readings):
         advice = ""
         if replaces_folders:
-            advice = f"To use the folders, add --exclude '{readings[0].name}'."
+            advice = f"To use the folders, add --exclude '{readings[0].pattern}'."
         warn("layout", f"Labels are taken from {some_of(r.name for r in readings)}.", advice)
     return replace(folders, labels=labels, skipped=skipped)

@@ -1,6 +1,5 @@
 """Photos that were tagged by copying each into the folder of every one of its tags."""
 
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress

@@ -34,11 +34,19 @@ def json_rows(path: Path, is_peek: bool) -> Rows:
 
 def xml_rows(path: Path, is_peek: bool) -> Rows:
     with damage_in(path, "CVAT's XML"):
-        records = [
-            {"image": image.attrib["name"], "label": [shape.get("label") for shape in image]}
-            | {"subset": image.get("subset", "").replace("default", "")}
-            for image in ElementTree.parse(path).getroot().iterfind("image")
-        ]
+        images = ElementTree.parse(path).getroot().findall("image")
+        subsets_of = defaultdict(set)
+        for image in images:
+            subsets_of[image.attrib["name"]].add(image.get("subset"))
+        records = []
+        for image in images:
+            name, subset = image.attrib["name"], image.get("subset", "")
+            if len(subsets_of[name]) > 1:  # a project keeps each subset in a folder of its own
+                name = f"{subset}/{name}"
+            labels = [shape.get("label") for shape in image]
+            records.append(
+                {"image": name, "label": labels, "subset": subset.replace("default", "")}
+            )
     return _rows(path, records)
 
 

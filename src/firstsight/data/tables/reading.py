@@ -45,6 +45,7 @@ from firstsight.data.tables.columns import (
 )
 from firstsight.data.tables.formats import table_in
 from firstsight.data.tables.frames import Embedded, frame_rows, is_frame
+from firstsight.data.tables.pixel_columns import with_pictures
 from firstsight.data.tables.roles import find_labels, find_splits
 from firstsight.data.tables.votes import settled_labels
 from firstsight.errors import FirstsightError
@@ -63,7 +64,7 @@ def read_labels(source: Any, layout: Layout) -> Dataset:
     """`source` is a file, or a DataFrame."""
     if not (root := table_root(source, layout)).is_dir():
         raise FirstsightError(f"--images is {root}, which is not a folder.")
-    rows = frame_rows(source) if is_frame(source) else []
+    rows = with_pictures(frame_rows(source), "the DataFrame") if is_frame(source) else []
     # The working folder may be a whole disk, and is not searched for paths that are right as given.
     is_direct = not layout.images and any(
         isinstance(cell, Embedded) or is_image_file(Path(cell))
@@ -248,4 +249,7 @@ def _nearest_to(table: Path, found: list[str], root: Path) -> list[str]:
     """train.csv means train/1.jpg and not test/1.jpg, and any table the files in its own folder."""
     inside = [name for name in found if (root / name).is_relative_to(table.parent)] or found
     split = split_in(table.stem)
-    return [n for n in inside if split and split in map(split_in, n.split("/")[:-1])] or inside
+    subset = table.stem.partition("_")[2]  # CVAT writes instances_SUBSET.json
+    in_subset = [n for n in inside if subset in n.split("/")[:-1]]
+    in_split = [n for n in inside if split and split in map(split_in, n.split("/")[:-1])]
+    return in_subset or in_split or inside

@@ -1,0 +1,1 @@
+"""Labels in a small file for each image, as LabelMe, Pascal VOC and YOLO keep them."""
