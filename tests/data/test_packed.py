@@ -135,7 +135,7 @@ def test_npz_labels_in_any_usual_form(tmp_path, y):
     [
         ({"a": PLANES}, "Expected X and y"),
         ({"X": PLANES, "y": [0]}, "2 rows but 1 labels"),
-        ({"X": PLANES, "y": [0.5, 1]}, "whole numbers"),
+        ({"X": PLANES, "y": [np.inf, 1]}, "finite numbers"),
         ({"X": PLANES, "y": np.array([{}, {}])}, "Python objects"),
         ({"X": [[0.0], [np.inf]], "y": [0, 1]}, "Row 1 contains NaN, infinity"),
         ({"x_train": PLANES, "y_train": [0, 1], "x_test": IMAGES, "y_test": [0, 1]}, "different"),

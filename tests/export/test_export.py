@@ -120,7 +120,7 @@ def test_sorting_never_overwrites_or_moves(command, saved_run, tmp_path):
 def test_class_names_stay_inside_the_folder_and_apart(tmp_path):
     classes = ["../up", "/root", "..", "a/b", "a_b", "Unsure", ""]
     sorter, photo = Sorter(tmp_path / "out", classes), class_folders(tmp_path, 1) / "red/red0.png"
-    folders = [sorter.copy(photo, label).parent.resolve() for label in [*classes, None]]
+    folders = [sorter.copy(photo, b"photo", label).parent.resolve() for label in [*classes, None]]
     assert {folder.parent for folder in folders} == {tmp_path / "out"}
     assert len({folder.name.lower() for folder in folders}) == 8
 

@@ -56,7 +56,7 @@ class Model(ABC):
         return self.target.classes
 
     def predict(self, images: Any, *, channel_order: str = "rgb") -> np.ndarray:
-        """A class or a number for each image. For tags, a row of 1 and 0, with a column for each."""
+        """A class or a number for each image. For tags, a row with 1 or 0 for each."""
         outputs = self._outputs_of_given(images, channel_order)
         return self.target.to_array(self.target.decide(outputs))
 
