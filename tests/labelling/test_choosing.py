@@ -15,6 +15,7 @@ from firstsight.labelling.guessing.space import Space
 from firstsight.labelling.measuring import blind_sample
 from firstsight.labelling.measuring.stopping import advise
 from firstsight.labelling.pile import Features
+from firstsight.labelling.real_run import train_arguments
 from firstsight.labelling.review import doubts
 from firstsight.labelling.table.ledger import Change
 from firstsight.utils.arrays import unit_rows
@@ -126,6 +127,22 @@ def test_a_review_with_nothing_to_compare_has_checked_nothing(few, open_bench):
     give(bench, "red-0.png", "red")
     give(bench, "blue-0.png", "red")
     assert (doubts(bench).labelled, doubts(bench).checked) == (2, 0)
+
+
+def test_a_model_of_grades_is_labelled_as_classes_and_one_of_numbers_is_refused(
+    pile, open_bench, tmp_path
+):
+    values = {"red": 1, "green": 2, "blue": 3}
+    lines = [f"{path},{values[colour_of(path.name)]}" for path in pile.glob("*-1*.png")]
+    (table := tmp_path / "values.csv").write_text("\n".join(["image,value", *lines]))
+    for target in ("grades", "numbers"):
+        firstsight.train(table, target=target, features="pixels", size=4, output=tmp_path / target)
+    bench = open_bench(pile, model=tmp_path / "grades")
+    (photo,) = bench.describe([bench.pile.row_of["blue-0.png"]])
+    assert (photo["guess"], "--target=grades" in train_arguments(bench)) == ("3", True)
+    for flags in ({"model": tmp_path / "numbers"}, {"target": "numbers"}):
+        with pytest.raises(firstsight.FirstsightError, match=r"numbers.* in a table"):
+            open_bench(pile, **flags)
 
 
 def test_the_bands_can_be_chosen(few, command):

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from firstsight.data.labels import TAGS
+from firstsight.data.labels import GRADES, TAGS
 from firstsight.errors import FirstsightError
 from firstsight.labelling.workbench import Workbench
 from firstsight.settings.settings import as_flag
@@ -24,6 +24,8 @@ def train_arguments(bench: Workbench) -> list[str]:
         flags["images"] = folder
     if bench.ledger.table.target == TAGS:  # a young table of tags can look like one of classes
         flags |= {"label_column": None, "target": TAGS}
+    elif settings.get("target") == GRADES:
+        flags["target"] = GRADES
     if "channels" in settings:
         flags["channels"] = ",".join(map(str, settings["channels"]))
     words = [f"{as_flag(name)}={value}" for name, value in flags.items() if value]

@@ -13,7 +13,7 @@ from firstsight.data.decoding.survey import readings_for
 from firstsight.data.files.walk import list_images
 from firstsight.data.folders.masks import without_masks
 from firstsight.data.journal.entries import CONFIRMED, NO, YES, Entries
-from firstsight.data.labels import TAGS, TEST
+from firstsight.data.labels import NUMBERS, TAGS, TEST
 from firstsight.errors import FirstsightError
 from firstsight.features.cache import Cache
 from firstsight.features.choose import choose_extractor, fitted_to
@@ -61,6 +61,8 @@ class Workbench:
             raise FirstsightError(f"{folder} is not a folder.")
         if table.suffix.lower() not in SUFFIXES:
             raise FirstsightError(f"--labels must be a .csv or a .tsv file, not {table}.")
+        if settings.group(Layout).target == NUMBERS:
+            raise FirstsightError("The labelling page cannot give numbers. Type them in a table.")
         if not (listing := list_images(folder, settings.group(Layout).exclude)).images:
             raise FirstsightError(f"There are no images in {folder}.")
         listing = without_masks(folder, listing)

@@ -40,6 +40,8 @@ def _fixes(record: Outcome) -> Iterator[Fix]:
     paths, how_many = sure_suspects(record)
     if paths:
         advice = f"Check {how_many} that a model which had not seen them rejects."
+        if (listed := len(record.suspects)) > len(paths):
+            advice = f"Check the {listed:,} suspect labels. Start with the {len(paths):,} surest."
         yield Fix(len(paths) / total, advice)
     if scores.uncertainty > _WIDE:
         advice = "Add images. With so few to test on, the figure is uncertain."

@@ -157,7 +157,7 @@ def why_chosen(run: RunRecord) -> str:
     if len(run.trials) == 1:
         return "It was the only candidate."
     if leader.accuracy < best.accuracy + 0.0005:
-        return "No other candidate was more accurate on the held-out images."
+        return "No other candidate scored higher on the held-out images."
     if best.members:
         merit = "An average depends less on luck."
     elif leader.k and not best.k:
@@ -193,8 +193,8 @@ def outcome_in_words(outcome: RecallOutcome) -> str:
 
 def detection_in_words(facts: DetectorFacts) -> list[str]:
     lines = [
-        f"A score above {facts.threshold:.2f} is a defect. About {facts.false_alarms:.0%} of good "
-        "images will raise a false alarm, and fewer with a lower --false-alarms.",
+        f"A score above {facts.threshold:.2f} is a defect. About {100 * facts.false_alarms:.3g}% "
+        "of good images will raise a false alarm, and fewer with a lower --false-alarms.",
         f"Promising that rate takes {facts.needed:,} good images that are not copies of each "
         f"other, and there are {facts.count:,}.",
     ]

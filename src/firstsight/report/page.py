@@ -1,5 +1,6 @@
 """Gathering what the report shows. Every list is cut short, which bounds the page's size."""
 
+import re
 import shlex
 from base64 import b64encode
 from datetime import date
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from firstsight import __version__
 from firstsight.data.dataset import Layout, causes
@@ -22,6 +24,10 @@ from firstsight.report.robustness import worst_condition
 from firstsight.runs.saved import images_folder
 from firstsight.settings.settings import Settings
 from firstsight.utils.text import counted
+
+_RIGHT_TO_LEFT = re.compile(
+    "[\\u0590-\\u08ff\\ufb1d-\\ufefc]+(?: [\\u0590-\\u08ff\\ufb1d-\\ufefc]+)*"
+)
 
 
 def run_report(run: RunRecord, evidence: Evidence, folder: Path) -> bytes:
@@ -109,7 +115,7 @@ def _environment() -> Environment:
         finalize=_cut_short,
     )
     environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
-    environment.filters |= {"uri": as_uri, "counted": counted}
+    environment.filters |= {"uri": as_uri, "counted": counted, "prose": _prose}
     return environment
 
 
@@ -131,6 +137,11 @@ def _fixing_command(
     if run:
         flags.append(("--model", str(run.absolute())))
     return shlex.join(words + [f"{flag}={value}" for flag, value in flags if value])
+
+
+def _prose(text: str) -> Markup:
+    """An Arabic or Hebrew name in a sentence would draw the figure after it to its other side."""
+    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", str(escape(_cut_short(text)))))
 
 
 def _cut_short(value: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from math import sqrt
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.labelled import LabelledImages
-from firstsight.model.heatmaps import heat_picture
+from firstsight.model.heatmaps import heat_picture, overlaid
 from firstsight.model.model import Model
 from firstsight.model.predictions import PredictOptions
 from firstsight.targets.answers import Answers
@@ -28,6 +29,7 @@ from firstsight.utils.parallel import parallel_map
 
 THUMBNAIL_SIDE = 224
 _MOST_TEMPLATES, _MAPPED = 40, 4
+_LARGE_SIDE, _LONGEST_SIDE = 320, 1000  # the first is of a square with as many pixels
 _EXPLAIN = PredictOptions(explain=True)
 
 
@@ -53,6 +55,15 @@ class Explained:
     picture: Picture
     heat_map: str | None
     nearest: list[Picture]  # training images
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A picture and its heat map, both large enough to judge."""
+
+    picture: Picture
+    heat_map: str | None = None
+    is_wide: bool = False
 
 
 class Thumbnails:
@@ -89,6 +100,20 @@ class Thumbnails:
             return None
 
         return list(map(of, range(len(rows))))
+
+    def mapped(self, row: int) -> Mapped:
+        """A long picture gets as many pixels as a square one."""
+        name, label = self._images.names[row], self._labels.values[row]
+        with suppress(FirstsightError):
+            if (sample := self._sample(self._images.hashes[row])) is not None:
+                image = decode(sample, _LARGE_SIDE, TO_LOOK_AT)
+                length = max(image.size) / min(image.size)
+                side = min(_LONGEST_SIDE, round(_LARGE_SIDE * sqrt(length)))
+                grid = self._model.heatmap(sample, None, self._cache)
+                heat = overlaid(image, grid, side, self._model.heat_range)
+                picture = Picture(name, label, as_uri(image, side))
+                return Mapped(picture, as_uri(heat, side), image.width > 1.5 * image.height)
+        return Mapped(Picture(name, label, None))
 
     def explained(self, rows: np.ndarray, outputs: np.ndarray | None = None) -> list[Explained]:
         """Each with its nearest training images, and the first few with a heat map."""
@@ -133,15 +158,15 @@ class Thumbnails:
         return sample if sample is not None and content_hash(sample) == digest else None
 
 
-def as_uri(image: Image.Image) -> str:
+def as_uri(image: Image.Image, side: int = THUMBNAIL_SIDE) -> str:
     """Tiny images stay lossless, and are enlarged in whole pixels."""
     buffer, is_tiny = io.BytesIO(), max(image.size) <= 48
     if is_tiny:
-        times = THUMBNAIL_SIDE // max(image.size)
+        times = side // max(image.size)
         image = image.resize((image.width * times, image.height * times), Image.Resampling.NEAREST)
     else:
         image = image.copy()
-        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        image.thumbnail((side, side))
     image.info.clear()
     image.save(buffer, kind := "png" if is_tiny else "jpeg", quality=72)
     return data_uri(buffer.getvalue(), kind)

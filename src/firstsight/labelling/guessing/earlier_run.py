@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from firstsight.data.labels import CLASSES, TAGS
 from firstsight.errors import FirstsightError
 from firstsight.features.extractor import Vectors
 from firstsight.model.model import Model
 from firstsight.model.storage import load
 from firstsight.record import ImageRecord, Suspect
 from firstsight.runs.saved import RUN_FILE, SavedRun
+from firstsight.targets.classification import Classification
 from firstsight.targets.defects import Defects
 
 
@@ -29,10 +29,11 @@ class EarlierRun:
     @classmethod
     def read(cls, path: Path) -> "EarlierRun":
         model = load(path)
-        if (kind := model.target.kind) not in (CLASSES, TAGS, Defects.kind):
+        kind = model.target.kind
+        if not isinstance(model.target, Classification):
             raise FirstsightError(
-                f"{path} is a model of {kind}, and the page labels only classes, tags and defects. "
-                f"Type {kind} in a table instead."
+                f"{path} is a model of {kind}, which the labelling page cannot give to photos. "
+                "Type them in a table, and use train --from with --add."
             )
         if isinstance(model.extractor, Vectors) or not (model.width or kind == Defects.kind):
             raise FirstsightError(f"--model needs a run on images, and {path} is not one.")

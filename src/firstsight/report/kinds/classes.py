@@ -9,14 +9,14 @@ import numpy as np
 from firstsight.data.label_names import are_words
 from firstsight.data.labels import TRAIN, encode
 from firstsight.errors import FirstsightError
-from firstsight.record import Outcome, RunRecord
+from firstsight.record import EvaluationRecord, Outcome, RunRecord
 from firstsight.report import charts, galleries
 from firstsight.report.confusion import Confusion
 from firstsight.report.formatting import Lines, between, recall_lines, weakest_classes
 from firstsight.report.kinds.kind import Fix, Kind, Verdict
 from firstsight.report.pictures import Evidence, Thumbnails
 from firstsight.targets.answers import Answers
-from firstsight.targets.class_scores import ClassScores
+from firstsight.targets.class_scores import ClassRow, ClassScores
 from firstsight.targets.target import Prediction, Target
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.text import counted, quoted
@@ -43,6 +43,13 @@ class ClassesKind(Kind):
             f"Always answering {name} would get {share:.1%}.",
         )
 
+    def weakest(self, scores: ClassScores) -> tuple[str, ClassRow] | None:
+        """Of the classes that were missed, and have enough images to judge."""
+        for name, row in weakest_classes(scores.per_class):
+            if row["count"] >= _FEWEST_IN_CLASS and row["recall"] != 1:
+                return name, row
+        return None
+
     def details(self, scores: ClassScores) -> Lines:
         return recall_lines(scores.per_class)
 
@@ -52,7 +59,7 @@ class ClassesKind(Kind):
         recalls = {n: row["recall"] or 0 for n, row in tested if row["count"] >= _FEWEST_IN_CLASS}
         never = [name for name, recall in recalls.items() if recall == 0]
         opening = f"It never recognises {quoted(never)}. " if never else ""
-        errors = 1 - scores.balanced_accuracy
+        errors = _errors_of_the_model(scores, record)
         if errors > 0.2 and record.features["kind"] in ("pixels", "hog", "edges"):
             yield Fix(
                 errors, f"{opening}Leave out --features: the default sees objects, not pixels."
@@ -60,7 +67,7 @@ class ClassesKind(Kind):
         if missed := [name for name, recall in recalls.items() if recall < 0.5]:
             stake = sum(1 - recalls[name] for name in missed) / len(tested)
             advice = f"“{missed[0]}” is mostly missed. Check its labels, and add images."
-            if isinstance(record, RunRecord) and record.has_goal:
+            if _has_goal(record):
                 advice = f"“{missed[0]}” is mostly missed, with the thresholds that you asked for."
             elif scores.accuracy - scores.balanced_accuracy > 0.1:
                 advice = (
@@ -77,7 +84,7 @@ class ClassesKind(Kind):
         parts = run.features.get("parts", [run.features])
         if not all(part["kind"] in ("dinov2", "siglip") for part in parts):
             return
-        count, errors = run.counts[TRAIN], 1 - scores.balanced_accuracy
+        count, errors = run.counts[TRAIN], _errors_of_the_model(scores, run)
         is_few = count <= _FEW_IN_CLASS * len(run.classes) and scores.accuracy < 0.95
         if is_few and run.settings["effort"] != "best" and are_words(run.classes):
             yield "With so few images, try --effort best, which also reads the classes' names."
@@ -131,3 +138,14 @@ class ClassesKind(Kind):
         for rank, guess in enumerate(others, start=2):
             cells |= {f"{what}_{rank}": value for what, value in guess.items()}
         return cells
+
+
+def _errors_of_the_model(scores: ClassScores, record: Outcome) -> float:
+    """Thresholds that were asked for can ruin the mean recall, which is no fault of the model."""
+    return 0 if _has_goal(record) else 1 - scores.balanced_accuracy
+
+
+def _has_goal(record: Outcome) -> bool:
+    if isinstance(record, RunRecord):
+        return record.has_goal
+    return isinstance(record, EvaluationRecord) and bool(record.recall_targets)

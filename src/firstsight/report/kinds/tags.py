@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from firstsight.data.labels import TagSet
 from firstsight.record import Outcome
 from firstsight.report import charts
 from firstsight.report.formatting import Lines, aligned, between, under
@@ -90,6 +91,23 @@ class TagsKind(Kind):
             "calibration": charts.calibration_plot(
                 chances[truth.is_known], truth.values[truth.is_known]
             ),
+        }
+
+    def doubted_tags(self, suspects: Gallery) -> dict[str, Gallery]:
+        """The suspects, each with the one tag in doubt as its guess, parted by what is amiss."""
+        found: dict[str, list[Entry]] = {"forgotten": [], "wrong": []}
+        for entry in [*suspects.drawn, *suspects.named]:
+            given = TagSet.of(str(entry.picture.label).split(";")).present
+            better = TagSet.of(str(entry.guess).split(";")).present
+            how = "forgotten" if better - given else "wrong"
+            found[how].append(entry._replace(guess=";".join(sorted(given ^ better))))
+        return {
+            how: Gallery(
+                [entry for entry in own if entry.picture.uri],
+                [entry for entry in own if not entry.picture.uri],
+                len(own),
+            )
+            for how, own in found.items()
         }
 
     def answer_in_words(self, row: Prediction) -> str:

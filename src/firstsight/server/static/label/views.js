@@ -60,7 +60,8 @@ function alarms(photos) {
   const isScoring = scored + status.unreadable < status.photos;
   const whenEmpty = isScoring ? "No alarm is waiting yet. Not every photo has been scored." : "Every photo has a label or was skipped. Train learns from your reviews.";
   const grid = new Screenful(byClass(photos, "guess"), whenEmpty), key = classNames().indexOf(good) + 1;
-  const title = areAlarms ? `The worst alarms${isScoring ? " so far" : ""}.` : `${count ? "No alarm is left" : "No photo raised an alarm"}. These came nearest to one.`;
+  const noAlarms = count ? `No alarm is left${status.skipped ? ", except any that you skipped" : ""}` : "No photo raised an alarm";
+  const title = areAlarms ? `The worst alarms${isScoring ? " so far" : ""}.` : `${noAlarms}. These came nearest to one.`;
   const advice = areAlarms ? `Pick out the false alarms and press ${key} for “${good}”. Then Enter confirms the rest as defects. Yellow marks what is least like the good photos.` : HOW_TO_CONFIRM;
   return { name: "next", grid, hint: photos.length ? [title, advice] : [], how: "chosen" };
 }

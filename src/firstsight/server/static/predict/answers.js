@@ -53,9 +53,9 @@ function numberRows({ value, interval: [low, high], unit = "" }) {
 }
 
 function classRows({ top, value }, model) {
-  const [answer] = top, likeliest = top.reduce((best, one) => (one.confidence > best.confidence ? one : best));
-  const rows = top.map(({ label, confidence }, place) => bar(String(label), percent(confidence, 1), confidence, !place));
-  if (likeliest !== answer) {
+  const [answer] = top, others = top.slice(1).sort((a, b) => b.confidence - a.confidence), [likeliest] = others;
+  const rows = [answer, ...others].map(({ label, confidence }, place) => bar(String(label), percent(confidence, 1), confidence, !place));
+  if (likeliest?.confidence > answer.confidence) {
     const times = Math.exp(decisionFor(answer.label, model) - decisionFor(likeliest.label, model));
     const howMuch = times ? `: its chance counts ${times.toLocaleString("en", { maximumSignificantDigits: 3 })} times as much` : "";
     rows.push(note(`“${likeliest.label}” is likelier, but the model was set to favour “${answer.label}”${howMuch}.`));
