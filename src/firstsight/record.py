@@ -28,6 +28,12 @@ class ImageRecord(Struct, omit_defaults=True, frozen=True):
     is_added: bool = False  # whether its label is from --add
     group: str | None = None  # if one was given
     file: str | None = None  # if that is not `path` in DATA's folder
+    time: float | None = None  # of a frame in its clip, in seconds
+
+    @property
+    def is_later_frame(self) -> bool:
+        """A clip's first frame has the clip's own path, and stands for it."""
+        return self.time is not None and self.path.endswith(f"#t={self.time:.3f}")
 
 
 class Candidate(Struct, omit_defaults=True, frozen=True, kw_only=True):
@@ -179,6 +185,23 @@ class DetectorFacts:
 
 
 @dataclass(frozen=True)
+class Giveaway:
+    label: str
+    clue: str  # in words
+    share: float  # of that label's images that have it
+    share_of_others: float
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    giveaways: list[Giveaway]
+    # Of the held-out images in which the clue is absent or misleading. None if they are too few.
+    count: int
+    accuracy: float | None
+    interval: list[float] | None
+
+
+@dataclass(frozen=True)
 class Changes:
     added: int
     removed: int
@@ -227,6 +250,7 @@ class Outcome:
     test_on_all: Scores | None  # with the images that were leaked or are not blind, if any
     test_by_group: Scores | None = None  # with one answer for each subject
     validation: Scores | None = None
+    shortcut: Shortcut | None = None
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped]
     suspects: list[Suspect]

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from typing import TextIO
 
@@ -27,6 +28,8 @@ def print_text(target: Target, answer: Prediction) -> None:
     lines = [f"{name}  {KINDS[target.kind].answer_in_words(answer)}"]
     if "unfamiliar" in answer and "declined" not in answer:
         lines[0] += "  (unlike anything it was trained on)"
+    if frames := answer.get("frames"):
+        lines.append(f"    {_frames_in_words(frames)}")
     if "heatmap" in answer:
         lines.append(f"    heat map {answer['heatmap']}")
     for near in answer.get("nearest", []):
@@ -74,6 +77,16 @@ def csv_output() -> TextIO:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(newline="", encoding="utf-8", errors="backslashreplace")
     return sys.stdout
+
+
+def _frames_in_words(frames: list[Prediction]) -> str:
+    """The times of each answer, as in "empty at 0.5, 9.5 s; fox at 4.2 s"."""
+    times = defaultdict(list)
+    for frame in frames:
+        names = frame.get("labels", [frame["label"]] if "label" in frame else ["frames"])
+        for name in names or ["no tags"]:
+            times[name].append(f"{frame['time']:.1f}")
+    return "; ".join(f"{name} at {', '.join(own)} s" for name, own in times.items())
 
 
 def _place(box: list[float]) -> str:

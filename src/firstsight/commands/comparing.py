@@ -4,6 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from firstsight.commands.evaluating import evaluate
 from firstsight.commands.run import PathLike, Run
 from firstsight.data.labels import TEST, TRAIN
@@ -110,6 +112,7 @@ def _saved_answers(run: SavedRun, model: Model, data: LabelledImages) -> dict[st
             answers = target.decode(target.decide(model.outputs_of(data.images, rows)))
             return dict(zip(names[rows], answers, strict=True))
         return {}
+    rows = np.setdiff1d(rows, np.flatnonzero([one.is_later_frame for one in run.record.images]))
     lacking = [name for name in names[rows] if cell(name) not in written]
     if lacking or (run.record.test and not written):
         raise FirstsightError(

@@ -7,7 +7,9 @@ import numpy as np
 from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.labels import BLIND, MODEL, TAGS
 from firstsight.errors import FirstsightError
+from firstsight.evaluation.assessment import pooled_by_clip
 from firstsight.evaluation.shares import PartlyLabelled, pile_shares
+from firstsight.images.clips import with_frames
 from firstsight.labelled import open_dataset
 from firstsight.model.model import Model
 from firstsight.record import Shares
@@ -29,10 +31,14 @@ def count_classes(
         raise FirstsightError("--random-sample counts a pile, and every image here has a label.")
     is_answer = pile.labels.given_by == MODEL
     pile = pile.relabelled(np.where(is_answer, None, pile.labels.values).tolist())  # type: ignore[call-overload]
-    data = open_dataset(pile, related=layout.related)
-    labels, everyone = data.labels, np.arange(len(data.groups))
+    data = open_dataset(with_frames(pile), related=layout.related)
+    everyone = np.arange(len(data.groups))
+    outputs = model.outputs_of(data.images, everyone)
+    if data.images.has_clips:
+        everyone, outputs = pooled_by_clip(data.images, everyone, outputs, target)
+    labels = data.labels.take(everyone)
     is_blind = labels.given_by == BLIND
-    is_seen = np.array([name in seen for name in data.images.names], bool)
+    is_seen = np.array([name in seen for name in data.images.names[everyone]], bool)
     is_sample = labels.is_known & ~is_seen & (is_blind if is_blind.any() else is_random)
 
     named = [target.names_of(label) if label is not None else () for label in labels.values]
@@ -44,11 +50,11 @@ def count_classes(
         values[row, [column_of[name] for name in named[row]]] = 1
         unknown = getattr(labels.values[row], "unknown", ())
         is_known[row, [column_of[name] for name in unknown if name in column_of]] = False
-    chances = target.probabilities(model.outputs_of(data.images, everyone))
+    chances = target.probabilities(outputs)
     partly_labelled = PartlyLabelled(
         np.pad(chances, [(0, 0), (0, len(names) - chances.shape[1])]),
         Truth(values, is_known),
-        data.groups,
+        data.groups[everyone],
         is_sample,
         is_counted=labels.is_known & ~is_sample,
         is_drawn_by_image=not is_blind.any(),

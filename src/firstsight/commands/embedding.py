@@ -19,6 +19,7 @@ from firstsight.features.choose import choose_extractor, fitted_to, on_device
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import features_of
 from firstsight.findings import Finding, collect_findings
+from firstsight.images.clips import with_frames
 from firstsight.labelled import open_dataset
 from firstsight.settings.groups import Features
 from firstsight.settings.settings import Settings
@@ -83,7 +84,7 @@ def embed_to_file(data: Path, output: Path, force: bool, device: str, **flags: A
             settings.features, settings.size, dataset.items, dataset.made_by
         )
         dataset = with_enough_channels(dataset, settings.channels)
-        opened = open_dataset(dataset, layout.strict, layout.related)
+        opened = open_dataset(with_frames(dataset), layout.strict, layout.related)
         images, labels = opened.images, opened.labels
         rows = (
             labels.rows_in(TRAIN, UNASSIGNED)

@@ -25,7 +25,9 @@ from firstsight.evaluation.audit import audit, find_suspects
 from firstsight.evaluation.conflicts import without_conflicts
 from firstsight.evaluation.leaks import seen_in_training, warn_of_leak
 from firstsight.evaluation.model_answers import refusal, warn_of_answers
+from firstsight.evaluation.shortcuts import find_shortcut
 from firstsight.findings import NOTE, collect_findings, warn
+from firstsight.images.clips import with_frames
 from firstsight.labelled import LabelledImages, open_dataset
 from firstsight.model.model import Model
 from firstsight.model.storage import load
@@ -104,7 +106,7 @@ def evaluate(
         sources = Sources(data, groups=groups, channel_order=channel_order)
         everything = _read(model, sources, layout, trained_with.merge)
         dataset = with_enough_channels(_to_score(everything), model.extractor.channels)
-        opened = open_dataset(dataset, layout.strict, layout.related)
+        opened = open_dataset(with_frames(dataset), layout.strict, layout.related)
         opened, conflicts = without_conflicts(opened, layout)
         rows = opened.labels.rows_in(TEST)
         if not len(rows):
@@ -113,8 +115,10 @@ def evaluate(
         is_seen = seen_in_training(opened, model.training_images, files)
         what = "images were trained on, or have relatives that were"
         warn_of_leak(opened.images.names[rows], is_seen[rows], what, layout)
-        is_fair = ~is_seen[rows] | layout.keeps("leaks")
-        assessment = Assessment(answers_of(model, opened, rows), is_fair, TEST_SET)
+        answers = answers_of(model, opened, rows)
+        is_fair = ~is_seen[answers.rows] | layout.keeps("leaks")
+        assessment = Assessment(answers, is_fair, TEST_SET)
+        shortcut = find_shortcut(opened, [assessment.fair_answers], model.target)
         test, on_all = assessment.scores(model.target, opened.labels.values)
         shares = None
         if random_sample or _has_pile(everything):
@@ -129,6 +133,7 @@ def evaluate(
         test=test,
         test_on_all=on_all,
         test_by_group=scores_by_group(model, assessment, opened.labels),
+        shortcut=shortcut,
         findings=findings,
         suspects=find_suspects(assessment.answers, opened, model.target),
         **audit(opened, conflicts, leaks),

@@ -58,7 +58,7 @@ def predict_paths(
                     subjects[group or name][name] = response
                 else:
                     row = {"path": name} | model.to_row(response, options)
-                    yield Answered(row, item, response.hash)
+                    yield Answered(row, response.leading_frame or item, response.hash)
     for group, members in subjects.items():
         row = model.to_subject_row(list(members.values()), options)
         hashes = [one.hash for one in members.values() if one.hash]

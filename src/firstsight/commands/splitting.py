@@ -6,6 +6,7 @@ import numpy as np
 
 from firstsight.commands.request import Request
 from firstsight.data.labels import EARLIER_RUN, PERSON, TEST, VAL, Labels
+from firstsight.data.samples import file_of
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, answers_of
 from firstsight.evaluation.audit import Groups
@@ -59,13 +60,22 @@ def _has_own_test(labels: Labels, request: Request) -> bool:
     return bool(is_test.any())
 
 
+def _rows_answered(answers: Answers | None, data: LabelledImages) -> np.ndarray:
+    """With all the frames of a clip that has an answer."""
+    if not answers or not data.images.has_clips:
+        return answers.rows if answers else np.zeros(0, int)
+    files = list(map(file_of, data.images.items))
+    answered = {files[row] for row in answers.rows} - {None}
+    return np.union1d(answers.rows, np.flatnonzero([file in answered for file in files]))
+
+
 def assess(
     learned: Learned, data: LabelledImages, request: Request
 ) -> tuple[Assessment | None, list[str]]:
     """The test, and the names of the images in it that are no longer blind."""
     rows = data.labels.rows_in(TEST)
     parts = [learned.nested] if learned.nested else []
-    if len(rows := np.setdiff1d(rows, learned.nested.rows if learned.nested else ())):
+    if len(rows := np.setdiff1d(rows, _rows_answered(learned.nested, data))):
         parts.append(answers_of(learned.model, data, rows))
     if not parts:
         return None, []

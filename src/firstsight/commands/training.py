@@ -10,6 +10,7 @@ from typing import Any
 
 from firstsight import __version__
 from firstsight.cluster import use_cluster
+from firstsight.commands.clips import decided_by_clip
 from firstsight.commands.request import Request
 from firstsight.commands.run import PathLike, Run, check_output, figures_of
 from firstsight.commands.splitting import Splits, assess, split
@@ -18,7 +19,9 @@ from firstsight.data.labels import TEST, TRAIN, VAL
 from firstsight.data.reading import PAIR_HINT, Data, Sources, is_source
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.audit import audit, find_suspects
+from firstsight.evaluation.shortcuts import find_shortcut
 from firstsight.findings import collect_findings
+from firstsight.images.clips import with_frames
 from firstsight.labelled import open_dataset
 from firstsight.learners.learner import Learned
 from firstsight.record import RunRecord, SourcePaths
@@ -91,7 +94,7 @@ def _run(request: Request) -> Run:
     dataset = request.read()
     learner, settings = request.learner(dataset)
     dataset = with_enough_channels(learner.prepare(dataset), settings.group(Features).channels)
-    data = open_dataset(dataset, layout.strict, layout.related)
+    data = open_dataset(with_frames(dataset), layout.strict, layout.related)
     clock.lap("read")
 
     splits = split(data, learner, request)
@@ -99,6 +102,7 @@ def _run(request: Request) -> Run:
 
     learned = learner.fit(splits.data, may_nest=not splits.is_test_given)
     goal, labels = settings.group(Goal), splits.data.labels
+    out_of_fold, learned = learned.out_of_fold, decided_by_clip(learned, splits.data, goal)
     subjects = fit_subjects(goal, learned.model.target, learned.held_out, labels)
     learned = replace(learned, model=learned.model.with_subjects(subjects))
     clock.lap("fit")
@@ -112,7 +116,7 @@ def _run(request: Request) -> Run:
     clock.lap("test")
 
     record = replace(record, seconds=clock.seconds)
-    return Run(learned.model, record, splits.data, held_out, learned.out_of_fold)
+    return Run(learned.model, record, splits.data, held_out, out_of_fold)
 
 
 def _record(
@@ -128,6 +132,7 @@ def _record(
     figures = figures_of(held_out, data, model, learned.validated_by)
     # Test images are never suspects: correcting only the disputed ones would inflate the score.
     suspects = find_suspects(learned.held_out, data, model.target) if learned.held_out else []
+    tested = held_out.test.fair_answers if held_out.test else None
     paths = {name: _place(one) for name, one in request.sources.named.items()}
     more = map(_place, (*request.sources.added_before, *request.sources.more))
     sources = SourcePaths(**paths, more=list(dict.fromkeys(more)))
@@ -148,6 +153,7 @@ def _record(
         **vars(method),
         **figures,
         **audit(data, splits.conflicts, splits.leaks),
+        shortcut=find_shortcut(data, [tested, learned.held_out], model.target),
         suspects=suspects,
         not_blind=not_blind,
         changes=earlier.changes(images, model.classes, flags) if earlier else None,

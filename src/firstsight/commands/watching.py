@@ -75,7 +75,7 @@ def _answers(model: Model, options: PredictOptions, arrivals: Arrivals) -> Itera
                 unreadable[arrival.path] = arrival, str(response)
             else:
                 row = {"path": str(arrival.path)} | model.to_row(response, options)
-                yield Answered(row, arrival.sample, response.hash)
+                yield Answered(row, response.leading_frame or arrival.sample, response.hash)
         for path, (arrival, cause) in list(unreadable.items()):
             if time.monotonic() - arrival.time > _GIVEN_UP:
                 del unreadable[path]

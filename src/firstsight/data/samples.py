@@ -14,7 +14,7 @@ from firstsight.data.decoding.reading import Bands
 class FilePart(ABC):
     """One of several pictures in a file, such as a frame of a clip."""
 
-    file: Path
+    file: Path | bytes
 
     @property
     @abstractmethod
@@ -30,6 +30,5 @@ Sample = Path | FilePart | bytes | Image.Image | np.ndarray
 
 def file_of(sample: object) -> Path | None:
     """None for a picture that is in memory."""
-    if isinstance(sample, FilePart):
-        return sample.file
-    return sample if isinstance(sample, Path) else None
+    file = sample.file if isinstance(sample, FilePart) else sample
+    return file if isinstance(file, Path) else None

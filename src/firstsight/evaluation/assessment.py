@@ -1,12 +1,15 @@
 """A model's answers on test images, and which of them are fair to score."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from firstsight.data.labels import Labels
+from firstsight.data.samples import FilePart
 from firstsight.evaluation.leaks import are_enough
+from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
 from firstsight.targets.answers import Answers
@@ -58,7 +61,32 @@ def scores_by_group(model: Model, test: Assessment, labels: Labels) -> Scores | 
 
 def answers_of(model: Model, data: LabelledImages, rows: np.ndarray) -> Answers:
     truth = model.target.encode(data.labels.values[rows])
-    return model.target.answer(rows, model.outputs_of(data.images, rows), truth, data.groups[rows])
+    outputs = model.outputs_of(data.images, rows)
+    return by_clip(model.target.answer(rows, outputs, truth, data.groups[rows]), data, model.target)
+
+
+def by_clip(answers: Answers, data: LabelledImages, target: Target) -> Answers:
+    """The frames of each clip become one answer, at the row of its first."""
+    if not data.images.has_clips:
+        return answers
+    order = np.argsort(answers.rows)
+    places, outputs = pooled_by_clip(
+        data.images, answers.rows[order], answers.outputs[order], target
+    )
+    firsts = answers.take(order[places])
+    return target.answer(firsts.rows, outputs, firsts.truth, firsts.groups)
+
+
+def pooled_by_clip(
+    images: ImageSet, rows: np.ndarray, outputs: np.ndarray, target: Target
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places among `rows` of the photos and of each clip's first frame, and their outputs."""
+    members = defaultdict(list)
+    for place, row in enumerate(rows.tolist()):
+        item = images.items[row]
+        members[item.file if isinstance(item, FilePart) else row].append(place)
+    pooled = [target.pooled_frames(outputs[places]) for places in members.values()]
+    return np.array([places[0] for places in members.values()]), np.array(pooled)
 
 
 def are_mistakes(answers: Answers, labels: np.ndarray, target: Target) -> np.ndarray:

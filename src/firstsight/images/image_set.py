@@ -12,6 +12,7 @@ from PIL import Image
 from firstsight.data.dataset import Items, Skipped, are_vectors, items_at
 from firstsight.data.decoding.opening import read_file
 from firstsight.data.files.hashes import content_hash
+from firstsight.data.samples import FilePart, file_of
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
@@ -44,7 +45,18 @@ class ImageSet:
 
     def groups(self, given: np.ndarray) -> np.ndarray:
         """Those that were given, joined with those that were found."""
-        return united(given, self.relations.related)
+        return united(given, self.relations.related, *[self._takes()] if self.has_clips else [])
+
+    @cached_property
+    def has_clips(self) -> bool:
+        return isinstance(self.items, list) and any(isinstance(i, FilePart) for i in self.items)
+
+    def _takes(self) -> np.ndarray:
+        """A clip's frames belong together, and with a photo of its name, as a Live Photo's do."""
+        files = [item.file if isinstance(item, FilePart) else file_of(item) for item in self.items]
+        takes = [file.with_suffix("") if isinstance(file, Path) else file for file in files]
+        clips = {t for t, item in zip(takes, self.items, strict=True) if isinstance(item, FilePart)}
+        return np.array([take if take in clips else None for take in takes], object)
 
     def group_keys(self, given: np.ndarray) -> np.ndarray:
         """For each image's group, a number that means the same in another data set.

@@ -14,13 +14,15 @@ from typing import Any, Self
 import numpy as np
 
 from firstsight.data.arrays.in_memory import in_rgb
+from firstsight.data.clips.frames import is_clip
 from firstsight.data.dataset import Items, are_vectors, differing_key
-from firstsight.data.samples import Sample
+from firstsight.data.samples import Sample, file_of
 from firstsight.errors import FirstsightError, UnreadableImage, check_choice
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
 from firstsight.features.stream import Extracted, extract_each, features_of_each
 from firstsight.images.image_set import ImageSet
+from firstsight.model.clip_responses import with_clips_whole
 from firstsight.model.inputs import as_batch
 from firstsight.model.predictions import PredictOptions, Response
 from firstsight.model.training_images import TrainingImages
@@ -35,6 +37,7 @@ from firstsight.utils.workers import distributed_map, worker_slots
 Features = Sequence[np.ndarray] | np.ndarray  # what the extractor gave, for each image of a batch
 HOLDS_PICTURES = "A k-NN model on pixels holds its training images, and so does its export."
 _VECTORS_IN_BATCH = 1024
+_OF_A_FRAME = "label", "labels", "value", "confidence", "score"
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -218,8 +221,12 @@ class Model(ABC):
             parts = blocks(len(items), 1, max(_VECTORS_IN_BATCH, self._images_in_batch))
             work = partial(self.responses, options=options)
             return chain.from_iterable(distributed_map(work, (items[part] for part in parts)))
-        batches = batched(extract_each(items, self.extractor, cache), self._images_in_batch)
-        return chain.from_iterable(distributed_map(partial(self._respond_to, options), batches))
+
+        def to_pictures(samples: Iterable[Sample]) -> Iterator[Response | UnreadableImage]:
+            batches = batched(extract_each(samples, self.extractor, cache), self._images_in_batch)
+            return chain.from_iterable(distributed_map(partial(self._respond_to, options), batches))
+
+        return with_clips_whole(to_pictures, items, self.target, cache)
 
     def to_row(self, response: Response | UnreadableImage, options: PredictOptions) -> Prediction:
         if isinstance(response, UnreadableImage):
@@ -264,8 +271,18 @@ class Model(ABC):
         items = self._batch(images, channel_order)
         if (ready := self.extractor.ready_made(items)) is not None:
             return self.outputs(ready)
+        if isinstance(items, list) and any(map(is_clip, items)):
+            return self._outputs_with_clips(items)
         features = features_of_each(items, self.extractor, Cache(enabled=False))
         return self._outputs_of_batches(batched(features, self._images_in_batch))
+
+    def _outputs_with_clips(self, items: list[Sample]) -> np.ndarray:
+        outputs = []
+        for row, response in enumerate(self.respond(items, PredictOptions(), Cache(enabled=False))):
+            if isinstance(response, UnreadableImage):
+                raise UnreadableImage(f"{file_of(items[row]) or f'Image {row}'}: {response}.")
+            outputs.append(response.outputs)
+        return np.array(outputs)
 
     def _outputs_of_batches(self, batches: Iterable[Features]) -> np.ndarray:
         parts = list(distributed_map(self.outputs, batches))
@@ -287,7 +304,14 @@ def _to_row(target: Target, response: Response, options: PredictOptions) -> Pred
         row = _declined(row, "unknown")
     elif row.get("confidence", 1) < options.min_confidence:
         row = _declined(row, "unsure")
+    if response.frames:
+        row["frames"] = [_frame_row(target, *frame) for frame in sorted(response.frames.items())]
     return row | response.explanation
+
+
+def _frame_row(target: Target, time: float, outputs: np.ndarray) -> Prediction:
+    row = target.to_row(outputs, 1)
+    return {"time": time} | {name: row[name] for name in _OF_A_FRAME if name in row}
 
 
 def _declined(row: Prediction, cause: str) -> Prediction:

@@ -33,6 +33,8 @@ class Response:
     is_unfamiliar: bool = False
     explanation: dict[str, Any] = field(default_factory=dict)  # the fields that --explain adds
     hash: str | None = None  # of the image
+    frames: dict[float, np.ndarray] = field(default_factory=dict)  # a clip's outputs, by time
+    leading_frame: Sample | None = None  # the one that its answer rests on most
 
 
 @dataclass(frozen=True)

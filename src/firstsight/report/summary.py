@@ -22,7 +22,14 @@ from firstsight.utils.text import counted, some_of
 
 
 def headline_of(record: Outcome) -> str:
-    return KINDS[record.target].verdict(record.headline, record).headline
+    return KINDS[record.target].verdict(record.headline, record).headline + distrust(record)
+
+
+def distrust(record: Outcome) -> str:
+    """What follows a headline that a shortcut may wholly explain."""
+    if record.shortcut and record.shortcut.accuracy is None:
+        return ". This cannot be trusted: the files give the labels away"
+    return ""
 
 
 def figure_with_leaks(record: Outcome) -> str | None:
@@ -100,15 +107,16 @@ def as_html(lines: Lines, findings: list[Finding]) -> str:
 
 def _verdict(record: Outcome) -> Lines:
     if record.headline:
-        lines = [
-            *KINDS[record.target].verdict(record.headline, record),
-            formatting.source_in_words(record),
-        ]
+        context = KINDS[record.target].verdict(record.headline, record).context
+        lines = [headline_of(record), context, formatting.source_in_words(record)]
         yield from under("Test" if record.test else "Validation", filter(None, lines))
     else:
         yield "Test", "There is no figure: no image could fairly be tested."
     if by_group := record.test_by_group:
         yield from under("By group", KINDS[record.target].verdict(by_group, record, "group"))
+    if (shortcut := record.shortcut) and shortcut.interval:
+        share = f"{shortcut.accuracy:.1%} ({between(shortcut.interval)})"
+        yield "Shortcut", f"{share} of the {shortcut.count:,} images whose files give no hint"
     if figure := figure_with_leaks(record):
         yield "With leaks", f"{figure}, counting those that the model or you had seen"
 

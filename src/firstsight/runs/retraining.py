@@ -1,6 +1,7 @@
 """What `train --from` takes from the earlier run: its data, its settings and its splits."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path, PurePath
@@ -9,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from firstsight.data.dataset import Dataset, Layout
-from firstsight.data.files.hashes import hash_of_file
+from firstsight.data.files.hashes import content_hash
 from firstsight.data.files.walk import excluded
 from firstsight.data.label_names import folded
 from firstsight.data.labels import CLASSES, GRADES, NUMBERS, TEST, UNASSIGNED, UNUSED, Labels
 from firstsight.data.reading import TABLE_FLAGS, Data, Sources
-from firstsight.errors import FirstsightError
+from firstsight.data.samples import file_of
+from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.evaluation.leaks import are_enough
 from firstsight.findings import CRITICAL, NOTE, WARNING, warn
 from firstsight.images.image_set import ImageSet
@@ -192,16 +194,23 @@ class Retraining:
         return all(image.path in self.run.files for image in compress(self._images, is_one))
 
     def _still_there(self, settings: Settings) -> Dataset | None:
-        """The kept images whose files are as they were."""
+        """The kept images whose files are as they were. A clip is one file again."""
         is_there, files = self._kept(settings), self.run.files
+
+        def is_intact(image: ImageRecord) -> bool:
+            with suppress(UnreadableImage):
+                return content_hash(self.run.sample_of(image)) == image.hash
+            return False
+
         for row in np.flatnonzero(is_there):
             image = self._images[row]
-            is_there[row] = image.path in files and hash_of_file(files[image.path]) == image.hash
+            is_there[row] = image.path in files and not image.is_later_frame and is_intact(image)
         if not is_there.any():
             return None
         dataset = self.run.dataset().take(is_there)
         splits = np.where(dataset.labels.splits == TEST, TEST, UNASSIGNED).astype(object)
-        return replace(dataset, labels=replace(dataset.labels, splits=splits))
+        whole: list = list(map(file_of, dataset.items))
+        return replace(dataset, items=whole, labels=replace(dataset.labels, splits=splits))
 
     @property
     def _images(self) -> list[ImageRecord]:

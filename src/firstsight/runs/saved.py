@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from firstsight.data.clips.frames import Frame
 from firstsight.data.dataset import Dataset, Layout
 from firstsight.data.files.hashes import hash_of_file
 from firstsight.data.labels import EARLIER_RUN, TAGS, Labels, TagSet
@@ -80,6 +81,10 @@ class SavedRun:
                 files[image.path] = copy
         return files
 
+    def sample_of(self, image: ImageRecord) -> Path | bytes | Frame:
+        file = self.files.get(image.path, b"")
+        return file if image.time is None else Frame(file, image.time)
+
     def dataset(self) -> Dataset:
         """Its images and labels, as they were."""
         images = self.record.images
@@ -91,7 +96,7 @@ class SavedRun:
             given_by=[image.given_by for image in images],
             is_added=[image.is_added for image in images],
         )
-        files: list = [self.files.get(image.path, b"") for image in images]
+        files: list = list(map(self.sample_of, images))
         names = np.array([image.path for image in images], object)
         return Dataset(files, names, replace(labels, read_as=TARGETS[self.record.target].read_as))
 
@@ -129,7 +134,8 @@ def image_records(data: LabelledImages, folder: Path | None) -> list[ImageRecord
 
     def record(row: int) -> ImageRecord:
         name, label, group = images.names[row], labels.values[row], labels.groups[row]
-        file = file_of(images.items[row]) if isinstance(images.items, list) else None
+        item = images.items[row] if isinstance(images.items, list) else None
+        file = file_of(item)
         is_usual = file is None or (folder is not None and file.absolute() == folder / name)
         return ImageRecord(
             name,
@@ -141,6 +147,7 @@ def image_records(data: LabelledImages, folder: Path | None) -> list[ImageRecord
             labels.is_added[row],
             None if group is None else str(group),
             None if is_usual or not file else str(file.absolute()),
+            item.time if isinstance(item, Frame) else None,
         )
 
     return list(map(record, range(len(images.names))))

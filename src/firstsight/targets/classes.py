@@ -1,5 +1,6 @@
 """One class for each image."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,12 @@ from firstsight.targets.objectives import softmax
 from firstsight.targets.target import Prediction, Scores
 from firstsight.utils.onnx_graph import Graph
 from firstsight.utils.scratch import filled
+
+_EMPTY = re.compile(
+    r"_*(empty|blank|nothing|none|background|absent|false[ _-]?trigger|misfire|no[ _-]?animal)s?_*",
+    re.IGNORECASE,
+)
+_SURE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,12 @@ class Classes(Classification):
         """A class that the model lacks has no place, so nothing can be fitted to it."""
         places = encode(labels, self.classes)[0]
         return Truth.from_codes(np.where(places < len(self.classes), places, -1))
+
+    def pooled_frames(self, outputs: np.ndarray) -> np.ndarray:
+        """Where a class means an empty scene, frames that surely show something else decide."""
+        is_empty = np.array([bool(_EMPTY.fullmatch(name)) for name in self.names])
+        is_sure = self.probabilities(outputs)[:, ~is_empty].max(axis=1, initial=0) >= _SURE
+        return self.pooled(outputs[is_sure] if is_empty.any() and is_sure.any() else outputs)
 
     def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
         chances = softmax(outputs)

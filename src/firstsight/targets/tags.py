@@ -106,6 +106,10 @@ class Tags(Classification):
     def to_array(self, decisions: np.ndarray) -> np.ndarray:
         return decisions.astype(int)
 
+    def pooled_frames(self, outputs: np.ndarray) -> np.ndarray:
+        """A clip has every tag that any frame has."""
+        return outputs.max(axis=0)
+
     def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
         is_given = self.decide(outputs)
         labels = [self.classes[n] for n in np.argsort(-outputs, kind="stable") if is_given[n]]

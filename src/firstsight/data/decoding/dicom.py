@@ -26,6 +26,7 @@ _FRAME_GROUPS = "PixelValueTransformationSequence", "FrameVOILUTSequence"
 
 
 class Dicom(ClipReader):
+    title = "DICOM"
     # Old files have no preamble, and begin with a field of group 2 or 8.
     signature = re.compile(
         rb".{128}DICM|[\x02\x08]\0[\0-\x18]\0([A-Z]{2}.\0|.\0\0\0)", flags=re.DOTALL

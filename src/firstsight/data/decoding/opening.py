@@ -96,8 +96,9 @@ def naming_the_cause(content: bytes) -> Iterator[None]:
     except MemoryError as error:
         raise UnreadableImage("too large for the memory that is free") from error
     except Exception as error:  # decoders raise many kinds on damaged input
-        cause = "truncated image" if "truncated" in str(error).lower() else "damaged image"
-        raise UnreadableImage(cause) from error
+        fault = "truncated" if "truncated" in str(error).lower() else "damaged"
+        thing = "clip" if reader_for(content) is Video else "image"
+        raise UnreadableImage(f"{fault} {thing}") from error
 
 
 def _what_instead(content: bytes) -> str:

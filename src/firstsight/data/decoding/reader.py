@@ -16,6 +16,7 @@ GLANCE_SIDE = 24
 class Reader(ABC):
     """Making one reads the header alone. The file must stay open while it is used."""
 
+    title: ClassVar[str]
     signature: ClassVar[re.Pattern[bytes]]  # of the file's first bytes
     may_be_deep: ClassVar[bool] = True
 

@@ -26,6 +26,7 @@ class Tiff(Reader):
     Colour pages are slices if they were saved as one array, and otherwise separate pictures.
     """
 
+    title = "TIFF"
     signature = re.compile(rb"II[*+]\0|MM\0[*+]")
 
     def __init__(self, file: BinaryIO, is_first_page: bool = False) -> None:

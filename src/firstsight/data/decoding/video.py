@@ -6,6 +6,7 @@ then the stretches with the largest packets, until a budget of pixels is spent.
 """
 
 import re
+import weakref
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ class _Stretch:
 
 
 class Video(ClipReader):
+    title = "video"
     signature = re.compile(
         rb"....ftyp(?!hei|hev|mif|msf|avi[fs]|crx|M4[AB])|....(moov|mdat|wide)"  # MP4 and MOV
         rb"|RIFF....AVI |\x1aE\xdf\xa3|0&\xb2u\x8ef|\0\0\x01\xba"  # AVI, Matroska, WMV, MPEG
@@ -66,6 +68,7 @@ class Video(ClipReader):
         options = {"format_whitelist": _CONTAINERS}
         opened: Any = av.open(file, "r", options=options, metadata_errors="ignore")
         self._container = opened
+        weakref.finalize(self, opened.close)  # or its decoder's frames wait for a collection
         stream = opened.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise UnreadableImage("a clip with no pictures that can be decoded")

@@ -9,7 +9,7 @@ from pathlib import Path
 from posixpath import basename, normpath, splitext
 from urllib.parse import parse_qs, unquote
 
-from firstsight.data.files.walk import IMAGE_SUFFIXES
+from firstsight.data.files.walk import CLIP_SUFFIXES, IMAGE_SUFFIXES
 from firstsight.utils.text import composed
 
 # Labelling tools put a hash or a UUID before the name of each upload.
@@ -27,9 +27,11 @@ class FileFinder:
         self.root, self.images = root, images
         self._exact = {composed(name): name for name in images}
         self._by_ending: dict[str, list[str]] = defaultdict(list)
+        photos = {splitext(name)[0] for name in images if not _is_clip(name)}
         for name in images:
+            has_photo = _is_clip(name) and splitext(name)[0] in photos  # which its stem then means
             for ending in _endings(composed(name).casefold()):
-                for key in {ending, splitext(ending)[0]}:
+                for key in {ending} if has_photo else {ending, splitext(ending)[0]}:
                     self._by_ending[key].append(name)
         for key in [key for key in self._by_ending if key.isdecimal() and key[0] == "0"]:
             self._by_ending.setdefault(
@@ -78,6 +80,10 @@ class FileFinder:
             return [relative_path(name, self.root)]
         # A path from another machine, which ends with a whole path under the root.
         return next(([self._exact[end]] for end in _endings(name) if end in self._exact), [])
+
+
+def _is_clip(name: str) -> bool:
+    return splitext(name)[1].lower() in CLIP_SUFFIXES
 
 
 def _as_uploaded(name: str) -> str:

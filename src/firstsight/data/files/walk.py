@@ -18,14 +18,15 @@ def _suffixes(names: str) -> frozenset[str]:
 PHOTO_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif png apng webp gif bmp tif tiff avif heic heif hif mpo ppm pgm pbm pnm jp2"
 )
-IMAGE_SUFFIXES = PHOTO_SUFFIXES | _suffixes("dcm dicom ima")
-UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr tga mp4 mov avi")
+CLIP_SUFFIXES = _suffixes("mp4 m4v mov avi mkv webm mts m2ts mpg mpeg wmv asf 3gp")
+IMAGE_SUFFIXES = PHOTO_SUFFIXES | CLIP_SUFFIXES | _suffixes("dcm dicom ima")
+UNSUPPORTED = _suffixes("dng cr2 cr3 nef arw raf orf rw2 svg psd jxl exr tga")
 TABLE_SUFFIXES = _suffixes(
     "csv tsv tab txt json jsonl ndjson xml lst parquet arrow feather xlsx xlsm xls ods"
 )
 ARCHIVE_SUFFIXES = _suffixes("zip tar gz tgz bz2 xz zst 7z rar")
 _NOTES = _suffixes("yaml yml names labels")
-_NEVER_IMAGES = _suffixes("md xmp aae html py ipynb npy thm")
+_NEVER_IMAGES = _suffixes("md xmp aae html py ipynb npy thm lrv lrf")
 _CLUTTER = {
     "__macosx",
     "__pycache__",

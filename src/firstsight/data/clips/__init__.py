@@ -1,0 +1,1 @@
+"""Clips, and DICOM files of several frames, as a few of their frames."""

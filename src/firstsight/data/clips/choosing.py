@@ -1,0 +1,37 @@
+"""Which frames stand for a clip. No label or model has a say, so training and prediction agree.
+
+They are spread evenly, unless the camera is still and something passes through a few frames, as
+an animal does. Then half are of that. The other half stay, as it may be the animal that left.
+"""
+
+import numpy as np
+
+from firstsight.utils.arrays import spread_over
+
+MOST_FRAMES = 12
+_CHANGE = 12  # levels, from 0 to 255, that neither noise nor compression makes in a whole cell
+_TIMES_THE_USUAL = 2.5
+_LARGEST_SHARE = 0.6  # of the picture. More is a cut, a fade or a knock to the camera.
+
+
+def chosen_frames(glances: np.ndarray) -> list[int]:
+    """Places among tiny pictures, (frames, side, side, 3). The one that shows most is first."""
+    cells = glances.reshape(len(glances), -1, 3).astype(np.float32)
+    differences = cells - np.median(cells, axis=0)
+    differences -= np.median(differences, axis=1, keepdims=True)  # a change of exposure
+    changes = np.abs(differences).max(axis=2)
+    peaks = changes.max(axis=1)
+    is_local = (changes > _CHANGE).mean(axis=1) <= _LARGEST_SHARE
+    is_local &= cells.std(axis=1).max(axis=1) > 1  # or else it is blank
+    is_event = is_local & (peaks > max(_CHANGE, _TIMES_THE_USUAL * float(np.median(peaks))))
+    if not is_event.any():
+        even = spread_over(len(glances), MOST_FRAMES).tolist()
+        return [even.pop(len(even) // 2), *even]
+    amounts = (changes * (changes > _CHANGE)).sum(axis=1) * is_event
+    # Those in which it is only coming into view say little.
+    plain = np.flatnonzero(amounts >= amounts.max() / 4)
+    first = int(amounts.argmax())
+    others = plain[plain != first]
+    events = [first, *others[spread_over(len(others), MOST_FRAMES // 2 - 1)].tolist()]
+    rest = np.flatnonzero(~is_event)
+    return events + rest[spread_over(len(rest), len(events))].tolist()
