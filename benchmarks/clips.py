@@ -45,8 +45,10 @@ def one_minute():
     """The whole command, with weights that are packed already, and a clip that is not cached."""
     with tempfile.TemporaryDirectory() as folder:
         model, cache = Path(folder, "run"), Path(folder, "cache")
-        firstsight.train(PHOTOS, effort="quick", shots=20, output=model)
-        process(*FIRSTSIGHT, "predict", model, min(PHOTOS.glob("*/*")), FIRSTSIGHT_CACHE=str(cache))
+        photos = sorted(PHOTOS.glob("*/*"))[::25]
+        pair = photos, [photo.parent.name for photo in photos]
+        firstsight.train(pair, effort="quick", output=model)
+        process(*FIRSTSIGHT, "predict", model, photos[0], FIRSTSIGHT_CACHE=str(cache))
         say("Key frames apart", "Mbit/s", "Seconds", "Peak MB", "Frames", "Of the visit")
         for apart, bit_rate in ((30, 12_000_000), (250, 5_000_000)):
             command = *FIRSTSIGHT, "predict", model, clip(apart, bit_rate), "--json"

@@ -23,11 +23,11 @@ from firstsight.targets.answers import Answers
 from firstsight.targets.target import Target
 from firstsight.utils.arrays import fixed_sample, rank_in_class
 from firstsight.utils.statistics import interval
-from firstsight.utils.text import counted, some_of
+from firstsight.utils.text import counted, quoted, some_of
 
 _SAMPLE, _FEWEST_IN_CLASS = 400, 12  # images whose headers are read
 _MOST_CHECKED = 5000  # answers, once a shortcut is found
-_LEAST_GAP = 0.6  # between the shares of a label's images, and of others, that have the clue
+_LEAST_GAP = 0.5  # between the shares of a label's images, and of others, that have the clue
 _CHANCE = 0.001  # of any false finding
 _FEWEST_EXCEPTIONS = 3  # unrelated ones
 _BINS = 6
@@ -128,6 +128,11 @@ def _kinds(clues: list[Clues], learned: int) -> dict[str, tuple[np.ndarray, list
 
     shapes = [round(one.width / max(1, one.height), 2) for one in clues]
     cameras = [f"are from “{c.camera}”" if c.camera else "name no camera" for c in clues]
+    sources = [
+        f"are {c.width}×{c.height} {c.format}{f' at quality {c.quality}' if c.quality else ''}, "
+        f"{camera} and carry {c.metadata or 'no metadata'}"
+        for c, camera in zip(clues, cameras, strict=True)
+    ]
     return {
         "camera": exact(cameras),
         "format": exact([f"are {one.format}" for one in clues]),
@@ -138,6 +143,7 @@ def _kinds(clues: list[Clues], learned: int) -> dict[str, tuple[np.ndarray, list
         "height": ranges([one.height for one in clues], "are {} pixels high"),
         "shape": ranges(shapes, "are {} times as wide as high"),
         "range of quality": ranges([one.quality for one in clues], "have a JPEG quality of {}"),
+        "all together": exact(sources),
     }
 
 
@@ -215,7 +221,7 @@ def _warn(shortcut: Shortcut, examples: list[str]) -> None:
         f"{some_of(examples, 2)}."
     )
     if others:
-        message += f" So it is for {some_of((one.label for one in others), 5)}."
+        message += f" They also give away {quoted(one.label for one in others[:5])}."
     if shortcut.accuracy is None:
         few = f"Only {counted(shortcut.count, 'held-out image')}" if shortcut.count else "No image"
         message += (
