@@ -27,7 +27,7 @@ from firstsight.utils.text import counted, quoted, some_of
 
 _SAMPLE, _FEWEST_IN_CLASS = 400, 12  # images whose headers are read
 _MOST_CHECKED = 5000  # answers, once a shortcut is found
-_LEAST_GAP = 0.5  # between the shares of a label's images, and of others, that have the clue
+_LEAST_GAP = 0.55  # between the shares of a label's images, and of others, that have the clue
 _CHANCE = 0.001  # of any false finding
 _FEWEST_EXCEPTIONS = 3  # unrelated ones
 _BINS = 6
@@ -221,7 +221,7 @@ def _warn(shortcut: Shortcut, examples: list[str]) -> None:
         f"{some_of(examples, 2)}."
     )
     if others:
-        message += f" They also give away {quoted(one.label for one in others[:5])}."
+        message += f" They also give away {quoted(one.label for one in others)}."
     if shortcut.accuracy is None:
         few = f"Only {counted(shortcut.count, 'held-out image')}" if shortcut.count else "No image"
         message += (
