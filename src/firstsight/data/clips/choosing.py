@@ -9,23 +9,28 @@ import numpy as np
 from firstsight.utils.arrays import spread_over
 
 MOST_FRAMES = 12
+_FOR_THE_SCENE = 31  # frames, whose median is the scene with nothing in it
 _CHANGE = 12  # levels, from 0 to 255, that neither noise nor compression makes in a whole cell
 _TIMES_THE_USUAL = 2.5
 _LARGEST_SHARE = 0.6  # of the picture. More is a cut, a fade or a knock to the camera.
 
 
-def chosen_frames(glances: np.ndarray) -> list[int]:
-    """Places among tiny pictures, (frames, side, side, 3). The one that shows most is first."""
+def chosen_frames(times: np.ndarray, glances: np.ndarray) -> list[int]:
+    """Places among tiny pictures, (frames, side, side, 3). The one that shows most is first.
+
+    The times ascend, and may be closer together where something seemed to move.
+    """
     cells = glances.reshape(len(glances), -1, 3).astype(np.float32)
-    differences = cells - np.median(cells, axis=0)
+    usual = _spread_in_time(times, _FOR_THE_SCENE)
+    differences = cells - np.median(cells[usual], axis=0)
     differences -= np.median(differences, axis=1, keepdims=True)  # a change of exposure
     changes = np.abs(differences).max(axis=2)
     peaks = changes.max(axis=1)
     is_local = (changes > _CHANGE).mean(axis=1) <= _LARGEST_SHARE
     is_local &= cells.std(axis=1).max(axis=1) > 1  # or else it is blank
-    is_event = is_local & (peaks > max(_CHANGE, _TIMES_THE_USUAL * float(np.median(peaks))))
+    is_event = is_local & (peaks > max(_CHANGE, _TIMES_THE_USUAL * float(np.median(peaks[usual]))))
     if not is_event.any():
-        even = spread_over(len(glances), MOST_FRAMES).tolist()
+        even = _spread_in_time(times, MOST_FRAMES).tolist()
         return [even.pop(len(even) // 2), *even]
     amounts = (changes * (changes > _CHANGE)).sum(axis=1) * is_event
     # Those in which it is only coming into view say little.
@@ -34,4 +39,12 @@ def chosen_frames(glances: np.ndarray) -> list[int]:
     others = plain[plain != first]
     events = [first, *others[spread_over(len(others), MOST_FRAMES // 2 - 1)].tolist()]
     rest = np.flatnonzero(~is_event)
-    return events + rest[spread_over(len(rest), len(events))].tolist()
+    return events + rest[_spread_in_time(times[rest], len(events))].tolist()
+
+
+def _spread_in_time(times: np.ndarray, count: int) -> np.ndarray:
+    """The places of those nearest to the middles of `count` equal parts. There may be fewer."""
+    if len(times) <= count:
+        return np.arange(len(times))
+    middles = times[0] + (np.arange(count) + 0.5) / count * np.ptp(times)
+    return np.unique(np.abs(times - middles[:, None]).argmin(axis=1))

@@ -82,7 +82,8 @@ def chosen_times(clip: Path | bytes) -> list[float]:
         if not glances:
             raise UnreadableImage("a clip with no pictures that can be decoded")
         times = list(glances)
-        return [times[place] for place in chosen_frames(np.array(list(glances.values())))]
+        places = chosen_frames(np.array(times), np.array(list(glances.values())))
+        return [times[place] for place in places]
 
 
 def _decoded(clip: Path | bytes, times: list[float]) -> dict[float, Image.Image | Bands]:

@@ -48,7 +48,7 @@ class ClipReader(Reader):
 
     @abstractmethod
     def glances(self) -> Iterator[tuple[float, np.ndarray]]:
-        """In order, as many frames as are cheap to decode: each time, and a tiny RGB picture."""
+        """In any order, the times and tiny RGB pictures of the frames that are cheap to get."""
 
     @abstractmethod
     def pictures(self, times: Sequence[float]) -> Iterator[Image.Image | Bands]:

@@ -26,8 +26,11 @@ from firstsight.utils.arrays import spread_over
 
 # Other demuxers, such as those of playlists, open more files and addresses.
 _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,asf"
-_SCANNED_PIXELS = 300 * 1920 * 1080
-_MOST_SCANNED, _MOST_KEY_FRAMES = 1200, 64
+_SCANNED_PIXELS = 200 * 1920 * 1080
+_MOST_SCANNED, _MOST_KEY_FRAMES = 1200, 24
+_IN_STRETCH = 50  # frames of the budget, for each stretch that is tried
+_SECONDS_AFTER = 0.7
+_NEAR = 0.25  # seconds, by which a packet's time may differ from its frame's
 _SHORTEST_SIDE = 720  # to which larger frames are reduced
 # By the signs of a, b, c and d in the display matrix.
 _TURNS = {
@@ -49,6 +52,7 @@ class _Stretch:
     seek_to: int
     frames: int = 1
     largest_packet: int = 0  # after the first
+    largest_at: int = 0
 
 
 class Video(ClipReader):
@@ -98,28 +102,42 @@ class Video(ClipReader):
         return self._picture(next(self._frames_from(middle, is_key_only=True)))
 
     def glances(self) -> Iterator[tuple[float, np.ndarray]]:
-        stretches = self._stretches
-        budget = min(_MOST_SCANNED, max(_MOST_KEY_FRAMES, _SCANNED_PIXELS // prod(self.size)))
-        keys = _MOST_KEY_FRAMES if any(one.frames > 1 for one in stretches) else budget
-        counts = dict.fromkeys(spread_over(len(stretches), keys).tolist(), 1)
-        for n in sorted(range(len(stretches)), key=lambda n: -stretches[n].largest_packet):
-            if (count := min(stretches[n].frames, budget)) > 1:
-                counts[n], budget = count, budget - count
-        for n, count in sorted(counts.items()):
-            frames = self._frames_from(stretches[n], is_key_only=count == 1)
-            for _, frame in zip(range(count), frames, strict=False):
-                yield self._time(frame.pts), self._as_rgb(frame, GLANCE_SIDE, GLANCE_SIDE)
+        first, budget = self._stretches[0], min(_MOST_SCANNED, _SCANNED_PIXELS // prod(self.size))
+        is_long = sum(stretch.frames for stretch in self._stretches) > budget
+        for frame in self._likeliest_frames(budget) if is_long else self._frames_from(first):
+            yield self._time(frame.pts), self._as_rgb(frame, GLANCE_SIDE, GLANCE_SIDE)
 
     def pictures(self, times: Sequence[float]) -> Iterator[Image.Image]:
         starts = [self._time(stretch.start) for stretch in self._stretches]
         frames: Iterator[Any] = iter(())
         current = None
-        for time in times:
+        for place, time in enumerate(times):
             if (number := max(0, bisect_right(starts, time) - 1)) != current:
-                frames, current = self._frames_from(self._stretches[number]), number
+                wanted = [t for t in times[place:] if bisect_right(starts, t) - 1 <= number]
+                is_key_only = wanted == [starts[number]]
+                frames = self._frames_from(self._stretches[number], is_key_only, wanted)
+                current = number
             if (frame := next((f for f in frames if self._time(f.pts) >= time), None)) is None:
                 raise UnreadableImage("truncated clip")
             yield self._picture(frame)
+
+    def _likeliest_frames(self, budget: int) -> Iterator[Any]:
+        """Each stretch is decoded to a little past its largest packet."""
+        stretches = self._stretches
+        moving = [stretch for stretch in stretches if stretch.frames > 1]
+        keys = _MOST_KEY_FRAMES if moving else max(_MOST_KEY_FRAMES, budget // 4)
+        for number in spread_over(len(stretches), keys).tolist():
+            yield from self._frames_from(stretches[number], is_key_only=True)
+        for stretch in sorted(moving, key=lambda one: -one.largest_packet)[
+            : 1 + budget // _IN_STRETCH
+        ]:
+            end = self._time(stretch.largest_at) + _SECONDS_AFTER
+            for frame in self._frames_from(stretch, wanted=()):
+                if (budget := budget - 1) < 0:
+                    return
+                if self._time(frame.pts) > end:
+                    break
+                yield frame
 
     @cached_property
     def _stretches(self) -> list[_Stretch]:
@@ -132,12 +150,16 @@ class Video(ClipReader):
                 found.append(_Stretch(stamps[0], stamps[-1]))
             elif found and packet.size:
                 found[-1].frames += 1
-                found[-1].largest_packet = max(found[-1].largest_packet, packet.size)
+                if stamps and packet.size > found[-1].largest_packet:
+                    found[-1].largest_packet, found[-1].largest_at = packet.size, stamps[0]
         if not found:
             raise UnreadableImage("a clip with no pictures that can be decoded")
         return found
 
-    def _frames_from(self, stretch: _Stretch, is_key_only: bool = False) -> Iterator[Any]:
+    def _frames_from(
+        self, stretch: _Stretch, is_key_only: bool = False, wanted: Sequence[float] | None = None
+    ) -> Iterator[Any]:
+        """To the clip's end. Away from the `wanted` times, only those that others need."""
         self._container.seek(stretch.seek_to, stream=self._stream)
         has_begun = False
         for packet in self._container.demux(self._stream):
@@ -145,6 +167,9 @@ class Video(ClipReader):
             has_begun |= packet.is_keyframe and stamp is not None and stamp >= stretch.start
             if not has_begun:  # a seek may land well before
                 continue
+            time = None if stamp is None else self._time(stamp)
+            is_near = wanted is None or time is None or any(abs(time - t) < _NEAR for t in wanted)
+            self._stream.codec_context.skip_frame = "DEFAULT" if is_near else "NONREF"
             frames = packet.decode()
             if is_key_only:  # flush, or the decoder would wait for the frames that follow
                 frames += self._stream.codec_context.decode(None)
