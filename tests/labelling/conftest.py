@@ -1,17 +1,15 @@
-import threading
 from contextlib import contextmanager
 
 import pytest
-import uvicorn
 
 from firstsight.features.cache import Cache
 from firstsight.labelling.alarms import bench_type
 from firstsight.labelling.background import Background
 from firstsight.labelling.guessing.earlier_run import EarlierRun
 from firstsight.server.labelling import create_app
-from firstsight.server.web import listen
 from firstsight.settings.settings import Settings
 from tests.helpers import COLOURS, picture, save
+from tests.server.helpers import on_a_thread
 
 
 @pytest.fixture
@@ -56,14 +54,7 @@ def served(open_bench):
         nonlocal port
         background = Background(bench := open_bench(folder, **flags))
         background.progress = None
-        config = uvicorn.Config(create_app(bench, background), log_config=None)
-        with listen("127.0.0.1", port) as listener:
-            port, server = listener.getsockname()[1], uvicorn.Server(config)
-            (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-            try:
-                yield f"http://127.0.0.1:{port}/"
-            finally:
-                server.should_exit = True
-                thread.join()
+        with on_a_thread(create_app(bench, background), port) as port:
+            yield f"http://127.0.0.1:{port}/"
 
     return serve

@@ -7,8 +7,6 @@ import pytest
 import firstsight
 from firstsight.data.journal.entries import REVIEWED
 from firstsight.data.labels import BLIND, PERSON
-from firstsight.features.transformer.siglip import Siglip
-from firstsight.features.transformer.siglip_text import Captions
 from firstsight.labelling.guessing.choosing import choose
 from firstsight.labelling.guessing.guesses import Guesses
 from firstsight.labelling.guessing.space import Space
@@ -187,17 +185,16 @@ def test_suggest(pile, command):
     assert (pile / "labels.csv").read_text() == table
 
 
-def test_captions_match_transformers(backbone):
-    ours = Captions(Siglip.named("siglip-base", 224, "int8"))(reference_vectors.CAPTIONS)
-    theirs = unit_rows(np.load(reference_vectors.CAPTIONS_FILE))
-    assert (ours * theirs).sum(axis=1).min() > 0.995
-
-
-def test_names_give_first_guesses_and_a_phrase_searches(backbone, open_bench, tmp_path):
+def test_captions_match_transformers_and_give_first_guesses_and_a_search(
+    backbone, open_bench, tmp_path
+):
     for kind in ("glass", "cardboard"):
         for number, photo in enumerate(sorted(shared(f"trashnet-mini/{kind}").iterdir())[:4]):
             (tmp_path / f"{kind}-{number}.jpg").symlink_to(photo)
-    bench = open_bench(tmp_path, features="siglip-base", size=None)
+    bench = open_bench(tmp_path, features="siglip-base", size=128)
+    ours = bench.captions(reference_vectors.CAPTIONS)
+    theirs = unit_rows(np.load(reference_vectors.CAPTIONS_FILE))
+    assert (ours * theirs).sum(axis=1).min() > 0.995
     bench.ledger.add_classes(["glass", "cardboard"])
     assert all(photo["name"].startswith(photo["guess"]) for photo in bench.describe(range(8)))
     assert bench.pile.names[bench.matching("a brown box", 1)[0]].startswith("cardboard")

@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import firstsight
-from tests.helpers import picture, save, server
+from tests.helpers import picture, save
 from tests.labelling.helpers import (
     colour_of,
     expect_labelled,
@@ -24,11 +24,10 @@ KEYS = {"red": "1", "green": "2", "blue": "3"}
 NASTY = "<img src=x onerror=alert(1)>"
 
 
-def test_from_a_pile_to_a_report_by_keys(pile, page, tmp_path, served):
-    with server("label", pile, "--features", "pixels", "--size", "4", cwd=tmp_path) as client:
-        while client.get("/status").json()["progress"]:
-            page.wait_for_timeout(50)
-        names = visit(page, str(client.base_url))
+def test_from_a_pile_to_a_report_by_keys(pile, page, tmp_path, served, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with served(pile) as address:
+        names = visit(page, address)
         page.get_by_label("Add classes").fill("red, green, blue")
         press(page, "Enter")
         expect(page.locator("#class-list li")).to_have_count(3)
@@ -62,13 +61,13 @@ def test_from_a_pile_to_a_report_by_keys(pile, page, tmp_path, served):
         assert "100.0%" in httpx.get(f"{address}report", trust_env=False).text
 
 
-def test_ranges_new_classes_skip_undo_large_view_and_more_like_this(pile, page, served):
-    with served(pile) as address:
+def test_ranges_new_classes_skip_undo_large_view_and_more_like_this(few, page, served):
+    with served(few) as address:
         names = visit(page, address)
         press(page, "Shift+ArrowRight", "Shift+ArrowRight", "#")
         page.keyboard.type(NASTY + "\n")
         expect_labelled(page, 3)
-        assert saved(pile).keys() == set(names[:3])
+        assert saved(few).keys() == set(names[:3])
         expect(page.locator("#class-list")).to_contain_text(NASTY)
         press(page, "Backspace")
         expect(page.locator("#left-out")).to_contain_text("1 skipped")
@@ -79,7 +78,7 @@ def test_ranges_new_classes_skip_undo_large_view_and_more_like_this(pile, page, 
         expect(page.locator("#viewer")).to_contain_text(names[1])
         press(page, "Escape", "=")
         expect(page.locator("#hint")).to_contain_text(f"Like {names[1]}")
-        assert {name[:3] for name in names_on(page)[:10]} == {names[1][:3]}
+        assert {name[:3] for name in names_on(page)[:3]} == {names[1][:3]}
 
 
 def test_reviewing_merging_browsing_and_searching(photos, page, served):

@@ -95,8 +95,7 @@ def test_undo_takes_back_the_last_save_and_asks_about_another_tabs_change(
         visit(page, address)
         for name in ("blue", "green"):
             table.write_text(table.read_text().replace(f"{name}-0.png,{name}", f"{name}-0.png,red"))
-            with page.expect_response("**/status?*"):
-                come_back_to(page)
+            come_back_to(page)
             expect(alerts).to_contain_text("1 label changed")
         page.get_by_role("button", name="Undo that").click()
         expect(page.locator("#saved")).to_contain_text("Undone: the save")

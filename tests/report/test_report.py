@@ -47,6 +47,7 @@ def test_a_messy_run_in_a_browser(page, tmp_path):
     page.keyboard.press("Escape")
     page.evaluate("document.querySelector('dialog').remove()")
     assert page.locator("#classifiers .chart").count() == 3
+    assert "No other candidate" in page.inner_text("#why") or "chance" in page.inner_text("#why")
     assert page.locator("#mistakes img:not(.heat)").count() == 4
     assert page.locator("#suspects img").count() == 1
     assert page.locator("#templates img").count() == 3
@@ -73,7 +74,7 @@ def test_an_evaluation_shows_its_simulations_and_the_training_images(
 
 
 def test_many_classes_with_long_names_stay_small(page, tmp_path):
-    X, y = blobs(3000, 8, 600)
+    X, y = blobs(1800, 8, 600)
     names = np.char.multiply(np.char.add(y.astype(str), "-long"), 200)
     firstsight.train(
         (X, names), classifier="knn", k=1, metric="l2", vote="uniform", output=tmp_path
@@ -120,9 +121,9 @@ def test_a_cell_opens_its_pair_and_every_path_is_whole(page, command, saved_run,
 
 
 def test_many_classes_on_a_phone_in_the_dark_and_on_paper(page, tmp_path):
-    X, y = blobs(2000, 8, 81, spread=0.7)
+    X, y = blobs(1200, 8, 81, spread=0.7)
     names = np.char.add("Arla-Ecological-Medium-Fat-Milk-", y.astype(str))
-    firstsight.train((X, names), classifier="softmax", output=tmp_path)
+    firstsight.train((X, names), classifier="softmax", reg=0.01, output=tmp_path)
     page.emulate_media(color_scheme="dark")
     page.goto((tmp_path / "report.html").as_uri())
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 30)"
@@ -133,7 +134,6 @@ def test_many_classes_on_a_phone_in_the_dark_and_on_paper(page, tmp_path):
     for header in headers:
         expect(header).to_be_in_viewport(ratio=0.95)
         assert header.inner_text() == max(names)
-    assert "No other candidate" in page.inner_text("#why") or "chance" in page.inner_text("#why")
     assert page.locator("#curves svg").count() == 81
     assert_fits_a_phone_and_draws(page)
 
@@ -151,7 +151,9 @@ def test_a_model_at_chance_doubts_no_label(page, tmp_path):
     random = np.random.default_rng(0)
     images, y = random.integers(256, size=(300, 6, 6), dtype=np.uint8), np.arange(300) % 20
     images[1] = images[10]
-    run = firstsight.train((images, np.minimum(y, 3)), features="pixels", output=tmp_path)
+    run = firstsight.train(
+        (images, np.minimum(y, 3)), features="pixels", classifier="softmax", output=tmp_path
+    )
     page.goto((tmp_path / "report.html").as_uri())
     assert run.record["conflicts"]
     assert not run.record["suspects"]

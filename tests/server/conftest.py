@@ -3,13 +3,13 @@ import pytest
 from tests.helpers import picture, save, server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def client(saved_run):
     with server("serve", saved_run, "--allow-origin", "https://App.example:443/page") as client:
         yield client
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def bare():
     with server("serve") as client:
         yield client

@@ -98,9 +98,9 @@ def test_the_playground_page(bare, page):
     for preset in ("Quadrants", "Ring", "Three modes"):
         page.get_by_role("button", name=preset).click()
         assert settled() < 80
-        page.get_by_text("k-NN", exact=True).click()
-        page.get_by_label("k", exact=True).fill("1")
-        assert settled() == 100
+    page.get_by_text("k-NN", exact=True).click()
+    page.get_by_label("k", exact=True).fill("1")
+    assert settled() == 100
 
     page.get_by_role("button", name="Clear").click()
     canvas = page.locator("canvas")

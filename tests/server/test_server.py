@@ -1,16 +1,18 @@
 import io
 import os
 import socket
-import sys
 from base64 import b64decode
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 
 import firstsight
 from firstsight.server import request_limits
-from tests.helpers import QUICK, class_folders, picture, server
+from firstsight.server.app import create_app
+from tests.helpers import QUICK, class_folders, picture
+from tests.server.helpers import on_a_thread
 
 
 def test_predictions_equal_the_librarys(client, saved_run, photo):
@@ -146,7 +148,7 @@ def test_a_class_name_that_is_not_utf_8(tmp_path, photo):
     photos, name = class_folders(tmp_path / "photos"), os.fsdecode(b"gr\xfcn")
     (photos / "green").rename(photos / name)
     firstsight.train(photos, output=tmp_path / "run", test_size=0, **QUICK)
-    with server("serve", tmp_path / "run") as client:
+    with TestClient(create_app(firstsight.load(tmp_path / "run")), "http://localhost") as client:
         assert name in client.get("/health").json()["classes"]
         answer = client.post("/predict", files={"file": photo.read_bytes()}).json()
     assert answer["predictions"][0]["label"] == name
@@ -162,15 +164,11 @@ def test_on_loopback_it_answers_only_to_this_machines_names(client):
     )
 
 
-def test_a_half_sent_header_is_not_waited_for_for_ever():
-    script = (
-        "from firstsight.server import web; web.HEADER_SECONDS = 0.3; import firstsight.__main__"
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tests.helpers.COMMAND", [sys.executable, "-c", script])
-        with (
-            server("serve") as client,
-            socket.create_connection(("127.0.0.1", client.base_url.port), 30) as connection,
-        ):
-            connection.sendall(b"GET /health HTTP/1.1\r\nHost: loc")
-            assert connection.recv(99) == b""
+def test_a_half_sent_header_is_not_waited_for_for_ever(monkeypatch):
+    monkeypatch.setattr("firstsight.server.web.HEADER_SECONDS", 0.1)
+    with (
+        on_a_thread(create_app(None)) as port,
+        socket.create_connection(("127.0.0.1", port), 30) as connection,
+    ):
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: loc")
+        assert connection.recv(99) == b""
