@@ -84,6 +84,17 @@ def test_names_with_separators_are_classes(table, classes):
     assert table({"label": labels}) == labels
 
 
+@pytest.mark.parametrize("written", ["{:.0E}", "{:.18e}", "{},00"])
+def test_ticks_that_were_saved_as_decimals(table, written):
+    columns = {tag: [written.format(int(tag in tags)) for tags in TAGS] for tag in ALL}
+    assert present(table(columns)) == TAGS
+
+
+def test_a_column_of_remarks_is_not_the_labels(table):
+    states = np.resize(["ripe", "green"], len(NAMES)).tolist()
+    assert table({"state": states, "Remarks": ["checked"] * len(NAMES)}) == states
+
+
 def test_where_it_is_unclear_the_flag_settles_it(table):
     column = {"label": np.resize(["hot", "dog", "hot dog"], len(NAMES))}
     with pytest.raises(FirstsightError, match="--target tags or --target classes"):

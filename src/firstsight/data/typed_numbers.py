@@ -12,6 +12,7 @@ _NUMBER = re.compile(
     r"(?P<exponent>[eE][-+]?\d+)?"
     r"\s*(?P<unit>[%‰°$€£¥₹][^\W\d_]?|[^\W\d_]{1,12}[23]?(/[^\W\d_]{1,6}[23]?)?)?"
 )
+_AS_IN_ACCOUNTS = re.compile(r"^(?:\((.+)\)|(.*\d)-)$")  # (12.5) and 12.5- are below zero
 _IN_THOUSANDS = r"[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}"  # India has 1,25,000
 
 
@@ -24,6 +25,7 @@ class TypedNumber(NamedTuple):
 def read_numbers(cells: Collection[str]) -> dict[str, TypedNumber]:
     """Those of a column's cells that are numbers. The whole column settles what 1,250 means."""
     texts = {cell: normalize("NFKC", cell).replace("−", "-").strip() for cell in cells}
+    texts = {cell: _AS_IN_ACCOUNTS.sub(r"-\1\2", text) for cell, text in texts.items()}
     matches = {cell: match for cell, text in texts.items() if (match := _NUMBER.fullmatch(text))}
     digits = {cell: re.sub("[ '’]", "", match["digits"]) for cell, match in matches.items()}
     decimal_marks = _decimal_marks(digits.values())

@@ -41,7 +41,9 @@ def readings_for(items: Items, rows: np.ndarray, channels: Sequence[int] | None)
     sample, is_band = sampled_bands(items, rows, _SAMPLE)
     found = [one for one in sample if one]
     if is_band and len(found) < MOST * len(sample) and not any(one.is_deep for one in found):
-        found = []  # too few have that band for it to be used
+        message = f"Only {len(found) / len(sample):.0%} of the images have a fourth band."
+        warn("channels", f"{message} It is not used.", "To use it, leave the others out.")
+        found = []
     if len(found) < len(sample) / 2:  # the others are 8-bit, and a bit depth matches those
         _check_channels(channels, 3)
         return [Reading(triple, is_alpha_a_band=is_band) for triple in _in_threes(channels or ())]

@@ -23,6 +23,7 @@ from firstsight.utils.text import some_of
 
 _TRUTH = YES_OR_NO | {"": False}
 _PRESENCE_HEADINGS = ("confidence|(is)?present|presence",)
+_NOTE_HEADINGS = ("(remark|note|comment)s?",)
 _SURE_SPLIT_HEADING = re.compile("split|set|subset|partition")
 _SPLIT_WORD = re.compile("splits?|set|subset|partition|k?fold|usage")
 
@@ -95,8 +96,8 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
             return labels, set(ticks)
     candidates = [i for i in headed if i in others] or others
     if len(candidates) > 1:
-        annotators = table.matching(ANNOTATOR_HEADINGS)
-        candidates = [i for i in candidates if i not in annotators]
+        asides = table.matching(ANNOTATOR_HEADINGS) + table.matching(_NOTE_HEADINGS)
+        candidates = [i for i in candidates if i not in asides]
     if len(candidates) > 1 and not table.has_header:  # such as a label, and then a box's corners
         candidates = [i for i in others if not all(map(_is_number, table.cells(i)))]
     if len(candidates) != 1:
