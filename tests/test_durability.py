@@ -15,6 +15,8 @@ from PIL import Image
 
 import firstsight
 from firstsight.features.cache import Cache
+from firstsight.runs.saved import SavedRun
+from firstsight.utils.folders import holding
 from tests.helpers import COMMAND, QUICK, QUICK_FLAGS, class_folders, picture
 
 FILES = "model.safetensors", "run.json", "report.html", "predictions.csv"
@@ -88,11 +90,28 @@ def test_an_interrupted_run_loses_nothing(retrain, saved_run, function, call, nu
     assert resumed.test.accuracy == 1
 
 
-def test_a_kill_between_the_renames_leaves_whole_files(retrain):
-    arguments = [sys.executable, "-c", INTERRUPTED, "os:replace", "3", "9", *retrain]
+@pytest.mark.parametrize("call", [8, 9, 12, 15, 17, 20])
+def test_a_kill_between_the_renames_never_mixes_two_runs(retrain, saved_run, call):
+    arguments = [sys.executable, "-c", INTERRUPTED, "os:replace", str(call), "9", *retrain]
     assert subprocess.run(arguments, capture_output=True).returncode == -9
-    assert firstsight.load(retrain[3]).predict(picture("red")) == ["red"]
-    assert json.loads((retrain[3] / "run.json").read_text())["format_version"] == 1
+    folder = retrain[3]
+    present = [name for name in FILES if (folder / name).exists()]
+    assert len({(folder / n).read_bytes() == (saved_run / n).read_bytes() for n in present}) <= 1
+    assert SavedRun.read(folder).model().predict(picture("red")) == ["red"]
+    assert all((folder / name).exists() for name in FILES)
+
+
+def test_a_second_run_into_one_folder_is_refused_at_once(retrain, saved_run):
+    with holding(retrain[3]):
+        ended = subprocess.run([*COMMAND, *retrain], capture_output=True, text=True)
+    assert (ended.returncode, "Another run" in ended.stderr) == (2, True)
+    assert contents(retrain[3]) == contents(saved_run)
+
+
+def test_a_folder_with_the_files_of_two_runs_is_refused(retrain, saved_run, command):
+    command(*retrain)
+    shutil.copy(saved_run / "run.json", retrain[3])
+    assert "two runs" in command("decide", retrain[3])[2]
 
 
 @pytest.mark.parametrize("quota", [0, 8000])

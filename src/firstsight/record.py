@@ -15,6 +15,7 @@ from firstsight.targets.target import Scores
 
 FORMAT_VERSION = 1
 TEST_SET, NESTED = "test set", "nested cross-validation"  # how a test was made
+LEAKS_UNCHECKED = "leaks-unchecked"  # the code of a finding
 GIVEN_VALIDATION = "the given validation set"
 
 

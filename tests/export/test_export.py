@@ -1,7 +1,9 @@
 import json
 import os
 import re
+import shutil
 import subprocess
+from base64 import b64encode
 from pathlib import Path
 
 import numpy as np
@@ -11,30 +13,35 @@ from PIL import Image
 
 import firstsight
 from firstsight.export.sorting import Sorter
+from firstsight.features.choose import choose_extractor
+from firstsight.learners import size_limit
 from firstsight.utils.onnx_graph import open_session
 from tests.features.tiny import tiny_dinov2, tiny_siglip
 from tests.helpers import COMMAND, blobs, class_folders, picture, save
 
 DOCS = Path(__file__).parents[2] / "docs/shipping.md"
+EXAMPLE = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)[-1]
+RELEASED_EXAMPLE = (Path(__file__).parents[1] / "released/v3/onnx_example.txt").read_text()
 
 
-def as_the_docs_do(model_file, photo):
-    example = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)[-1]
+def by_example(example, model_file, photo):
     names = {}
     exec(example.replace("model.onnx", str(model_file)).replace("photo.jpg", str(photo)), names)
     return names["classes"], names["probabilities"]
 
 
-def assert_export_matches(command, tmp_path, data, tolerance=1e-3, **flags):
+def assert_export_matches(command, tmp_path, data, tolerance=5e-3, **flags):
     model = firstsight.train(data, output=tmp_path / "run", test_size=0, **flags).model
-    assert command("export", tmp_path / "run", "-o", tmp_path / "model.onnx")[0] == 0
+    allowed = ["--with-images"] if model.holds_pictures else []
+    assert command("export", tmp_path / "run", "-o", tmp_path / "model.onnx", *allowed)[0] == 0
     onnx.checker.check_model(tmp_path / "model.onnx")
     mixed = np.mean([picture(colour, 7) for colour in ("red", "green")], axis=0).astype(np.uint8)
     for size in ((48, 40), (1200, 700), (90, 400)):
-        photo = save(tmp_path / "photo.jpg", Image.fromarray(mixed).resize(size))
-        classes, probabilities = as_the_docs_do(tmp_path / "model.onnx", photo)
-        assert classes == model.classes
-        np.testing.assert_allclose(probabilities, model.predict_proba(photo)[0], atol=tolerance)
+        photo = save(tmp_path / "photo.png", Image.fromarray(mixed).resize(size))
+        for example, error in ((EXAMPLE, tolerance), (RELEASED_EXAMPLE, max(tolerance, 0.02))):
+            classes, probabilities = by_example(example, tmp_path / "model.onnx", photo)
+            assert classes == model.classes
+            np.testing.assert_allclose(probabilities, model.predict_proba(photo)[0], atol=error)
 
 
 @pytest.mark.parametrize(
@@ -154,3 +161,60 @@ def test_a_model_with_its_weights_needs_no_network(command, tmp_path, photos, ba
     assert "export --with-weights" in predict(tmp_path / "run").stderr
     answer = json.loads(predict(moved).stdout)
     assert answer["confidence"] == pytest.approx(model.predict_proba(photo).max())
+
+
+def test_a_flipped_bit_is_refused_wherever_it_is(command, saved_run, tmp_path):
+    command("export", saved_run, "-o", path := tmp_path / "model.onnx")
+    content = path.read_bytes()
+    for place in range(0, len(content), 37):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
+        with pytest.raises(firstsight.FirstsightError):
+            firstsight.load(path)
+
+
+def test_it_holds_no_hashes_and_says_when_leaks_cannot_be_checked(command, saved_run, tmp_path):
+    run, photos = shutil.copytree(saved_run, tmp_path / "run"), saved_run.with_name("photos")
+    assert "The file: 100.0% right" in command("export", run, "-o", run / "model.onnx")[1]
+    alone, hashes = shutil.copy(run / "model.onnx", tmp_path), firstsight.load(run).training_images
+    content = Path(alone).read_bytes()
+    assert not any(row.tobytes() in content for row in hashes.hashes)
+    assert b64encode(hashes.hashes.tobytes())[:20] not in content
+    for path, code in ((alone, "leaks-unchecked"), (run / "model.onnx", "leak")):
+        assert [one["code"] for one in firstsight.evaluate(path, photos).record["findings"]] == [
+            code
+        ]
+    assert "cannot be trusted" in command("evaluate", alone, photos, "--quiet")[1]
+
+
+def test_a_model_that_holds_its_images_is_exported_only_on_request(command, photos, tmp_path):
+    firstsight.train(photos, features="pixels", classifier="knn", output=tmp_path / "run")
+    for flags in ([], ["--with-weights"], ["--web"]):
+        status, _, errors = command("export", tmp_path / "run", "-o", tmp_path / "out", *flags)
+        assert (status, "--with-images" in errors) == (2, True)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("flags", [{}, {"features": "pixels", "size": 8}])
+def test_the_least_size_that_a_refusal_names_is_met(command, photos, tmp_path, tiny, flags):
+    flags = {"features": tiny["dinov2"], "size": 28, "test_size": 0} | flags
+    with pytest.raises(firstsight.FirstsightError, match="The least is") as refusal:
+        firstsight.train(photos, max_size="10kB", **flags)
+    least = re.search(r"([\d.]+)MB\.$", str(refusal.value))[1]
+    firstsight.train(photos, max_size=f"{least}MB", output=tmp_path / "run", **flags)
+    command("export", tmp_path / "run", "-o", tmp_path / "model.onnx")
+    assert (tmp_path / "model.onnx").stat().st_size <= float(least) * 1e6
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "features"),
+    [
+        (15, "dinov2-small:int4@154"),
+        (30, "dinov2-small@154"),
+        (70, "dinov2-small:int4@154+siglip2-base:int4@144"),
+        (80, "dinov2-small@154+siglip2-base:int4@144"),
+        (130, "dinov2-small@154+siglip2-base@144"),
+    ],
+)
+def test_a_limit_takes_bits_before_it_takes_a_backbone(megabytes, features):
+    wanted = choose_extractor("dinov2-small@154+siglip2-base@144", None, [])
+    assert size_limit.within(megabytes * 1e6, wanted, 6, may_drop=True).sized_name == features

@@ -73,9 +73,12 @@ def keep_lines(model, lines):
 
 def siglip_pools(size, source, **options):
     import torch
-    from transformers import SiglipVisionModel
+    from transformers import AutoImageProcessor, SiglipVisionModel
 
-    image = picture(size=PHOTO_SIZE).resize((size, size), Image.Resampling.BICUBIC)
+    resample = Image.Resampling.BICUBIC
+    if options:  # a published one, which says how it resizes
+        resample = AutoImageProcessor.from_pretrained(source, **options).resample
+    image = picture(size=PHOTO_SIZE).resize((size, size), resample)
     pixels = torch.tensor(np.asarray(image) / 127.5 - 1).float().permute(2, 0, 1)[None]
     with torch.no_grad():
         model = SiglipVisionModel.from_pretrained(source, **options)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from PIL import Image
 
 import firstsight
 from firstsight import FirstsightError
@@ -139,3 +140,13 @@ def test_fewer_positions_keep_the_sinks_and_their_order(count):
     kept = fewer_positions(positions, count)
     assert (kept[..., 2] == 50).sum() == 3
     assert (np.diff(kept[:, 0, 0]) > 0).all() and (np.diff(kept[0, :, 1]) > 0).all()
+
+
+def test_a_siglip_is_resized_and_cut_as_its_publisher_says(tmp_path):
+    image, folder = picture(size=(300, 200)), tiny_siglip(tmp_path / "weights", patch=14)
+    published = choose_extractor("siglip2-base", 144, [])
+    assert published.fitted(image) == image.resize((144, 144), Image.Resampling.BILINEAR)
+    (folder / "preprocessor_config.json").write_text('{"resample": 2}')
+    own = choose_extractor(str(folder), 60, [])
+    assert own.fitted(image) == image.resize((56, 56), Image.Resampling.BILINEAR)
+    assert own.tokens(own.fitted(image), [12]).shape[1] == 16

@@ -6,8 +6,14 @@ import numpy as np
 import onnx
 import pytest
 
+from firstsight import _native
 from firstsight.features.choose import choose_extractor
-from firstsight.utils.onnx_graph import open_session
+from firstsight.features.extractor import Extractor, squashed
+from firstsight.features.onnx_resizing import ANY_SIZE, in_whole_patches
+from firstsight.features.runners.four_bits import in_four_bits
+from firstsight.features.runners.quantising import half_norms
+from firstsight.features.transformer.patches import grid_for
+from firstsight.utils.onnx_graph import FLOAT, Graph, open_session
 from tests.features.tiny import tiny_dinov2, tiny_siglip
 from tests.helpers import picture
 
@@ -17,7 +23,7 @@ IMAGES = [picture(seed=seed, size=(64, 48)) for seed in range(40)]
 def exported(backbone):
     found = backbone.onnx()
     outputs = {"features": (found.output, [1, backbone.width])}
-    return found.graph.serialised({"image": found.image_shape}, outputs)
+    return found.graph.serialised({"image": ANY_SIZE}, outputs)
 
 
 def through_graph(backbone):
@@ -37,7 +43,9 @@ def tiny(request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"kernels": "onnx"}, {"kernels": "onnx", "precision": "float32"}], ids=str
+    "changes",
+    [{}, {"precision": "int4"}, {"kernels": "onnx"}, {"kernels": "onnx", "precision": "float32"}],
+    ids=str,
 )
 def test_standard_operators_round_as_the_backbone_does(tiny, changes, monkeypatch):
     monkeypatch.setenv("FIRSTSIGHT_SIMD", "portable")  # whose attention is in floats
@@ -55,7 +63,31 @@ def test_heads_that_our_kernels_cannot_run_are_exported_as_they_do_run(tmp_path)
 
 def test_the_real_backbones_graph_is_unbiased_and_a_byte_a_weight(backbone):
     small = replace(backbone, size=42)
-    assert len(exported(small)) < 1.2 * 22e6
+    assert Extractor.export_bytes(small) <= small.export_bytes() < 24e6
     gaps = through_graph(small) - np.stack(list(small.each(IMAGES)))
     # Noise alone gives 1 here, and one scale for all tokens gives about 1.6.
     assert np.linalg.norm(gaps.mean(axis=0)) < 1.25 * np.linalg.norm(gaps) / len(IMAGES)
+
+
+@pytest.mark.parametrize("size", [(500, 375), (31, 40), (90, 700), (50, 50)])
+@pytest.mark.parametrize("resample", ["bicubic", "bilinear"])
+def test_the_graph_resizes_as_pillow_does(size, resample):
+    graph, image = Graph(), picture(size=size).effect_spread(9)
+    pixels = graph.op("Cast", in_whole_patches(graph, 121, 14, resample), to=FLOAT)
+    session = open_session(graph.serialised({"image": ANY_SIZE}, {"pixels": (pixels, None)}))
+    ((ours,),) = session.run(None, {"image": np.asarray(image)[None]})
+    rows, columns = grid_for(*size, 121)
+    np.testing.assert_allclose(ours, squashed(image, 14 * columns, 14 * rows, resample), atol=1)
+
+
+def test_four_bits_stay_near_eight_and_within_the_kernels_bounds(tiny):
+    with tiny.reading_weights() as read:
+        for _, matrices in in_four_bits(tiny.network(*read)):
+            for codes, _, _ in matrices:
+                assert max(len(set(row)) for row in codes) <= 16
+                assert np.abs(codes).max() <= _native.WEIGHT_REACH
+                assert half_norms(codes).max() <= _native.WEIGHT_NORM
+    exact, rough = (
+        np.stack(list(one.each(IMAGES))) for one in (tiny, replace(tiny, precision="int4"))
+    )
+    assert 0 < np.linalg.norm(rough - exact) < 0.15 * np.linalg.norm(exact)

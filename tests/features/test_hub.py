@@ -37,6 +37,9 @@ REPOSITORY, REVISION, TOKENS = "tests/tiny", "7" * 40, 14_000
 class Files(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub, path = self.server, self.server.folder / self.path.rpartition("/")[2]
+        hub.paths.add(self.path)
+        if hub.troubles and (trouble := hub.troubles.pop(0)):
+            return self.send_error(trouble) if trouble != "drop" else self.connection.close()
         if not path.exists():
             self.send_response(404)
             self.send_header("X-Error-Code", "EntryNotFound")
@@ -52,7 +55,7 @@ class Files(BaseHTTPRequestHandler):
         return content
 
     def do_GET(self):
-        content = self.do_HEAD()[: self.server.breaks_after]
+        content = (self.do_HEAD() or b"")[: self.server.breaks_after]
         self.server.sent += len(content)
         self.wfile.write(content)
 
@@ -99,6 +102,8 @@ def use_port(port, monkeypatch):
 def hub(source, tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Files)
     vars(server).update(folder=source, status=200, takes_ranges=True, breaks_after=None, sent=0)
+    server.troubles, server.paths = [], set()
+    monkeypatch.setattr("firstsight.features.hub._FIRST_WAIT", 0.01)
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     use_port(server.server_port, monkeypatch)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -170,6 +175,14 @@ def test_ctrl_c_stops_a_download_which_then_goes_on_from_there(hub, published):
 def test_a_connection_that_keeps_breaking_still_brings_the_file(hub, source):
     hub.breaks_after = 1_500_000
     assert hub_file(REPOSITORY, REVISION, WEIGHTS).read_bytes() == (source / WEIGHTS).read_bytes()
+
+
+@pytest.mark.parametrize("trouble", [429, 503, "drop"])
+def test_a_bad_moment_is_waited_out_and_nothing_else_is_asked_for(hub, published, trouble):
+    hub.troubles = [trouble, None] * 4
+    assert file_hash(published_weights(published)) == published.halves["vision"].sha256
+    assert not hub.troubles
+    assert hub.paths == {f"/{REPOSITORY}/resolve/{REVISION}/{WEIGHTS}"}
 
 
 def test_threads_share_one_download(hub, published):

@@ -60,7 +60,7 @@ def tiny_dinov2(folder, dtype=np.float32, heads=1, depth=DEPTH):
     return tensors.save(folder, config | {"num_hidden_layers": depth}, dtype)
 
 
-def tiny_siglip(folder, tokens=100):
+def tiny_siglip(folder, tokens=100, patch=16):
     tensors = _Tensors()
     for half in ("text_model", "vision_model"):
         tensors.add(f"{half}.embeddings.position_embedding.weight", 16, WIDTH)
@@ -73,7 +73,7 @@ def tiny_siglip(folder, tokens=100):
     tensors.add("text_model.embeddings.token_embedding.weight", tokens, WIDTH)
     tensors.norm("text_model.final_layer_norm")
     tensors.dense("text_model.head", WIDTH, WIDTH)
-    tensors.dense("vision_model.embeddings.patch_embedding", WIDTH, 3, 16, 16)
+    tensors.dense("vision_model.embeddings.patch_embedding", WIDTH, 3, patch, patch)
     tensors.norm("vision_model.post_layernorm")
     tensors.add("vision_model.head.probe", 1, 1, WIDTH)
     tensors.add("vision_model.head.attention.in_proj_weight", 3 * WIDTH, WIDTH)
@@ -81,6 +81,6 @@ def tiny_siglip(folder, tokens=100):
     tensors.dense("vision_model.head.attention.out_proj", WIDTH, WIDTH)
     tensors.norm("vision_model.head.layernorm")
     tensors.mlp("vision_model.head")
-    vision = _SETTINGS | {"image_size": 64, "intermediate_size": HIDDEN}
+    vision = _SETTINGS | {"image_size": 4 * patch, "patch_size": patch, "intermediate_size": HIDDEN}
     config = {"model_type": "siglip", "vision_config": vision, "text_config": _SETTINGS}
     return tensors.save(folder, config, np.float32)

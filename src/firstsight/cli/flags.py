@@ -66,7 +66,10 @@ TABLES: Group = {
                      "and none ignores any such column."),
 }  # fmt: skip
 CHANNELS: Group = {"channels": (str, "LIST", "Which bands to use, such as 4,3,2 (default: all).")}
-EFFORT: Group = {"effort": (str, "LEVEL", "quick, standard (default) or best.")}
+EFFORT: Group = {
+    "effort": (str, "LEVEL", "quick, standard (default) or best."),
+    "max_size": (str, "SIZE", "The largest that the export may be, such as 15MB."),
+}
 KINDS: Group = {
     "normal": (str, "CLASS", "Find defects. This names the good images, the only ones learned."),
     "false_alarms": (float, "SHARE", "The good images that a detector may flag (default: 0.05)."),

@@ -18,46 +18,28 @@ def export(
     with_weights: Annotated[
         bool, switch("--with-weights", "Write a folder that firstsight can use with no network.")
     ] = False,
+    web: Annotated[
+        bool, switch("--web", "Write a folder with a page that answers in the browser. Needs npm.")
+    ] = False,
+    with_images: Annotated[
+        bool, switch("--with-images", "Allow a k-NN on pixels, which holds its training images.")
+    ] = False,
     force: flags.Force = False,
 ) -> None:
-    """Write a model as one ONNX file, or as a folder with its backbone's weights.
+    """Write a model as one ONNX file, as a web page, or as a folder with its backbone's weights.
 
     \b
     Examples:
       firstsight export run/ -o model.onnx
+      firstsight export run/ --web -o site/
       firstsight export run/ --with-weights -o shipped/
     """
-    from firstsight.cli.terminal import printable, say, working
-    from firstsight.export.agreement import agreement
-    from firstsight.export.onnx_model import exported
-    from firstsight.export.with_weights import save_with_weights
-    from firstsight.model.exported import load_export
-    from firstsight.model.model import HOLDS_PICTURES
-    from firstsight.model.storage import load
-    from firstsight.runs.saved import SavedRun
-    from firstsight.utils.files import check_new_file, write_together
+    from firstsight.cli.terminal import print_summary, working
+    from firstsight.commands import exporting
 
-    if (loaded := load(model)).holds_pictures:
-        say(f"warning: {HOLDS_PICTURES}", "yellow")
-    if with_weights:
-        save_with_weights(loaded, output, force)
-        return print(printable(f"Saved {output}. Copy the whole folder, and give it as MODEL."))
-    check_new_file(output, force)
     with working(None, quiet=False):
-        write_together(output.parent, {output.name: (content := exported(loaded))})
-        print(
-            printable(f"Saved model {loaded.identifier} in {output} ({len(content) / 1e6:.3g} MB)")
-        )
-        run = SavedRun.of_model(model, loaded.identifier)
-        found = run and agreement(loaded, load_export(output), run.labelled_images())
-    if not found:
-        return say(
-            "It was not checked: the run's images are not at hand. `evaluate` takes the file."
-        )
-    print(
-        "It gives the model's answer for {same:.1%} of {count:,} of the run's images. "
-        "The mean probability shifts by {shift:.4f}.".format_map(vars(found))
-    )
+        lines = list(exporting.export(model, output, with_weights, web, with_images, force))
+    print_summary(lines)
 
 
 def serve(

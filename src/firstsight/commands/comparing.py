@@ -20,7 +20,6 @@ from firstsight.evaluation.comparison import (
 )
 from firstsight.labelled import LabelledImages
 from firstsight.model.model import Model
-from firstsight.model.storage import load
 from firstsight.record import NESTED, Outcome, to_json
 from firstsight.report.formatting import describe
 from firstsight.runs.saved import PREDICTIONS_FILE, SavedRun
@@ -48,7 +47,7 @@ def _contender(run: Run | PathLike, number: int, on: Data | None) -> Contender:
         name, record, model = f"run {number}", run.contents, run.model
     else:
         saved = SavedRun.read(Path(run))
-        name, record, model = str(saved.folder), saved.record, load(saved.folder)
+        name, record, model = str(saved.folder), saved.record, saved.model()
 
     outcome: Outcome = record
     if on is not None:

@@ -11,7 +11,6 @@ from firstsight.commands.run import Run, check_output, figures_of
 from firstsight.data.labels import TRAIN
 from firstsight.errors import FirstsightError
 from firstsight.findings import collect_findings
-from firstsight.model.storage import load
 from firstsight.record import NESTED, TEST_SET, DecisionRecord, RunRecord
 from firstsight.runs.held_out import HeldOut
 from firstsight.runs.saved import SavedRun
@@ -41,7 +40,8 @@ def decide(
         raise FirstsightError("-o saves a new decision. Give the goal too, such as --min-recall.")
     if output:
         check_output(output, force)
-    model, saved = load(path), SavedRun.read(path)
+    saved = SavedRun.read(path)
+    model = saved.model()
     target = model.target.as_classification("decide")
     tested = saved.record.test or saved.record.test_on_all
     held_out = HeldOut.read(saved.folder, model, tested.method if tested else TEST_SET)

@@ -1,5 +1,6 @@
 """Scoring a saved model on labelled data."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,12 +27,13 @@ from firstsight.evaluation.conflicts import without_conflicts
 from firstsight.evaluation.leaks import seen_in_training, warn_of_leak
 from firstsight.evaluation.model_answers import refusal, warn_of_answers
 from firstsight.evaluation.shortcuts import find_shortcut
-from firstsight.findings import NOTE, collect_findings, warn
+from firstsight.findings import CRITICAL, NOTE, collect_findings, warn
 from firstsight.images.clips import with_frames
 from firstsight.labelled import LabelledImages, open_dataset
+from firstsight.model.exported import ExportedModel
 from firstsight.model.model import Model
 from firstsight.model.storage import load
-from firstsight.record import TEST_SET, EvaluationRecord, RecallOutcome, to_json
+from firstsight.record import LEAKS_UNCHECKED, TEST_SET, EvaluationRecord, RecallOutcome, to_json
 from firstsight.report.summary import as_html, evaluation_summary, headline_of
 from firstsight.runs.saved import SavedRun
 from firstsight.settings.settings import Settings, names_in
@@ -113,6 +115,10 @@ def evaluate(
             raise FirstsightError("No labelled image is left to use.")
 
         is_seen = seen_in_training(opened, model.training_images, files)
+        if not len(model.training_images.hashes):
+            message = "An export cannot tell whether it was trained on these images."
+            advice = "To check, put the file in its run's folder, or evaluate that folder."
+            warn(LEAKS_UNCHECKED, f"{message} If it was, the figure is too good.", advice, CRITICAL)
         what = "images were trained on, or have relatives that were"
         warn_of_leak(opened.images.names[rows], is_seen[rows], what, layout)
         answers = answers_of(model, opened, rows)
@@ -153,6 +159,9 @@ def _with_its_run(
         return model, Layout(), {}
     loaded = load(model, device=device)
     run = SavedRun.of_model(Path(model), loaded.identifier)
+    if run and isinstance(loaded, ExportedModel):  # which knows nothing of its training images
+        with suppress(FirstsightError):
+            loaded = replace(loaded, training_images=run.model().training_images)
     return (loaded, run.settings.group(Layout), run.files) if run else (loaded, Layout(), {})
 
 

@@ -23,7 +23,8 @@ from firstsight.runs.held_out import HELD_OUT_FILE, HeldOut
 from firstsight.runs.saved import PREDICTIONS_FILE, REPORT_FILE, RUN_FILE
 from firstsight.targets.answers import Answers
 from firstsight.targets.target import Scores
-from firstsight.utils.files import check_new_file, write_together
+from firstsight.utils.files import check_new_file
+from firstsight.utils.folders import finish_replacing, holding, replace_files
 from firstsight.utils.scratch import stacked, taken
 from firstsight.utils.spreadsheet import write_csv
 
@@ -90,14 +91,15 @@ class Run:
             RUN_FILE: self._write_record,
             PREDICTIONS_FILE: self._write_predictions,
             HELD_OUT_FILE: partial(self.held_out.write, self.model.identifier),
-            MODEL_FILE: partial(write_model, self.model),
+            MODEL_FILE: partial(write_model, self.model, folder=folder),
         }
         if self.model.training_images.names:
             contents[EXAMPLES_FILE] = partial(write_examples, self.model)
-        check_output(folder, force)  # another run may have ended while the report was drawn
-        if self.contents.detection:
-            keep_added_images(self.contents, self.data.images.items, folder)
-        write_together(folder, contents)
+        with holding(folder):
+            check_output(folder, force)  # another run may have ended while the report was drawn
+            if self.contents.detection:
+                keep_added_images(self.contents, self.data.images.items, folder)
+            replace_files(folder, contents)
         return folder
 
     def __repr__(self) -> str:
@@ -142,6 +144,7 @@ def figures_of(
 
 
 def check_output(folder: Path, force: bool) -> None:
+    finish_replacing(folder)
     for name in (MODEL_FILE, RUN_FILE, REPORT_FILE, PREDICTIONS_FILE):
         check_new_file(folder / name, force)
 

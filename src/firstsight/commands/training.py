@@ -2,6 +2,7 @@
 
 import os
 import platform
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -32,6 +33,7 @@ from firstsight.selection.decisions.false_alarms import check_promise
 from firstsight.selection.decisions.subjects import fit_subjects
 from firstsight.settings.groups import Features, Goal
 from firstsight.settings.settings import Settings
+from firstsight.utils.folders import holding
 from firstsight.utils.parallel import instruction_set, use_threads
 from firstsight.utils.progress import Stopwatch
 
@@ -80,7 +82,10 @@ def train(
     if output is not None:
         check_output(Path(output).expanduser(), force)
 
-    with use_threads(threads):
+    with (
+        use_threads(threads),
+        nullcontext() if output is None else holding(Path(output).expanduser()),
+    ):
         with use_cluster(cluster), collect_findings() as findings:
             run = _run(request)
         run = replace(run, contents=replace(run.contents, findings=findings))

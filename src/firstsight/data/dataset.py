@@ -127,11 +127,13 @@ def join(parts: Sequence[Dataset]) -> Dataset:
 
 
 def differing_key(one: dict[str, Any], other: dict[str, Any]) -> str | None:
-    """Two extractors' vectors may be as wide, and mean something else. Precision does no harm."""
+    """Two extractors' vectors may be as wide, and mean something else. 8 bits do no harm."""
     if "parts" in one and "parts" in other:
         pairs = zip_longest(one["parts"], other["parts"], fillvalue={"kind": ""})
         return "parts" if any(differing_key(*pair) for pair in pairs) else None
-    harmless = "precision", "kernels", "path", "repository", "revision"
+    harmless = "precision", "kernels", "path", "repository", "revision", "oversampling"
+    if (one.get("precision") == "int4") != (other.get("precision") == "int4"):
+        return "precision"
     keys = [key for key in one if key not in harmless]
     # Older files lack some keys.
     return next(

@@ -30,7 +30,7 @@ _KINDS: dict[str, type[Extractor]] = {
     for kind in (Pixels, Hog, Edges, Dinov2, ClassToken, Siglip, OwnOnnx, Timm, Vectors)
 }
 _SMALL_SIDE = 96  # images of one size up to this are used as they are
-_OPTIONS = re.compile(r"(:class|:int8|:float32)+$")
+_OPTIONS = re.compile(r"(:class|:int8|:int4|:float32)+$")
 
 
 def choose_extractor(
@@ -79,7 +79,7 @@ def _one_extractor(name: str, size: int | None, items: Items) -> Extractor:
     base = _OPTIONS.sub("", name)
     if base in PUBLISHED or Path(base).expanduser().is_dir():
         options = name.removeprefix(base)
-        precision = "float32" if ":float32" in options else "int8"
+        precision = next((one for one in ("float32", "int4") if one in options), "int8")
         return backbone(base, size, precision, class_token=":class" in options)
     if name.lower().endswith(".onnx"):
         return OwnOnnx.at(Path(name).expanduser(), size)

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from firstsight.features.extractor import Extractor, squashed
-from firstsight.utils.onnx_graph import Graph, OnnxFeatures
+from firstsight.features.onnx_resizing import resized
+from firstsight.utils.onnx_graph import FLOAT, Graph, OnnxFeatures
 
 _CELLS = 8  # along each side
 _HUES = 12
@@ -44,9 +45,12 @@ class Pixels(Extractor):
 
     def onnx(self) -> OnnxFeatures:
         graph = Graph()
-        features = graph.op("Reshape", graph.op("Cast", "image", to=1), [1, -1])
-        resize = {"size": [self.size, self.height], "mode": "L" if self.grey else "RGB"}
-        return OnnxFeatures(graph, features, [1, *self.pixel_shape], resize)
+        pixels = graph.op("Cast", resized(graph, "image", [self.height, self.size]), to=FLOAT)
+        if self.grey:  # as Pillow converts
+            light = graph.op("MatMul", pixels, np.array([19595, 38470, 7471]) / 65536)
+            pixels = graph.op("Floor", graph.op("Add", light, 0.5))
+        features = graph.op("Reshape", pixels, [1, -1])
+        return OnnxFeatures(graph, features, {"size": [self.size, self.height]})
 
     def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
         return [self(image).reshape(self.pixel_shape)]

@@ -48,6 +48,13 @@ class Combined(Extractor):
     def decode_side(self) -> int:
         return max(part.decode_side for part in self.parts)
 
+    @property
+    def is_rounded(self) -> bool:
+        return any(part.is_rounded for part in self.parts)
+
+    def export_bytes(self) -> int:
+        return sum(part.export_bytes() for part in self.parts)
+
     def spec(self) -> dict[str, Any]:
         parts = [part.spec() for part in self.parts]
         return {"kind": self.kind, "version": self.version, "size": self.size, "parts": parts}

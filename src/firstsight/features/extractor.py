@@ -15,6 +15,7 @@ from firstsight.data.decoding.decode import decode
 from firstsight.data.decoding.reading import Reading
 from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError
+from firstsight.features.onnx_resizing import ANY_SIZE
 from firstsight.utils.onnx_graph import OnnxFeatures
 
 USUAL_SIZE, LARGEST_SIZE = 224, 2048
@@ -125,8 +126,19 @@ class Extractor(ABC):
             f"A model on {self.kind} cannot be exported. Models on DINOv2, SigLIP and pixels can."
         )
 
+    def export_bytes(self) -> int:
+        """What it adds to an export's size."""
+        found = self.onnx()
+        graph = found.graph.compact() if self.is_rounded else found.graph
+        return len(graph.serialised({"image": ANY_SIZE}, {"features": (found.output, None)}))
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether it works in 8 bits, so that nothing after it needs to be exact."""
+        return False
+
     def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
-        """The picture as its graph takes it."""
+        """The picture as an export of format version 3 takes it. Those did not resize."""
         return [np.asarray(image)]
 
     def spec(self) -> dict[str, Any]:
@@ -202,6 +214,6 @@ class Vectors(Extractor):
         self.prepare()
 
 
-def squashed(image: Image.Image, width: int, height: int) -> Image.Image:
+def squashed(image: Image.Image, width: int, height: int, resample: str = "bicubic") -> Image.Image:
     """The whole picture at that size. Nothing is cropped."""
-    return image.resize((width, height), Image.Resampling.BICUBIC)
+    return image.resize((width, height), Image.Resampling[resample.upper()])

@@ -1,8 +1,7 @@
 """Downloads from the Hugging Face hub, into its own cache.
 
-They go through the hub library's HTTP client, so its token, mirror and offline mode all apply. But
-not through `hf_hub_download`, which takes only whole files, starts again after an interruption,
-and retries for half a minute where there is no network.
+They go through the hub library's HTTP client, so its retries, token, mirror and offline mode all
+apply. But not through `hf_hub_download`, which takes only whole files, and reports on its user.
 """
 
 import json
@@ -10,10 +9,11 @@ import pickle
 import re
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from math import ceil
 from pathlib import Path
+from typing import Any
 from zipfile import is_zipfile
 
 from filelock import FileLock
@@ -31,6 +31,8 @@ from firstsight.features.weights import (
 )
 from firstsight.utils.parallel import stop_if_abandoned
 from firstsight.utils.progress import tracked
+
+_RETRIES, _FIRST_WAIT = 3, 0.5  # a machine with no network waits 3.5 seconds in all
 
 
 def published_weights(published: Published, half: str = "vision") -> Path:
@@ -108,16 +110,16 @@ def _is_sound(path: Path, sha256: str | None) -> bool:
 def _download(
     repository: str, revision: str | None, name: str, sha256: str | None, half: str | None
 ) -> Path:
-    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+    from huggingface_hub import hf_hub_url
 
     source, folder = WEIGHTS if half else name, _cache_folder(repository)
-    url = hf_hub_url(repository, source, revision=revision)
-    found = get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-    check_revision(repository, commit := revision or str(found.commit_hash))
-    if not sha256 and re.fullmatch("[0-9a-f]{64}", str(found.etag)):  # as every large file's is
-        sha256 = found.etag
+    found = _headers_of(hf_hub_url(repository, source, revision=revision))
+    check_revision(repository, commit := revision or found.get("x-repo-commit", ""))
+    etag = found.get("x-linked-etag", found.get("etag", "")).removeprefix("W/").strip('"')
+    if not sha256 and re.fullmatch("[0-9a-f]{64}", etag):  # as every large file's is
+        sha256 = etag
     read = partial(_read_range, hf_hub_url(repository, source, revision=commit))
-    cut = find_half(read, half) if half else Cut(b"", 0, int(found.size or 0))
+    cut = find_half(read, half) if half else Cut(b"", 0, int(found["content-length"]))
     draft = folder / "blobs" / f"incomplete-{commit}-{name}"
     _resume(draft, read, cut, f"Downloading {repository.partition('/')[2]} (MB)")
     if not _is_sound(draft, sha256):
@@ -146,37 +148,51 @@ def _resume(draft: Path, read: RangeReader, cut: Cut, task: str) -> None:
             stop_if_abandoned()
 
 
+def _headers_of(url: str) -> dict[str, str]:
+    """The hub gives the commit and the hash, and then may send us on to where the file is."""
+    from huggingface_hub.utils import hf_raise_for_status, http_backoff
+
+    response = http_backoff("HEAD", url, **_request())
+    hf_raise_for_status(response)
+    return {name: v for one in (*response.history, response) for name, v in one.headers.items()}
+
+
 def _read_range(url: str, start: int, stop: int) -> Iterator[bytes]:
-    """A megabyte at a time. A connection that breaks is opened again, if it brought anything."""
-    while start < stop:
-        before = start
-        try:
-            for chunk in _request_range(url, start, stop):
-                start += len(chunk)
-                yield chunk
-        except Exception:  # the hub library's releases use different HTTP clients
-            if start == before:
-                raise
-        if start == before:
-            raise ValueError("the file ends too soon")
+    """A megabyte at a time. The client retries a request, and this a body that breaks off."""
+    from huggingface_hub.utils import hf_raise_for_status, http_stream_backoff
+
+    fruitless = 0
+    while (before := start) < stop:
+        request = _request(Range=f"bytes={start}-{stop - 1}")
+        with http_stream_backoff("GET", url, **request) as response:
+            hf_raise_for_status(response)
+            place = start if response.status_code == 206 else 0  # a proxy may ignore the range
+            with suppress(Exception):  # the library's releases use different HTTP clients
+                for chunk in response.iter_bytes(MEGABYTE):
+                    part, place = chunk[max(0, start - place) : stop - place], place + len(chunk)
+                    start += len(part)
+                    if part:
+                        yield part
+                    if place >= stop:
+                        return
+        if (fruitless := fruitless + 1 if start == before else 0) > _RETRIES:
+            raise ValueError("the connection keeps breaking")
 
 
-def _request_range(url: str, start: int, stop: int) -> Iterator[bytes]:
-    from huggingface_hub import constants, get_session
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+def _request(**headers: str) -> dict[str, Any]:
+    """With our own headers. The library's would first fetch a list of programs to report on."""
+    from huggingface_hub import constants, get_token
 
-    wanted = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
-    with get_session().stream(
-        "GET", url, headers=build_hf_headers() | wanted, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
-    ) as response:
-        hf_raise_for_status(response)
-        place = start if response.status_code == 206 else 0  # a proxy may ignore the range
-        for chunk in response.iter_bytes(MEGABYTE):
-            if part := chunk[max(0, start - place) : stop - place]:
-                yield part
-            place += len(chunk)
-            if place >= stop:
-                return
+    if not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := get_token()):
+        headers["Authorization"] = f"Bearer {token}"
+    return {
+        "headers": headers | {"User-Agent": "firstsight", "Accept-Encoding": "identity"},
+        "timeout": constants.HF_HUB_DOWNLOAD_TIMEOUT,
+        "follow_redirects": True,
+        "max_retries": _RETRIES,
+        "base_wait_time": _FIRST_WAIT,
+        "retry_on_status_codes": (408, 429, 500, 502, 503, 504),
+    }
 
 
 def _cache_folder(repository: str) -> Path:

@@ -41,6 +41,8 @@ class Published(NamedTuple):
     width: int
     halves: Mapping[str, Half] = {}
     vocabulary: Vocabulary | None = None
+    resample: str = "bicubic"  # as its publisher resizes
+    outer_bytes: int = 0  # of an export, for its embedding and its pools
 
     def files(self, half: str) -> list[tuple[str, str, int]]:
         """The name, hash and size of each file that holds that half. The smallest is first."""
@@ -56,6 +58,7 @@ PUBLISHED = {
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         88_249_960,
         384,
+        outer_bytes=1_800_000,
     ),
     "dinov2-base": Published(
         "dinov2",
@@ -64,6 +67,7 @@ PUBLISHED = {
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
         346_345_912,
         768,
+        outer_bytes=5_000_000,
     ),
     "siglip-base": Published(
         "siglip",
@@ -85,6 +89,7 @@ PUBLISHED = {
             "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
             32_000,
         ),
+        outer_bytes=8_500_000,
     ),
     "siglip2-base": Published(
         "siglip",
@@ -106,6 +111,8 @@ PUBLISHED = {
             "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
             256_000,
         ),
+        resample="bilinear",
+        outer_bytes=8_500_000,
     ),
 }
 

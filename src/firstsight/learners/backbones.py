@@ -57,7 +57,8 @@ def candidates(
     elif size:
         parts = [backbone(DEFAULT, size)]
     else:
-        size = _SMALL_SIZE if effort == "quick" or side <= _SMALL_IMAGE else None
+        is_small = effort == "quick" or side <= _SMALL_IMAGE or settings.max_size  # as in an app
+        size = _SMALL_SIZE if is_small else None
         parts = [backbone(DEFAULT, size), backbone(_SECOND, _SECOND_SIZES[effort or "standard"])]
     return [Combined.of(list(parts))]
 

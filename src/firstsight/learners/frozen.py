@@ -12,7 +12,7 @@ from firstsight.errors import FirstsightError, import_extra
 from firstsight.features.choose import fitted_to, on_device, split_names
 from firstsight.features.extractor import Extractor
 from firstsight.labelled import LabelledImages
-from firstsight.learners import backbones
+from firstsight.learners import backbones, size_limit
 from firstsight.learners.learner import Learned, Learner
 from firstsight.learners.to_model import to_model
 from firstsight.record import BackboneWeight
@@ -92,7 +92,10 @@ class FrozenLearner(Learner):
             raise FirstsightError("--effort only chooses the features, and DATA holds vectors.")
         if self.search.search == "approximate":
             import_extra("faiss", "ann", "--search approximate")
-        self._candidates(dataset.items, dataset.made_by)
+        if self.features.max_size and self.device != "cpu":
+            raise FirstsightError("--max-size tests the very model that is exported, on the CPU.")
+        for extractor in self._candidates(dataset.items, dataset.made_by):
+            self._small_enough(extractor, target.objective.width)
         return dataset
 
     def split(self, data: LabelledImages, earlier: list[str | None] | None) -> np.ndarray:
@@ -107,6 +110,10 @@ class FrozenLearner(Learner):
         tasks, sampled = self._tasks(data)
         selection = select(tasks, train, val, self.search)
         learned = self._learned(selection, sampled, data)
+
+        if limit := self.features.max_size:
+            wanted = self._candidates(data.images.items, data.made_by)[0]
+            learned = replace(learned, model=size_limit.limited(learned.model, limit, wanted))
 
         def nested(rows: np.ndarray) -> Answers | None:
             answers = nested_answers(tasks, rows, val, self.search)
@@ -123,14 +130,18 @@ class FrozenLearner(Learner):
         found = backbones.candidates(items, made_by, self.features, self.search.effort)
         return [on_device(one, self.device) for one in found]
 
+    def _small_enough(self, extractor: Extractor, outputs: int) -> Extractor:
+        if not (limit := self.features.max_size):
+            return extractor
+        return size_limit.within(limit, extractor, outputs, may_drop=not self.features.features)
+
     def _tasks(self, data: LabelledImages) -> tuple[list[Task], list[BackboneWeight]]:
         """One for each choice of features."""
         train, seed = data.labels.rows_in(TRAIN), self.splitting.seed
         readings = readings_for(data.images.items, train, self.features.channels)
-        extractors, sampled = (
-            self._candidates(data.images.items, data.made_by),
-            list[BackboneWeight](),
-        )
+        outputs, sampled = target_for(data.labels, train).objective.width, list[BackboneWeight]()
+        candidates = self._candidates(data.images.items, data.made_by)
+        extractors = [self._small_enough(one, outputs) for one in candidates]
         if not self.features.features and len(extractors[0].parts) > 1:
             chooser = backbones.Chooser(data, readings, self.search.effort, self.goal, seed)
             extractor, sampled = chooser.choose(extractors[0])
@@ -138,6 +149,9 @@ class FrozenLearner(Learner):
         extractors = [fitted_to(extractor, readings) for extractor in extractors]
         backbones.announce_downloads(extractors, data.images)
         tasks = [Task.of(data, one, self.goal.class_weight, seed) for one in extractors]
+        if limit := self.features.max_size:
+            used = [size_limit.linear_bytes(task.extractor, outputs) for task in tasks]
+            tasks = [replace(t, spare_bytes=limit - n) for t, n in zip(tasks, used, strict=True)]
         if self.search.effort == "best":
             tasks = [with_class_names(task, len(train)) for task in tasks]
         return tasks, sampled

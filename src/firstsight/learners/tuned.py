@@ -51,6 +51,8 @@ class TunedLearner(FrozenLearner):
             raise FirstsightError(
                 f"--fine-tune needs images, and at least {FEWEST_IMAGES} of them."
             )
+        if self.features.max_size:
+            raise FirstsightError("--max-size and --fine-tune cannot be used together.")
         check_choice("--device", self.device, ("cpu", "cuda"))
         has_gpu = pytorch().cuda.is_available()
         if self.device == "cuda" and not has_gpu:
@@ -114,7 +116,11 @@ class TunedLearner(FrozenLearner):
 
 
 def _tunable_parts(extractor: Extractor) -> list[Backbone]:
-    return [part for part in extractor.parts if isinstance(part, Backbone) and part.has_tokens]
+    return [
+        part
+        for part in extractor.parts
+        if isinstance(part, Backbone) and part.has_tokens and part.precision == "int8"
+    ]
 
 
 def _part_to_tune(frozen: Fit) -> Backbone:

@@ -1,32 +1,55 @@
 """An exported ONNX file as a model again, so that `predict` and `evaluate` run what is shipped."""
 
 import json
-from base64 import b64decode
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from PIL import Image
 
+from firstsight.data.decoding.reading import Reading
 from firstsight.data.samples import Sample
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.features.cache import Cache
 from firstsight.features.choose import extractor_from
 from firstsight.features.extractor import Extractor
 from firstsight.features.transformer.patches import Patches
-from firstsight.features.weights import file_hash
 from firstsight.model.model import Features, Model
 from firstsight.model.predictions import PredictOptions, Response
 from firstsight.model.training_images import TrainingImages
 from firstsight.targets.kinds import restored_target
+from firstsight.targets.subjects import Subjects
 from firstsight.utils.container import Contents
 from firstsight.utils.onnx_graph import Graph, open_session
+
+UNSEALED = "0" * 64
+_EXPECTED = "a firstsight export"
+Json = dict[str, Any]
 
 
 def input_name(number: int) -> str:
     return f"image_{number + 1}" if number else "image"
+
+
+@dataclass(frozen=True)
+class _Whole(Extractor):
+    """The picture as it is decoded. `size` is the side that a JPEG is decoded at."""
+
+    kind: ClassVar = "whole"
+
+    def __post_init__(self) -> None:
+        pass  # it may be larger than any size of features
+
+    @property
+    def decode_side(self) -> int:
+        return self.size
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        return np.asarray(image)
 
 
 @dataclass(frozen=True)
@@ -38,7 +61,7 @@ class _Graph(Extractor):
 
     path: str
     sha256: str
-    inputs: tuple[Extractor, ...] = field(repr=False)  # which only resize
+    inputs: tuple[Extractor, ...] = field(repr=False)  # which only decode
 
     @property
     def knows_unfamiliar(self) -> bool:
@@ -47,6 +70,10 @@ class _Graph(Extractor):
     @cached_property
     def session(self) -> Any:
         return open_session(self.path)
+
+    @property
+    def decode_side(self) -> int:
+        return self.inputs[0].decode_side
 
     def spec(self) -> dict[str, Any]:
         return {"kind": self.kind, "path": self.path, "sha256": self.sha256}
@@ -114,29 +141,60 @@ def _refuse(what: str) -> NoReturn:
     raise FirstsightError(f"{what} needs the run's folder, and not its export.")
 
 
+def sealed(content: bytes) -> bytes:
+    """With its hash in the place of the zeros that stood for it."""
+    before, _, after = content.rpartition(UNSEALED.encode())
+    return before + sha256(content).hexdigest().encode() + after
+
+
 def load_export(path: Path) -> Model:
-    digest, session = file_hash(path), open_session(str(path))
-    notes = session.get_modelmeta().custom_metadata_map
-    if "firstsight_model" not in notes:
-        raise FirstsightError(f"{path} was not exported by this firstsight. Export its run again.")
-    with damage_in(path, "a firstsight export"):
+    with damage_in(path, _EXPECTED):
+        content = path.read_bytes()
+    try:
+        session = open_session(content)
+    except FirstsightError as error:
+        raise FirstsightError(f"{path} is damaged, or is not {_EXPECTED}.") from error
+    with damage_in(path, _EXPECTED):
+        notes = session.get_modelmeta().custom_metadata_map
+        if "firstsight_model" not in notes:
+            raise FirstsightError(f"{path} is damaged, or was not exported by this firstsight.")
         facts = json.loads(notes["firstsight_model"])
-        arrays = {
-            "class_weights": np.array(facts["weights"]),
-            "decision": np.array(facts["decision"]),
-            "false_alarms": None,
-        }
-        target = restored_target(Contents(facts | arrays, classes=json.loads(notes["classes"])))
-        inputs: Any = tuple(map(extractor_from, facts["inputs"]))
-        if target.kind == "defects":
-            inputs = (Patches.of(inputs[0], ()),)
-        hashes = np.frombuffer(b64decode(facts["hashes"]), np.uint8).reshape(-1, 16)
-    graph = _Graph(inputs[0].size, str(path.absolute()), digest, inputs)
-    vars(graph)["session"] = session
-    return ExportedModel(
-        extractor=graph,
-        target=target,
-        training_images=TrainingImages(hashes),
-        saved_as=notes["model"],
-        method=facts["classifier"],
-    )
+        if "inputs" in facts:
+            facts, inputs = _from_version_3(facts, notes)
+        else:
+            _check_seal(path, content, notes["sha256"])
+            names = (one.name.replace("image", "resize") for one in session.get_inputs())
+            rules = (json.loads(notes[name]) for name in names)
+            inputs = tuple(
+                _Whole(one["draft"], reading=Reading.restored(one["reading"])) for one in rules
+            )
+        file = Contents(facts | {name: np.array(a, float) for name, a in facts["arrays"].items()})
+        target = restored_target(file)
+        graph = _Graph(1, str(path.absolute()), sha256(content).hexdigest(), inputs)
+        vars(graph)["session"] = session
+        return ExportedModel(
+            extractor=graph,
+            target=target,
+            subjects=Subjects.restored(file, target),
+            training_images=TrainingImages(np.empty((0, 16), np.uint8)),
+            saved_as=notes["model"],
+            method=facts["classifier"],
+        )
+
+
+def _check_seal(path: Path, content: bytes, digest: str) -> None:
+    before, _, after = content.rpartition(digest.encode())
+    if sha256(before + UNSEALED.encode() + after).hexdigest() != digest:
+        raise FirstsightError(
+            f"{path} was altered or damaged after it was exported: its checksum is wrong."
+        )
+
+
+def _from_version_3(facts: Json, notes: dict[str, str]) -> tuple[Json, tuple[Extractor, ...]]:
+    """It has no checksum, and an input for each part of its features, which must come resized."""
+    inputs: Any = tuple(map(extractor_from, facts["inputs"]))
+    if facts["target"] == "defects":
+        inputs = (Patches.of(inputs[0], ()),)
+    arrays = {"class_weights": facts["weights"], "decision": facts["decision"]}
+    more = {"arrays": arrays, "classes": json.loads(notes["classes"]), "false_alarms": None}
+    return facts | more, inputs

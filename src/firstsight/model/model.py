@@ -52,6 +52,7 @@ class Model(ABC):
     target: Target
     training_images: TrainingImages
     subjects: Subjects | None = None  # if it was trained on subjects with several images
+    max_size: int | None = None  # of its export, in bytes
     saved_as: str | None = None  # the identifier in its file
 
     @property

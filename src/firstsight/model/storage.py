@@ -25,22 +25,25 @@ from firstsight.targets.kinds import restored_target
 from firstsight.targets.subjects import Subjects
 from firstsight.utils import container
 from firstsight.utils.container import Contents, require
+from firstsight.utils.folders import finish_replacing
 
 MODEL_FILE, EXAMPLES_FILE = "model.safetensors", "examples.safetensors"
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (FeatureModel, Detector)}
 _TUNED = "tuned."
 
 
-def write_model(model: Model, path: Path) -> None:
+def write_model(model: Model, path: Path, folder: Path | None = None) -> None:
+    """`folder` is where the file will be, if it is to move."""
     contents = {
         "kind": type(model).__name__,
         "identifier": model.identifier,
         "target": model.target.kind,
+        "max_size": model.max_size,
         **model.target.stored(),
         **(model.subjects.stored() if model.subjects else {}),
         **model.stored(),
         **model.training_images.stored(),
-        **_stored_extractor(model.extractor, path.parent.resolve()),
+        **_stored_extractor(model.extractor, (folder or path.parent).resolve()),
     }
     container.pack(contents, path)
 
@@ -53,6 +56,7 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Model:
     """The model in a run's folder, a model file or an export. Its backbone runs on `device`."""
     check_choice("--device", device, ("cpu", "cuda"))
     path = Path(path).expanduser()
+    finish_replacing(path if path.is_dir() else path.parent)
     if path.is_dir():
         model = _read(path / MODEL_FILE)
     else:
@@ -75,6 +79,7 @@ def _read(path: Path) -> Model:
                 target=(target := restored_target(file)),
                 subjects=Subjects.restored(file, target),
                 training_images=TrainingImages.restored(file, examples),
+                max_size=file.get("max_size") and int(file["max_size"]),
                 saved_as=file["identifier"] and str(file["identifier"]),
             )
         except FirstsightError as error:  # so that the message names the file

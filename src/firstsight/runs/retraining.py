@@ -25,6 +25,7 @@ from firstsight.runs.saved import SavedRun
 from firstsight.settings.settings import Settings
 from firstsight.utils.text import counted, some_of
 
+_CHOOSE_FEATURES = "effort", "normal", "max_size"
 _LEAST_KEPT = 0.5
 _FEW_EDITS = 0.01  # of a test set, which is also the most that leaving them out can add
 
@@ -56,7 +57,7 @@ class Retraining:
             then |= Settings({"target": self.run.record.target})
         if "features" in now:
             then = then.without(["size"])
-        if any(name in now and now[name] != then.given.get(name) for name in ("effort", "normal")):
+        if any(name in now and now[name] != then.given.get(name) for name in _CHOOSE_FEATURES):
             then = then.without(["features", "size"])
         if "size" in now and "features" in then.given:  # or each part would keep its own size
             then |= Settings({"features": re.sub(r"@\d+(?=[+,]|$)", "", then.given["features"])})

@@ -19,11 +19,14 @@ from firstsight.data.samples import file_of
 from firstsight.errors import FirstsightError, damage_in
 from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
+from firstsight.model.model import Model
+from firstsight.model.storage import load
 from firstsight.record import FORMAT_VERSION, ImageRecord, RunRecord
 from firstsight.runs.added_images import kept_copy
 from firstsight.runs.migrations import migrated
 from firstsight.settings.settings import Settings
 from firstsight.targets.kinds import TARGETS
+from firstsight.utils.folders import finish_replacing
 from firstsight.utils.spreadsheet import uncell
 
 RUN_FILE, REPORT_FILE, PREDICTIONS_FILE = "run.json", "report.html", "predictions.csv"
@@ -41,6 +44,7 @@ class SavedRun:
         path = path.expanduser()
         if path.suffix != ".json":
             path = (path.parent if path.is_file() else path) / RUN_FILE
+        finish_replacing(path.parent)
         with damage_in(path, "a firstsight run.json"):
             fields = json.loads(path.read_text("utf-8-sig"))
             if fields["format_version"] > FORMAT_VERSION:
@@ -63,6 +67,15 @@ class SavedRun:
             if run.record.model in (identifier, ""):
                 return run
         return None
+
+    def model(self) -> Model:
+        model = load(self.folder)
+        if self.record.model not in (model.identifier, ""):
+            raise FirstsightError(
+                f"The files in {self.folder} are from two runs: {RUN_FILE} tells of model "
+                f"{self.record.model}, and the model there is {model.identifier}. Train it again."
+            )
+        return model
 
     @property
     def images_folder(self) -> Path | None:

@@ -51,6 +51,7 @@ def search(
     dropped = list[tuple[Trial, int]]()
     # Combined features are always averaged. One transform of them all would be slow, and worse.
     only_averages = len(task.extractor.parts) > 1 or task.target.objective.has_order
+    only_averages |= task.spare_bytes is not None
     families = [] if members and only_averages else list_families(task, settings)
     if members and task.extractor.is_backbone and settings.effort != "best":
         families = [f for f in families if f.classifier != "svm"]  # the slowest, and it never wins

@@ -34,6 +34,7 @@ class Task:
     # SigLIP's vector for each class's name, under the pools that end in its pooled output.
     name_vectors: dict[str, np.ndarray] = field(default_factory=dict)
     is_answer: np.ndarray | None = None  # a row that a model labelled, which is never held out
+    spare_bytes: int | None = None  # that its export may hold beside a linear head
     is_for_validation: bool = False  # its fits are only scored, and never saved
 
     @classmethod

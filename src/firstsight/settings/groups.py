@@ -24,6 +24,7 @@ class Features:
     features: str | None = None
     size: int | None = None
     channels: tuple[int, ...] | None = None
+    max_size: int | None = None  # of the export, in bytes
 
 
 @dataclass(frozen=True)

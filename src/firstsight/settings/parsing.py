@@ -61,6 +61,17 @@ def _reduce(_: str, value: Any) -> str:
     return str(value)
 
 
+def _bytes(flag: str, value: Any) -> int | None:
+    """A number is in bytes, and text needs a unit. "none" takes off an earlier run's limit."""
+    units = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+    text = str(value).strip().lower()
+    if text == "none" or (type(value) is int and value > 0):
+        return None if text == "none" else value
+    if (match := re.fullmatch(r"(\d+\.?\d*)\s*([kmg]i?)b?", text)) and float(match[1]) >= 0.001:
+        return int(float(match[1]) * units[f"{match[2]}b"])
+    raise FirstsightError(f"{flag} must be a size such as 15MB, not {value!r}.")
+
+
 def _per_class(parse_one: Parse, form: str) -> Parse:
     """A mapping, or NAME=VALUE, repeated or joined by commas. "none" takes off an earlier run's."""
 
@@ -101,6 +112,7 @@ PARSERS: dict[str, Parse] = {
     "features": _text,
     "size": _number(int, lambda n: n >= 1, "a number of pixels"),
     "channels": _listed(_number(int, lambda n: n >= 1, "channels' numbers from 1 up")),
+    "max_size": _bytes,
     "effort": _choice(("quick", "standard", "best")),
     "test_size": _number(float, lambda x: 0 <= x < 1, "a share from 0 to below 1"),
     "fine_tune": lambda _, value: bool(value),

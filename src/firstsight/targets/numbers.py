@@ -162,6 +162,11 @@ class Numbers(Target):
     def cost(self, label: Any, answer: Any) -> float:
         return abs(float(label) - float(answer))
 
+    def are_alike(self, answer: Any, other: Any) -> bool:
+        """Within a tenth of the interval's width."""
+        low, high = self.interval_for(np.array(answer))
+        return bool(abs(answer - other) <= (high - low) / 10)
+
     def is_mistake(self, label: Any, answer: Any) -> bool:
         low, high = self.interval_for(np.array(answer))
         return not low <= label <= high

@@ -11,7 +11,7 @@ from firstsight.targets.answers import Truth
 from firstsight.targets.calibration import Calibration, fit_sigmoids, fit_temperature, sigmoid
 from firstsight.utils.arrays import blocks, fixed_sample
 from firstsight.utils.container import Contents, require
-from firstsight.utils.onnx_graph import FLOAT, Graph
+from firstsight.utils.onnx_graph import FLOAT, INT64, Graph
 from firstsight.utils.scratch import filled
 
 # A class or a tag with no vote is unlikely, and not impossible.
@@ -123,7 +123,12 @@ class Softmax(Objective):
 
     def onnx_vote(self, graph: Graph, weights: str, truth: Truth, nearest: str) -> str:
         op = graph.op
-        voted = op("OneHot", op("Gather", np.int64(truth.values), nearest), self.width, [0.0, 1.0])
+        voted = op(
+            "OneHot",
+            op("Cast", op("Gather", np.int32(truth.values), nearest), to=INT64),
+            self.width,
+            [0.0, 1.0],
+        )
         return op("Log", op("Add", op("MatMul", weights, voted), _CLASS_VOTE_FLOOR))
 
     def subtract_label_effects(self, rows: np.ndarray, truth: Truth) -> np.ndarray:

@@ -146,6 +146,10 @@ class Target(ABC):
     def cost(self, label: Any, answer: Any) -> float:
         """Of giving that answer to an image with that label. It is 0 for the right answer."""
 
+    def are_alike(self, answer: Any, other: Any) -> bool:
+        """Whether two answers are the same to a user."""
+        return bool(answer == other)
+
     def is_mistake(self, label: Any, answer: Any) -> bool:
         return self.cost(label, answer) > 0
 

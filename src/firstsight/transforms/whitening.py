@@ -22,6 +22,11 @@ _AXES = 128
 _SAMPLE_VALUES, _CACHED_VALUES = 1 << 26, 1 << 16
 
 
+def whitened_width(width: int, outputs: int) -> int:
+    """At most."""
+    return width if width <= _WHOLE_UP_TO else min(width, _AXES + outputs)
+
+
 def whitening_matrix(
     X: np.ndarray, rows: np.ndarray, mean: np.ndarray, objective: Objective, truth: Truth
 ) -> np.ndarray:

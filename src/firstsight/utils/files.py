@@ -31,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
         sweep_drafts(path.parent)
         yield draft
         _flush(draft)
-        _rename_patiently(draft, path)
+        rename_patiently(draft, path)
     except OSError as error:
         raise FirstsightError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
@@ -137,7 +137,7 @@ def derived(name: str, build: Callable[[], bytes]) -> bytes:
     return content
 
 
-def _rename_patiently(draft: Path, path: Path) -> None:
+def rename_patiently(draft: Path, path: Path) -> None:
     """Windows cannot replace an open file, and its virus scanner briefly opens every new one."""
     for seconds in _PAUSES:
         with suppress(PermissionError):

@@ -16,7 +16,9 @@ from firstsight.errors import FirstsightError
 
 Shape = list[int | str]
 
-FLOAT, UINT8, INT8, INT64, DOUBLE = 1, 2, 3, 7, 11  # ONNX's numbers for these types
+FLOAT, UINT8, INT32, INT64, DOUBLE = 1, 2, 6, 7, 11  # ONNX's numbers for these types
+_EXPANDED = "expanded/"
+_LARGE_CONSTANT = 4096  # numbers
 RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's fused operators
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _NO_GPU = (
@@ -36,6 +38,7 @@ class _Node(NamedTuple):
 class Graph:
     nodes: list[_Node] = field(default_factory=list)
     constants: dict[str, np.ndarray] = field(default_factory=dict)  # each named by its content
+    coarse_constants: set[str] = field(default_factory=set)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Adds a node and returns its output's name. An input that is no name is a constant."""
@@ -77,9 +80,30 @@ class Graph:
         self.constants[name := f"c{digest.hexdigest()[:12]}"] = array
         return name
 
-    def include(self, other: "Graph", output: str, image: str) -> str:
+    def coarse(self, matrix: np.ndarray) -> str:
+        """A constant for which a byte a number is enough, if the graph is made compact."""
+        self.coarse_constants.add(name := self.constant(matrix))
+        return name
+
+    def compact(self) -> "Graph":
+        """With its large constants in 16 bits or fewer. A runtime expands them as it loads it.
+
+        That is for models on 8-bit backbones, whose own rounding is far larger.
+        """
+        small, names = Graph(), dict[str, str]()
+        for name, array in self.constants.items():
+            if array.size >= _LARGE_CONSTANT and array.ndim > 1:
+                names[name] = _in_fewer_bits(small, array, name in self.coarse_constants)
+        whole = Graph(constants={n: a for n, a in self.constants.items() if n not in names})
+        whole.include(small, "", "", _EXPANDED)
+        names = {old: n if n in small.constants else _EXPANDED + n for old, n in names.items()}
+        for node in self.nodes:
+            whole.nodes.append(node._replace(inputs=[names.get(n, n) for n in node.inputs]))
+        return whole
+
+    def include(self, other: "Graph", output: str, image: str, prefix: str = "") -> str:
         """Applies another graph to `image`, and returns what its `output` is called here."""
-        prefix = f"{len(self.nodes)}/"
+        prefix = prefix or f"{len(self.nodes)}/"
 
         def renamed(name: str) -> str:
             if not name or name in other.constants:
@@ -90,6 +114,7 @@ class Graph:
             inputs, outputs = list(map(renamed, node.inputs)), list(map(renamed, node.outputs))
             self.nodes.append(node._replace(inputs=inputs, outputs=outputs))
         self.constants |= other.constants
+        self.coarse_constants |= other.coarse_constants
         return renamed(output)
 
     def serialised(
@@ -124,6 +149,20 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
+def _in_fewer_bits(graph: Graph, array: np.ndarray, is_coarse: bool) -> str:
+    op = graph.op
+    if array.dtype == np.int8 and array.shape[-1] % 8 == 0 and (np.abs(array) == 1).all():
+        bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.int8)
+        eights = op("Cast", np.packbits(array > 0, axis=-1), to=INT32)
+        return op("Reshape", op("Gather", 2 * bits - 1, eights), array.shape)
+    if array.dtype != np.float32:
+        return graph.constant(array)
+    steps = np.abs(array).max(axis=-2 if is_coarse else None, keepdims=True) / 127 + 1e-30
+    codes = np.rint(array / steps).astype(np.int8) if is_coarse else (array / steps).astype("f2")
+    graph.constants[name := f"{graph.constant(codes)}.small"] = codes  # which stays as it is
+    return op("Mul", op("Cast", name, to=FLOAT), steps)
+
+
 def _needed_for(wanted: set[str], nodes: list[_Node]) -> list[_Node]:
     needed = []
     for node in reversed(nodes):
@@ -134,12 +173,11 @@ def _needed_for(wanted: set[str], nodes: list[_Node]) -> list[_Node]:
 
 
 class OnnxFeatures(NamedTuple):
-    """A graph from `image` to the tensor named `output`, and the rule to resize images by."""
+    """A graph from `image`, RGB bytes of any size, to the tensor named `output`."""
 
     graph: Graph
     output: str
-    image_shape: Shape
-    resize: dict[str, Any]
+    resize: dict[str, Any] | None  # a rule that gives a size which the graph leaves as it is
 
 
 @cache

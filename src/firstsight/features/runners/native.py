@@ -1,16 +1,22 @@
 """A network on our own 8-bit kernels. One image runs on one thread, or on all if they are free."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import starmap
 from math import ceil
 
 import numpy as np
 from safetensors import numpy as safetensors
 
 from firstsight import _native
-from firstsight.features.runners.quantising import RUN, outlier_units, quantised
-from firstsight.features.transformer.folding import Block, Dense
+from firstsight.features.runners.four_bits import in_four_bits
+from firstsight.features.runners.quantising import (
+    Quantised,
+    in_eight_bits,
+    outlier_units,
+)
+from firstsight.features.transformer.folding import Block
 from firstsight.features.transformer.network import (
     Network,
     OuterLayers,
@@ -22,6 +28,7 @@ from firstsight.features.transformer.network import (
 )
 from firstsight.utils.arrays import blocks
 from firstsight.utils.parallel import instruction_set, parallel_map, serial_blas, thread_count
+from firstsight.utils.progress import tracked
 
 _MATRICES = ("qkv", "output", "expand", "contract")
 _PARTS = ("codes", "steps", "bias")
@@ -33,17 +40,25 @@ def fits_the_kernels(shape: Shape) -> bool:
     return shape.width == 64 * shape.heads
 
 
-def pack_network(network: Network) -> bytes:
+def pack_network(network: Network, has_four_bits: bool) -> bytes:
     """As `NativeNetwork` reads it. The bytes suit every instruction set."""
     arrays = vars(network.outer.converted(partial(np.ascontiguousarray, dtype=np.float32)))
     arrays = {f"outer.{name}": array for name, array in arrays.items() if array is not None}
-    return safetensors.save(arrays | pack_blocks(network.shape, network.block))
+    if not has_four_bits:
+        return safetensors.save(arrays | pack_blocks(network.shape, network.block))
+    rounded = tracked(in_four_bits(network), "Rounding to 4 bits", network.shape.depth)
+    return safetensors.save(arrays | _numbered(network.shape, starmap(_packed, rounded)))
 
 
 def pack_blocks(shape: Shape, block: Callable[[int], Block]) -> dict[str, np.ndarray]:
+    packed = parallel_map(lambda n: _packed(*in_eight_bits(block(n))), range(shape.depth))
+    return _numbered(shape, packed)
+
+
+def _numbered(shape: Shape, layers: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     arrays = {"shape": np.frombuffer(json.dumps(shape).encode(), np.uint8)}
-    for number, packed in enumerate(parallel_map(lambda n: _packed(block(n)), range(shape.depth))):
-        arrays |= {f"{number}.{name}": np.ascontiguousarray(a) for name, a in packed.items()}
+    for number, packed in enumerate(layers):
+        arrays |= {f"{number}.{name}": array for name, array in packed.items()}
     return arrays
 
 
@@ -86,12 +101,7 @@ class NativeBlocks:
 class NativeNetwork:
     def __init__(self, packed: bytes, pools: tuple[Pool, ...]) -> None:
         arrays = safetensors.load(packed)
-        outer = {
-            name.removeprefix("outer."): array
-            for name, array in arrays.items()
-            if name.startswith("outer.")
-        }
-        self._outer = OuterLayers(**outer)
+        self._outer = unpacked_ends(arrays)[1]
         self._blocks = NativeBlocks(arrays)
         self._pools = pools
 
@@ -123,32 +133,33 @@ def _run_span(step: Callable[[int, int], None], span: slice) -> None:
     step(span.start, span.stop)
 
 
-def _packed(block: Block) -> dict[str, np.ndarray]:
-    """Outlier units keep their places in the 8-bit matrices, as zeros."""
-    expand = block.expand
-    contract = block.contract
+def _packed(block: Block, matrices: list[Quantised]) -> dict[str, np.ndarray]:
+    """Outlier units keep their places in the 8-bit matrices, where they give nothing."""
     outliers = outlier_units(block.expand)
-    spare, spare_outliers = -len(outliers) % RUN, -outliers.sum() % _PANEL
-    denses = (
-        block.qkv,
-        block.output,
-        Dense(
-            np.pad(expand.matrix * ~outliers, [(0, 0), (0, spare)]),
-            np.pad(expand.bias * ~outliers, (0, spare)),
-        ),
-        Dense(np.pad(contract.matrix * ~outliers[:, None], [(0, spare), (0, 0)]), contract.bias),
-    )
+    spare = -outliers.sum() % _PANEL
     floats = {
-        "outlier_expand": np.pad(
-            with_bias_last(expand)[:, outliers], [(0, 0), (0, spare_outliers)]
-        ),
-        "outlier_contract": np.pad(contract.matrix[outliers], [(0, spare_outliers), (0, 0)]),
+        "outlier_expand": np.pad(with_bias_last(block.expand)[:, outliers], [(0, 0), (0, spare)]),
+        "outlier_contract": np.pad(block.contract.matrix[outliers], [(0, spare), (0, 0)]),
     }
-    panels = {}
-    for name, (matrix, bias) in zip(_MATRICES, denses, strict=True):
-        codes, steps = quantised(matrix, bounds_norms=True)
-        panels[f"{name}.codes"] = codes.reshape(len(codes) // 4, 4, -1, _PANEL).transpose(
+    biases = block.qkv.bias, block.output.bias, block.expand.bias * ~outliers, block.contract.bias
+    arrays = {}
+    for name, (codes, steps, gains), bias in zip(_MATRICES, matrices, biases, strict=True):
+        arrays[f"{name}.codes"] = codes.reshape(len(codes) // 4, 4, -1, _PANEL).transpose(
             2, 0, 3, 1
         )
         floats |= {f"{name}.steps": steps, f"{name}.bias": bias}
-    return panels | {name: array.astype(np.float32) for name, array in floats.items()}
+        if gains is not None:
+            arrays[f"{name}.gains"] = gains
+    arrays |= {name: array.astype(np.float32) for name, array in floats.items()}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def unpacked_matrix(arrays: Mapping[str, np.ndarray], name: str) -> Quantised:
+    panels = arrays[f"{name}.codes"]
+    codes = panels.transpose(1, 3, 0, 2).reshape(-1, len(panels) * _PANEL)
+    return Quantised(codes, arrays[f"{name}.steps"], arrays.get(f"{name}.gains"))
+
+
+def unpacked_ends(arrays: Mapping[str, np.ndarray]) -> tuple[Shape, OuterLayers]:
+    outer = {n.removeprefix("outer."): a for n, a in arrays.items() if n.startswith("outer.")}
+    return Shape(*json.loads(arrays["shape"].tobytes())), OuterLayers(**outer)

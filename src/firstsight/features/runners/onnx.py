@@ -9,22 +9,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from firstsight import _native
 from firstsight.features.runners.quantising import RUN, outlier_units, quantised
 from firstsight.features.transformer.folding import Block, Dense
 from firstsight.features.transformer.network import Network, Pool, pooling_profile, through_layers
-from firstsight.utils.onnx_graph import FLOAT, RUNTIME_OPS, UINT8, Graph
+from firstsight.utils.onnx_graph import FLOAT, RUNTIME_OPS, Graph
 
-_ACTIVATION_NORM = 32767 // _native.WEIGHT_NORM
-
-
-# How the blocks' products are rounded to 8 bits. ONNX Runtime gives all of an image's activations
-# one scale. Our kernels give each token its own, and bound the norms of the weights.
-Rounding = Literal["none", "per image", "per image, bounded", "per token"]
+# ONNX Runtime gives all of an image's activations one 8-bit scale. The weights' norms are bounded,
+# as for our own kernels, in a network whose shape those cannot run.
+Rounding = Literal["none", "per image", "per image, bounded"]
 
 
 class OnnxNetwork:
-    """`features`, `last_tokens` and each pooled layer's `normed` tokens are names in `graph`."""
+    """`features`, `last_tokens` and each pool's normed `patches` are names in `graph`."""
 
     def __init__(self, network: Network, pools: tuple[Pool, ...], rounding: Rounding) -> None:
         self.graph = Graph()
@@ -35,9 +31,12 @@ class OnnxNetwork:
         blocks = (partial(self._block, network.block(n)) for n in range(self._shape.depth))
         layers = self._shape.layers(pools)
         normed = {number: self._norm(x) for number, x in through_layers(tokens, blocks, layers)}
-        self.normed = normed
+        first_patch = int(self._outer.class_token is not None)
+        self.patches = [self._op("Slice", normed[n], [first_patch], [2**31], [1]) for n in layers]
         pooled = [self._pool(normed[n], p, shares) for n, p in zip(layers, pools, strict=True)]
-        features = self._affine(self._op("Concat", *pooled, axis=1), self._outer.readout)
+        features = self._affine(
+            self._op("Concat", *pooled, axis=1), self._outer.readout, is_coarse=True
+        )
         self.features = self._op("Reshape", features, [1, -1])
         self.last_tokens = normed[max(layers)]
 
@@ -76,8 +75,10 @@ class OnnxNetwork:
         return op("Add", tokens, self._mlp(self._norm(tokens), block.expand, block.contract))
 
     def _attention(self, normed: str, block: Block) -> str:
+        return self._mixed(self._dense(normed, block.qkv, self._int8))
+
+    def _mixed(self, qkv: str) -> str:
         op, heads, width = self._op, self._shape.heads, self._shape.width
-        qkv = self._dense(normed, block.qkv, self._int8)
         by_head = op(
             "Transpose", op("Reshape", qkv, [-1, 3, heads, width // heads]), perm=[1, 2, 0, 3]
         )
@@ -123,55 +124,43 @@ class OnnxNetwork:
         if pool.pooling != "attention":
             return op("MatMul", op("Mul", shares[pool.pooling], pool.gain), normed)
         logits = op("Transpose", op("MatMul", normed, outer.probes), perm=[2, 0, 1])
-        by_head = op("MatMul", op("MatMul", op("Softmax", logits), normed), outer.values)
-        token = self._affine(op("Reshape", by_head, [1, 1, -1]), outer.output)
-        hidden = self._gelu(self._affine(self._norm(token), outer.expand), is_exact=False)
-        return op("Mul", op("Add", token, self._affine(hidden, outer.contract)), pool.gain)
+        by_head = op(
+            "MatMul", op("MatMul", op("Softmax", logits), normed), self.graph.coarse(outer.values)
+        )
+        token = self._affine(op("Reshape", by_head, [1, 1, -1]), outer.output, is_coarse=True)
+        hidden = self._gelu(
+            self._affine(self._norm(token), outer.expand, is_coarse=True), is_exact=False
+        )
+        return op(
+            "Mul", op("Add", token, self._affine(hidden, outer.contract, is_coarse=True)), pool.gain
+        )
 
     def _norm(self, tokens: str) -> str:
         ones = np.ones(self._shape.width)
         return self._op("LayerNormalization", tokens, ones, epsilon=self._shape.epsilon)
 
-    def _affine(self, x: str, matrix_and_bias: Any) -> str:
-        return self._dense(x, Dense(matrix_and_bias[:-1], matrix_and_bias[-1]), int8=False)
+    def _affine(self, x: str, matrix_and_bias: Any, is_coarse: bool = False) -> str:
+        matrix = self.graph.coarse(matrix_and_bias[:-1]) if is_coarse else matrix_and_bias[:-1]
+        return self._op("Add", self._op("MatMul", x, matrix), matrix_and_bias[-1])
 
     def _dense(self, x: str, dense: Dense, int8: bool) -> str:
         op, (matrix, bias) = self._op, dense
         if not int8:
             return op("Add", op("MatMul", x, matrix), bias)
         is_bounded = self._rounding != "per image" and len(matrix) % RUN == 0
-        return self._dense_in_8_bits(x, *quantised(matrix, is_bounded), bias)
+        return self._dense_in_8_bits(x, *quantised(matrix, is_bounded)[:2], bias)
 
     def _dense_in_8_bits(
         self, x: str, codes: np.ndarray, steps: np.ndarray, bias: np.ndarray
     ) -> str:
         op = self._op
-        if self._rounding == "per token":
-            x_codes, step, zero = self._quantised_by_token(x)
-            sums = op("Cast", op("MatMulInteger", x_codes, codes), to=FLOAT)
-            sums = op("Sub", sums, op("Mul", zero, codes.sum(axis=0, dtype=float)))
-        else:
-            x_codes, step, zero = self.graph.op_with_outputs(3, "DynamicQuantizeLinear", x)
-            sums = op("Cast", op("MatMulInteger", x_codes, codes, zero), to=FLOAT)
+        x_codes, step, zero = self.graph.op_with_outputs(3, "DynamicQuantizeLinear", x)
+        sums = op("Cast", op("MatMulInteger", x_codes, codes, zero), to=FLOAT)
         return op("Add", op("Mul", op("Mul", sums, step), steps), bias)
-
-    def _quantised_by_token(self, x: str) -> tuple[str, str, str]:
-        """x is about step * (codes - zero). This is `quantise` of native/backbone/bytes.h."""
-        op = self._op
-        high = op("Relu", op("ReduceMax", x, [2]))
-        depth = op("Relu", op("Neg", op("ReduceMin", x, [2])))
-        squares = op("Reshape", op("Mul", x, x), [0, 0, -1, RUN])
-        halves = op("MatMul", squares, np.eye(2)[np.arange(RUN) // 2 % 2])
-        largest_norm = op("Sqrt", op("ReduceMax", op("Reshape", halves, [0, 0, -1]), [2]))
-        by_range = op("Div", op("Add", high, depth), 253.0)
-        by_norm = op("Div", largest_norm, _ACTIVATION_NORM - 3.0)
-        step = op("Add", op("Max", by_range, by_norm), 1e-30)
-        zero = op("Add", op("Floor", op("Div", depth, step)), 1.0)
-        return op("Cast", op("Add", op("Round", op("Div", x, step)), zero), to=UINT8), step, zero
 
 
 class FusedNetwork(OnnxNetwork):
-    """With ONNX Runtime's own operators, which are faster there. It cannot round per token."""
+    """With ONNX Runtime's own operators, which are faster there."""
 
     def _attention(self, normed: str, block: Block) -> str:
         parts = [self._dense(normed, part, self._int8) for part in block[:3]]

@@ -19,19 +19,22 @@ from firstsight.errors import FirstsightError, check_choice, damage_in
 from firstsight.features import hub, weights
 from firstsight.features.extractor import USUAL_SIZE, Extractor, View
 from firstsight.features.halves import copy_half
+from firstsight.features.onnx_resizing import ANY_SIZE
 from firstsight.features.runners.native import NativeNetwork, fits_the_kernels, pack_network
 from firstsight.features.runners.onnx import FusedNetwork, OnnxNetwork, Rounding
+from firstsight.features.runners.packed_onnx import PackedOnnxNetwork
 from firstsight.features.runners.quantising import with_rounded_weights
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.network import Network, Pool
 from firstsight.features.transformer.tuning import TunedBlocks
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
-from firstsight.utils.onnx_graph import Graph, OnnxFeatures, Shape, open_session
+from firstsight.utils.onnx_graph import Graph, OnnxFeatures, open_session
 from firstsight.utils.parallel import parallel_map, thread_count
 
-PRECISIONS = ("int8", "float32")
-ANY_SIZE: Shape = [1, "height", "width", 3]
+PRECISIONS = ("int8", "int4", "float32")
+# A saved model that names none of these has these values.
+_UNWRITTEN = {"oversampling": 1, "resample": "bicubic", "patch_size": None}
 _DERIVED_VERSION = 6  # raised when the graph or the packing changes, even if the features do not
 
 
@@ -40,7 +43,7 @@ class Backbone(Extractor):
     default_scale: ClassVar = "whiten"
     is_backbone: ClassVar = True
     sees_all: ClassVar = True  # or else a crop
-    patch: ClassVar[int]
+    usual_patch: ClassVar[int]
     pools: ClassVar[tuple[Pool, ...]]
 
     precision: str
@@ -52,10 +55,16 @@ class Backbone(Extractor):
     # What runs 8 bits. The two round differently, so a saved model keeps the one that trained it.
     kernels: str = "onnx"
     tuning: TunedBlocks | None = None
+    # A JPEG is decoded at this many times the size. At 1, its features differ more from those of
+    # the whole picture, which an app gives to the export, than the 8-bit rounding makes them.
+    oversampling: int = 1
+    resample: str = "bicubic"
+    patch_size: int | None = None  # if it is not the family's usual one
 
     def __post_init__(self) -> None:
         self._check_size(self.size, 2 * self.patch)
         check_choice("The precision", self.precision, PRECISIONS)
+        check_choice("The resampling", self.resample, ("bicubic", "bilinear"))
         check_choice("The kernels", self.kernels, ("native", "onnx"))
         if self.path is None:  # a model file must not be able to start just any download
             check_choice(
@@ -76,8 +85,24 @@ class Backbone(Extractor):
                 "sha256": file_hash(folder / WEIGHTS),
                 "config_sha256": file_hash(folder / CONFIG),
             }
-            source = hashes | {"path": str(folder)}
-        return cls(size, precision, **source, kernels="native" if precision == "int8" else "onnx")
+            source = hashes | {"path": str(folder)} | cls._settings_in(folder)
+            published = weights.published_with(hashes["sha256"])
+        source = {"resample": published.resample if published else "bicubic"} | source
+        kernels = "onnx" if precision == "float32" else "native"
+        return cls(size, precision, **source, kernels=kernels, oversampling=2)
+
+    @classmethod
+    def _settings_in(cls, folder: Path) -> dict[str, Any]:
+        """Fields that a folder of weights sets for itself."""
+        return {}
+
+    @property
+    def patch(self) -> int:
+        return self.patch_size or self.usual_patch
+
+    @property
+    def is_rounded(self) -> bool:
+        return self.precision != "float32"
 
     @property
     def name(self) -> str:
@@ -90,7 +115,7 @@ class Backbone(Extractor):
 
     @property
     def decode_side(self) -> int:
-        return self.size
+        return self.oversampling * self.size
 
     @property
     def patches(self) -> int:
@@ -122,6 +147,7 @@ class Backbone(Extractor):
         """A tuning's blocks are arrays, which the model file holds beside this."""
         fields = Extractor.spec(replace(self, tuning=None))
         del fields["tuning"]
+        fields = {name: v for name, v in fields.items() if (name, v) not in _UNWRITTEN.items()}
         return fields | ({"tuning": self.tuning.sha256} if self.tuning else {})
 
     @property
@@ -152,10 +178,12 @@ class Backbone(Extractor):
 
     def on_gpu(self) -> Self:
         """The 8-bit kernels are a CPU's. Half precision gives nearly float32's features."""
+        self._refuse_four_bits()
         return replace(self, device="cuda", precision="float32", kernels="onnx")
 
     def saved_on_gpu(self) -> Self:
         """A head that was fitted on 8-bit weights keeps them: float32's would shift its answers."""
+        self._refuse_four_bits()
         return replace(self, device="cuda")
 
     def identity(self) -> dict[str, Any]:
@@ -193,22 +221,29 @@ class Backbone(Extractor):
 
     def onnx(self) -> OnnxFeatures:
         """In standard operators, with the rounding of whatever runs it here."""
-        built = self._onnx_network(OnnxNetwork)
-        return OnnxFeatures(built.graph, built.features, self._image_shape, self._resize_rule)
+        built, graph = self.standard_network(self.pools), Graph()
+        features = graph.include(built.graph, built.features, self._onnx_fitted(graph))
+        return OnnxFeatures(graph, features, self._resize_rule)
 
     def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
         return [np.asarray(self.fitted(image))]
 
-    def onnx_tokens(self, twelfths: Sequence[int]) -> tuple[Graph, list[str]]:
-        """A graph, and the names in it of those layers' normed patches."""
-        pools = tuple(Pool(layer, "mean", 1.0) for layer in twelfths)
-        with self.reading_weights() as read:
-            built = OnnxNetwork(network := self.network(*read), pools, self._rounding(network))
-        first = int(network.outer.class_token is not None)
-        layers = network.shape.layers(pools)
-        return built.graph, [
-            built.graph.op("Slice", built.normed[n], [first], [2**31], [1]) for n in layers
-        ]
+    def export_bytes(self) -> int:
+        """For a published backbone it is worked out, a little high, with no download."""
+        if self.path or not self.is_rounded:
+            return super().export_bytes()
+        return self.bytes_of_layers(12) + PUBLISHED[self._published_name].outer_bytes
+
+    def bytes_of_layers(self, count: int) -> int:
+        width = PUBLISHED[self._published_name].width
+        weights = 12 * width**2 // (2 if self.precision == "int4" else 1)
+        return count * (weights + 105 * width + 14_000)  # with their steps, biases and operators
+
+    def standard_network(self, pools: tuple[Pool, ...]) -> OnnxNetwork:
+        """It takes an image of whole patches."""
+        if packed := self._for_our_kernels():
+            return PackedOnnxNetwork(packed, pools)
+        return self._onnx_network(OnnxNetwork, pools)
 
     @contextmanager
     def reading_weights(self, file: Path | None = None) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -237,6 +272,10 @@ class Backbone(Extractor):
         what += f"-{self.tuning.sha256}" if self.tuning else ""
         return derived(f"{self.kind}-{what}-{sha256(repr(inputs).encode()).hexdigest()}", build)
 
+    def _refuse_four_bits(self) -> None:
+        if self.precision == "int4":
+            raise FirstsightError("A backbone in 4 bits runs only on the CPU. Leave out --device.")
+
     @abstractmethod
     def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network: ...
 
@@ -246,12 +285,12 @@ class Backbone(Extractor):
         return ""
 
     @property
-    def _image_shape(self) -> Shape:
-        return ANY_SIZE
-
-    @property
     @abstractmethod
-    def _resize_rule(self) -> dict[str, Any]: ...
+    def _resize_rule(self) -> dict[str, Any] | None: ...
+
+    @abstractmethod
+    def _onnx_fitted(self, graph: Graph) -> str:
+        """As `fitted`, of the graph's image."""
 
     @abstractmethod
     def fitted(self, image: Image.Image) -> Image.Image: ...
@@ -282,10 +321,13 @@ class Backbone(Extractor):
     def _runner(self) -> "NativeNetwork | TorchNetwork | _OnnxRunner":
         if self.device != "cpu":
             return self._gpu_runner()
-        variant = self._network_variant
-        if self.kernels == "native" and (packed := self.derived(f"packed{variant}", self._packed)):
+        if packed := self._for_our_kernels():
             return NativeNetwork(packed, self.pools)
-        return _OnnxRunner(open_session(self.derived(f"graph{variant}", self._graph)))
+        return _OnnxRunner(open_session(self.derived(f"graph{self._network_variant}", self._graph)))
+
+    def _for_our_kernels(self) -> bytes:
+        name = f"packed{self._network_variant}"
+        return self.derived(name, self._packed) if self.kernels == "native" else b""
 
     def _gpu_runner(self) -> "TorchNetwork | _OnnxRunner":
         """In floats. If a head was fitted on 8 bits, exact weights would shift its answers."""
@@ -302,22 +344,19 @@ class Backbone(Extractor):
         """Empty if the network has a shape that only ONNX Runtime can run."""
         with self.reading_weights() as read:
             network = self.network(*read)
-            return pack_network(network) if fits_the_kernels(network.shape) else b""
+            if fits_the_kernels(network.shape):
+                return pack_network(network, has_four_bits=self.precision == "int4")
+        if self.precision == "int4":
+            raise FirstsightError(f"{self.path} cannot run in 4 bits: its heads are not 64 wide.")
+        return b""
 
     def _graph(self) -> bytes:
-        return _serialised(self._onnx_network(FusedNetwork))
+        return _serialised(self._onnx_network(FusedNetwork, self.pools))
 
-    def _onnx_network(self, kind: type[OnnxNetwork]) -> OnnxNetwork:
+    def _onnx_network(self, kind: type[OnnxNetwork], pools: tuple[Pool, ...]) -> OnnxNetwork:
+        rounding: Rounding = "per image" if self.kernels == "onnx" else "per image, bounded"
         with self.reading_weights() as read:
-            network = self.network(*read)
-            return kind(network, self.pools, self._rounding(network))
-
-    def _rounding(self, network: Network) -> Rounding:
-        if self.precision == "float32":
-            return "none"
-        if self.kernels == "onnx":
-            return "per image"
-        return "per token" if fits_the_kernels(network.shape) else "per image, bounded"
+            return kind(self.network(*read), pools, rounding if self.is_rounded else "none")
 
 
 def _serialised(built: OnnxNetwork) -> bytes:

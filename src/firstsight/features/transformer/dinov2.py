@@ -10,6 +10,7 @@ from PIL import Image
 
 from firstsight.errors import FirstsightError
 from firstsight.features.extractor import IMAGENET_MEAN, IMAGENET_STD, Extractor, View, squashed
+from firstsight.features.onnx_resizing import centre, in_whole_patches, resized, sides_of
 from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.folding import Block, Dense, Weights
 from firstsight.features.transformer.network import (
@@ -20,6 +21,7 @@ from firstsight.features.transformer.network import (
     shape_of,
     with_bias_last,
 )
+from firstsight.utils.onnx_graph import Graph
 
 PATCH = 14
 # Early layers see texture and late ones objects. "mean" weighs all patches alike; "centre" favours
@@ -43,7 +45,7 @@ class Dinov2(Backbone):
     """The image keeps its shape, and gets as many patches as a square of side `size` would."""
 
     kind: ClassVar = "dinov2"
-    patch: ClassVar = PATCH
+    usual_patch: ClassVar = PATCH
     pools: ClassVar = POOLS
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
@@ -80,8 +82,11 @@ class Dinov2(Backbone):
         return weights.unrotating()
 
     @property
-    def _resize_rule(self) -> dict[str, Any]:
+    def _resize_rule(self) -> dict[str, Any] | None:
         return {"patch": PATCH, "patches": self.patches}
+
+    def _onnx_fitted(self, graph: Graph) -> str:
+        return in_whole_patches(graph, self.patches, PATCH)
 
 
 @dataclass(frozen=True)
@@ -108,16 +113,29 @@ class ClassToken(Dinov2):
         return Dense(weights.rotation.T * weights["layernorm.weight"], weights["layernorm.bias"])
 
     def fitted(self, image: Image.Image) -> Image.Image:
-        shortest, crop = self._resize_rule.values()
+        shortest, crop = self._sides
         # So that a long strip is not enlarged whole.
         image = _centre(image, *(min(side, 8 * min(image.size)) for side in image.size))
         width, height = (side * shortest // min(image.size) for side in image.size)
         return _centre(squashed(image, width, height), crop, crop)
 
+    def _onnx_fitted(self, graph: Graph) -> str:
+        op, (shortest, crop) = graph.op, self._sides
+        least = op("ReduceMin", sides := sides_of(graph, "image"))
+        image = centre(graph, "image", sides := op("Min", sides, op("Mul", least, 8)))
+        return centre(
+            graph, resized(graph, image, op("Div", op("Mul", sides, shortest), least)), [crop, crop]
+        )
+
     @property
-    def _resize_rule(self) -> dict[str, Any]:
+    def _resize_rule(self) -> None:
+        return None
+
+    @property
+    def _sides(self) -> tuple[int, int]:
+        """The shortest after resizing, and the crop's."""
         crop = round(self.size / PATCH) * PATCH
-        return {"shortest_side": round(crop * 256 / 224), "crop": crop}
+        return round(crop * 256 / 224), crop
 
 
 def _block(weights: Weights, number: int) -> Block:

@@ -12,8 +12,9 @@ from PIL import Image
 
 from firstsight.errors import FirstsightError
 from firstsight.features.extractor import USUAL_SIZE, Extractor, squashed
-from firstsight.features.transformer.backbone import ANY_SIZE, Backbone
-from firstsight.features.transformer.network import layer_norm
+from firstsight.features.onnx_resizing import in_whole_patches, sides_of
+from firstsight.features.transformer.backbone import Backbone
+from firstsight.features.transformer.network import Pool, layer_norm
 from firstsight.utils.arrays import batched
 from firstsight.utils.onnx_graph import Graph, OnnxFeatures
 
@@ -109,21 +110,31 @@ class Patches(Extractor):
 
     def onnx(self) -> OnnxFeatures:
         """It gives (layers, rows, columns, width), as the bytes' values."""
-        network, layers = self.backbone.onnx_tokens(self.layers)
-        sides = network.op(
-            "Div", network.op("Shape", "image", start=1, end=3), [self.backbone.patch]
-        )
-        shape = network.op("Concat", [len(layers)], sides, [-1], axis=0)
-        tokens = network.op("Reshape", network.op("Concat", *layers, axis=0), shape)
+        built = self.backbone.standard_network(tuple(Pool(n, "mean", 1.0) for n in self.layers))
+        network, patch = built.graph, self.backbone.patch
+        sides = network.op("Div", sides_of(network, "image"), patch)
+        shape = network.op("Concat", [len(self.layers)], sides, [-1], axis=0)
+        tokens = network.op("Reshape", network.op("Concat", *built.patches, axis=0), shape)
 
         graph, (down, across) = Graph(), self.usual_windows
-        pictures = graph.windows("image", (1, 2), (down, across), self.backbone.patch)
+        image = in_whole_patches(graph, self.backbone.patches, patch)
+        pictures = graph.windows(image, (1, 2), (down, across), patch)
         parts = [graph.include(network, tokens, picture) for picture in pictures]
         rows = [graph.op("Concat", *row, axis=2) for row in batched(parts, across)]
         steps = graph.op("Mul", graph.op("Concat", *rows, axis=1), float(STEPS_IN_DEVIATION))
         codes = graph.op("Clip", graph.op("Round", graph.op("Add", steps, 128.0)), 0.0, 255.0)
-        rule = {"patch": self.backbone.patch, "patches": self.backbone.patches, "window": WINDOW}
-        return OnnxFeatures(graph, codes, ANY_SIZE, rule)
+        return OnnxFeatures(graph, codes, {"patch": patch, "patches": self.backbone.patches})
+
+    @property
+    def is_rounded(self) -> bool:
+        return True
+
+    def export_bytes(self) -> int:
+        if self.backbone.path:
+            return super().export_bytes()
+        unused = self.backbone.bytes_of_layers(12 - max(self.layers))
+        more_windows = self.usual_windows[0] * self.usual_windows[1] - 1  # each has its operators
+        return self.backbone.export_bytes() - unused + 200_000 * more_windows
 
     def onnx_inputs(self, image: Image.Image) -> list[np.ndarray]:
         return [np.asarray(picture) for _, picture in self._windows(image)]

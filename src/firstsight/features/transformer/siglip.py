@@ -1,15 +1,19 @@
 """SigLIP (Zhai et al., 2023) and SigLIP 2, which learned from images and their captions."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import isqrt, log
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image
 
+from firstsight.errors import damage_in
 from firstsight.features.extractor import squashed
+from firstsight.features.onnx_resizing import resized
 from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.folding import Block, Dense, Weights
 from firstsight.features.transformer.network import (
@@ -21,6 +25,8 @@ from firstsight.features.transformer.network import (
     shape_of,
     with_bias_last,
 )
+from firstsight.features.weights import CONFIG
+from firstsight.utils.onnx_graph import Graph
 
 PATCH = 16
 # "attention" is the publisher's own pooled output, which shares a space with its text.
@@ -48,23 +54,33 @@ class Siglip(Backbone):
     """The image is squashed to a square, as in SigLIP's training, of whole patches."""
 
     kind: ClassVar = "siglip"
-    patch: ClassVar = PATCH
+    usual_patch: ClassVar = PATCH
     pools: ClassVar = POOLS
+
+    @classmethod
+    def _settings_in(cls, folder: Path) -> dict[str, Any]:
+        with damage_in(folder, "a folder of SigLIP's weights"):
+            config = json.loads((folder / CONFIG).read_bytes())
+            patch = config.get("vision_config", config).get("patch_size", PATCH)
+            settings: dict[str, Any] = {} if patch == PATCH else {"patch_size": int(patch)}
+            if (path := folder / "preprocessor_config.json").exists():
+                resample = json.loads(path.read_bytes()).get("resample", Image.Resampling.BICUBIC)
+                settings["resample"] = Image.Resampling(resample).name.lower()
+        return settings
 
     @property
     def _side(self) -> int:
-        return round(self.size / PATCH) * PATCH
+        return round(self.size / self.patch) * self.patch
 
     def fitted(self, image: Image.Image) -> Image.Image:
-        return squashed(image, self._side, self._side)
+        return squashed(image, self._side, self._side, self.resample)
+
+    def _onnx_fitted(self, graph: Graph) -> str:
+        return resized(graph, "image", [self._side, self._side], self.resample)
 
     @property
-    def _image_shape(self) -> list[int | str]:
-        return [1, self._side, self._side, 3]
-
-    @property
-    def _resize_rule(self) -> dict[str, Any]:
-        return {"size": [self._side, self._side]}
+    def _resize_rule(self) -> dict[str, Any] | None:
+        return {"size": [self._side, self._side]} if self.resample == "bicubic" else None
 
     def _network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
         shape, weights = tower(tensors, config, "vision")
@@ -73,7 +89,7 @@ class Siglip(Backbone):
         positions = weights["embeddings.position_embedding.weight"] @ weights.rotation
         side = isqrt(len(positions))
         positions, sharpness = positions.reshape(side, side, shape.width), 1.0
-        if (wanted := self._side // PATCH) < side:
+        if (wanted := self._side // self.patch) < side:
             positions = fewer_positions(positions, wanted)
             sharpness = log(wanted) / log(side)  # which keeps attention's entropy as in training
         outer = OuterLayers(
@@ -86,7 +102,7 @@ class Siglip(Backbone):
 
     @property
     def _network_variant(self) -> str:
-        return f"-{self._side}"
+        return f"-{self._side}-{self.patch}" if self.patch_size else f"-{self._side}"
 
 
 def fewer_positions(positions: np.ndarray, count: int) -> np.ndarray:

@@ -32,10 +32,12 @@ from firstsight.features.transformer.backbone import Backbone
 from firstsight.features.transformer.patches import Patches, grid_for, size_for, window_counts
 from firstsight.findings import warn
 from firstsight.labelled import LabelledImages
+from firstsight.learners import size_limit
 from firstsight.learners.detection.good_images import GoodImages, learn
 from firstsight.learners.learner import Learned, Learner
 from firstsight.model.detection.detector import Detector
 from firstsight.model.detection.views import LAYERS
+from firstsight.model.model import Model
 from firstsight.model.training_images import TrainingImages
 from firstsight.record import Candidate, Method
 from firstsight.selection.decisions.false_alarms import check_goal
@@ -47,6 +49,7 @@ from firstsight.targets.defects import DEFECT, Defects
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.text import counted, some_of
 
+_MEMORY_BYTES = 6_900_000  # of a full memory and its views, in an export
 _FEWEST_TO_TEST = 30  # good images, for some to be spared for a test
 
 
@@ -133,7 +136,8 @@ class DetectorLearner(Learner):
         return splits
 
     def fit(self, data: LabelledImages, may_nest: bool) -> Learned:
-        labels, patches = data.labels, self._patches(data)
+        labels, wanted = data.labels, self._patches(data)
+        patches = self._small_enough(wanted)
         rows = np.random.default_rng(self.splitting.seed).permutation(labels.rows_in(TRAIN))
         is_reviewed = labels.is_added[rows].astype(bool)
         good = learn(data.images, patches, rows, data.groups[rows], is_reviewed)
@@ -166,8 +170,11 @@ class DetectorLearner(Learner):
             recall_targets=decision.recall_targets,
             detection=decision.detection,
         )
+        decided: Model = model.with_target(decision.target)
+        if limit := self.features.max_size:
+            decided = size_limit.limited(decided, limit, wanted)
         return DetectorResult(
-            model.with_target(decision.target),
+            decided,
             method,
             held_out,
             "images held out by group",
@@ -199,6 +206,16 @@ class DetectorLearner(Learner):
         width, height = np.median(sizes, axis=0)
         counts = window_counts(*grid_for(width, height, backbone.patches))
         return Patches.of(backbone, LAYERS, counts)
+
+    def _small_enough(self, patches: Patches) -> Patches:
+        """The memory is kept whole, as a smaller one misses more than 4 bits do."""
+        if not (limit := self.features.max_size):
+            return patches
+        smaller: Any = size_limit.in_four_bits(patches.backbone)
+        for one in (patches, replace(patches, backbone=smaller)):
+            if (least := one.export_bytes() + _MEMORY_BYTES) <= limit:
+                return one
+        raise size_limit.too_small(limit, least)
 
 
 def _name_odd_images(names: np.ndarray, good: GoodImages) -> None:

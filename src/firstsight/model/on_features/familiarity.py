@@ -55,7 +55,9 @@ class Sketch:
         """To the nearest row."""
         op, query = graph.op, self.transform.onnx(graph, features)
         if self.metric == "cosine":
-            cosines = op("MatMul", op("LpNormalization", query), unit_rows(self.rows).T)
+            cosines = op(
+                "MatMul", op("LpNormalization", query), graph.coarse(unit_rows(self.rows).T)
+            )
             return op("Sub", 1.0, op("ReduceMax", cosines, [1], keepdims=0))
         gaps = op("Sub", op("Cast", self.rows, to=FLOAT), query)
         distances = op("ReduceL1" if self.metric == "l1" else "ReduceL2", gaps, [1], keepdims=0)

@@ -151,7 +151,7 @@ class NeighborHead(Head):
         """The last neighbour weighs least, so a near tie matters little, and float32 will do."""
         op = graph.op
         unit = op("Div", row, op("Max", op("ReduceL2", row, [-1]), 1e-30))
-        far = op("Reshape", op("MatMul", unit, -unit_rows(self.rows).T), [-1])
+        far = op("Reshape", op("MatMul", unit, graph.coarse(-unit_rows(self.rows).T)), [-1])
         far, nearest = graph.top_k(far, self.k)
         return op("Softmax", op("Div", far, -DINO_TEMPERATURE)), nearest
 
@@ -213,7 +213,7 @@ class Voter:
 
     def onnx(self, graph: Graph, row: str) -> str:
         own = graph.op("Slice", row, [self._columns.start], [self._columns.stop], [1])
-        votes = self.neighbors.onnx(graph, graph.op("MatMul", own, self.projection))
+        votes = self.neighbors.onnx(graph, graph.op("MatMul", own, graph.coarse(self.projection)))
         return graph.op("Mul", votes, self.weights)
 
 

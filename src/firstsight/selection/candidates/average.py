@@ -23,13 +23,14 @@ from firstsight.selection.splits.folds import Fold
 from firstsight.selection.task import Task, TransformedFold
 from firstsight.settings.groups import CLASSIFIERS, Search
 from firstsight.targets.calibration import Calibration
+from firstsight.transforms.whitening import whitened_width
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.parallel import serial_blas
 from firstsight.utils.scratch import filled
 
 _CENTRED_WIDTH = 256
 _VOTING_NEIGHBORS = 20
-_MOST_ROWS_CARRIED = 50_000  # by an average, for its k-NN: about 30 MB with few classes
+_MOST_VALUES_CARRIED = 7_000_000  # by each k-NN in an average: 50,000 rows, with few classes
 _PRIOR_ROWS = 10  # how many held-out rows the belief in equal weights is worth
 _LEAST_WEIGHT = 0.03
 _SAMPLE_SCORES = 1 << 19
@@ -107,9 +108,7 @@ def member_families(task: Task, settings: Search) -> list[Family]:
         if not objective.has_order:
             return []
         views = [views[0]._replace(scale=scale) for scale in ("whiten", "center", "standard")]
-    can_vote = len(task.X) <= _MOST_ROWS_CARRIED and not (
-        settings.k or settings.metric or settings.vote
-    )
+    can_vote = _has_room_for_rows(task) and not (settings.k or settings.metric or settings.vote)
     members: list[Family] = []
     for view in views:
         own: Any = {"pools": view.pools, "is_member": True}
@@ -128,6 +127,17 @@ def member_families(task: Task, settings: Search) -> list[Family]:
     return list(dict.fromkeys(members)) + [
         ClassNameSpec("class names", "center", "none", pools=pools) for pools in task.name_vectors
     ]
+
+
+def _has_room_for_rows(task: Task) -> bool:
+    """For the k-NN of each backbone. An export holds a byte a value, or else four."""
+    width = task.X.shape[1]
+    whitened = whitened_width(width, task.target.objective.width)
+    if len(task.X) * whitened > _MOST_VALUES_CARRIED:
+        return False
+    values = (len(task.X) * len(task.extractor.parts) + width) * (whitened + 16)
+    needed = values * (1 if task.extractor.is_rounded else 4) + task.truth.values.nbytes
+    return task.spare_bytes is None or needed <= task.spare_bytes
 
 
 def average(members: list[Trial], judge: Judge) -> Trial:
