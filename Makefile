@@ -7,13 +7,18 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 test_with = PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(1)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo test lint test-sanitizers test-arm test-x86 test-timm test-oldest \
-	test-windows build-macos wheel
+	test-real-programs test-windows build-macos wheel
 
 demo: .venv/installed
 	$(BIN)/firstsight demo --force
 
 test: .venv/installed-for-tests
 	$(call test_with,$(BIN))
+
+# The pages in Firefox, and the table of labels in LibreOffice. CONTRIBUTING.md lists what they need.
+test-real-programs: .venv/installed-for-tests
+	$(BIN)/pip install --quiet --group real-programs
+	$(BIN)/pytest tests/real_programs/firefox.py tests/real_programs/libreoffice.py
 
 # PyTorch takes gigabytes, so it gets an environment of its own.
 test-timm:

@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from firstsight.data.dataset import Layout
 from firstsight.data.labels import BLIND
 from tests.helpers import read
 from tests.labelling.helpers import give, rows, saved
@@ -159,6 +160,7 @@ def test_an_old_name_that_is_typed_in_an_old_copy_means_the_renamed_class(few, b
     bench.ledger.rename("red", "rose")
     for typed in ({"green_0": "red"}, {"green_1": "Red"}):
         sheet.save(**typed)
+        assert set(read(few / "labels.csv").labels.values) == {"rose"}  # as `train` reads it
         bench.ledger.refresh()
         assert bench.ledger.classes == ["rose"]
         assert bench.ledger.journal.outside_edit()["changed"] == 1
@@ -177,6 +179,7 @@ def test_a_tick_in_an_old_copy_goes_to_the_renamed_tag(few, open_bench):
     old = table.read_text()
     bench.ledger.rename("warm", "hot")
     table.write_text(old.replace("red-1.png,0", "red-1.png,1"))
+    assert "warm" not in ";".join(read(table, Layout(target="tags")).labels.values)
     bench.ledger.refresh()
     assert bench.ledger.classes == ["hot", "cold"]
     assert [row["hot"] for row in rows(few).values()] == ["1", "1", ""]

@@ -14,7 +14,11 @@ from firstsight.findings import collect_findings
 from firstsight.record import NESTED, TEST_SET, DecisionRecord, RunRecord
 from firstsight.runs.held_out import HeldOut
 from firstsight.runs.saved import SavedRun
-from firstsight.selection.decisions.false_alarms import check_goal, check_promise
+from firstsight.selection.decisions.false_alarms import (
+    check_goal,
+    check_promise,
+    check_reviewed_defects,
+)
 from firstsight.selection.decisions.goal import Decision, cross_decided, decide_for
 from firstsight.selection.decisions.subjects import fit_subjects
 from firstsight.settings.groups import Detection, Goal
@@ -63,6 +67,8 @@ def decide(
         target = target.weighted(goal.class_weight, training)
     with collect_findings() as findings:
         decision = decide_for(goal, target, held_out.validation)
+        if decision.detection:
+            check_reviewed_defects(held_out.validation, data.labels)
     result = DecisionRecord(
         decision.tables, decision.recall_targets, findings, target.kind, decision.detection
     )

@@ -56,7 +56,8 @@ def export(
 
 def _check_in_words(check: Check, model: Model, run: SavedRun) -> Iterator[str]:
     which = "test images" if check.scores else "images"
-    yield f"It gives the model's answer for {check.same:.1%} of {check.count:,} of the run's {which}."
+    share = f"{check.same:.1%} of {check.count:,}"
+    yield f"It gives the model's answer for {share} of the run's {which}."
     if check.scores and check.answers:
         theirs, ours = (KINDS[run.record.target].verdict(s, run.record) for s in check.scores)
         yield f"The file: {theirs.headline}. The model: {ours.headline}."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from firstsight import __version__
 from firstsight.data.labels import MODEL, TEST, TRAIN, UNUSED, VAL
+from firstsight.findings import CRITICAL
 from firstsight.record import NESTED, Outcome, RunRecord
 from firstsight.report.formatting import NAMES, describe
 from firstsight.report.kinds import KINDS
@@ -114,6 +115,7 @@ def _figures(record: Outcome) -> Iterator[str]:
         return
     where = f"By {NESTED}" if record.test.method == NESTED else "On the test set"
     yield "{}, the result was: {}. {}".format(where, *kind.verdict(record.test, record))
+    yield from (one.message for one in record.findings if one.severity == CRITICAL)
     if record.test_by_group:
         verdict = kind.verdict(record.test_by_group, record, "group")
         yield "With one answer for each group, it was: {}. {}".format(*verdict)

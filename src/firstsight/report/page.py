@@ -92,6 +92,7 @@ def _render(record: Outcome, evidence: Evidence, data: str | None, **given: Any)
         kind=kind,
         record=record,
         scores=record.headline,
+        distrust=summary.distrust(record),
         with_leaks=summary.figure_with_leaks(record),
         model=formatting.model_in_words(evidence.model.classifier, record.features),
         templates=class_templates(evidence.model),

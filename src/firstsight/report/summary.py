@@ -4,6 +4,7 @@ from html import escape
 
 from firstsight.findings import Finding
 from firstsight.record import (
+    LEAKS_UNCHECKED,
     Changes,
     DecisionRecord,
     Errors,
@@ -26,9 +27,11 @@ def headline_of(record: Outcome) -> str:
 
 
 def distrust(record: Outcome) -> str:
-    """What follows a headline that a shortcut may wholly explain."""
+    """What follows a headline that a shortcut or a leak may wholly explain."""
     if record.shortcut and record.shortcut.accuracy is None:
         return ". This cannot be trusted: the files give the labels away"
+    if record.findings_with(LEAKS_UNCHECKED):
+        return ". This cannot be trusted unless the model has met none of them"
     return ""
 
 
@@ -64,9 +67,12 @@ def run_summary(run: RunRecord) -> Lines:
     yield from under("Target", map(formatting.target_in_words, run.recall_targets))
     if run.detection:
         yield from under("Threshold", formatting.detection_in_words(run.detection))
-    suspects, how_many = formatting.sure_suspects(run)
-    if suspects:
-        yield "Check", f"{how_many} that may be wrong, or just hard: {some_of(suspects, 2)}"
+    if suspects := formatting.sure_suspects(run)[0]:
+        how_many = counted(len(run.suspects), "label")
+        yield (
+            "Check",
+            f"{how_many} may be wrong, or just hard, the surest first: {some_of(suspects, 2)}",
+        )
     advice = [first_fix(run)]
     if run.learning_curve and run.learning_curve.trend != "unclear":
         advice.append(run.learning_curve.advice)

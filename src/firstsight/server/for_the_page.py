@@ -12,12 +12,12 @@ _FORM_BYTES = 10_000  # that a request takes beside its file
 
 def file_rules() -> dict[str, Any]:
     """A file whose suffix is in none of these lists counts if its content is an image."""
-    never = walk.TABLE_SUFFIXES | walk.ARCHIVE_SUFFIXES | walk._NEVER_IMAGES | {".npz"}
+    never = walk.TABLE_SUFFIXES | walk.ARCHIVE_SUFFIXES | walk.NEVER_IMAGES | {".npz"}
     return {
         "suffixes": sorted(walk.IMAGE_SUFFIXES),
         "unsupported": sorted(walk.UNSUPPORTED),
         "not_images": sorted(never),
-        "clutter": sorted(walk._CLUTTER),
+        "clutter": sorted(walk.CLUTTER),
         "largest_file": UPLOAD_BYTES - _FORM_BYTES,
     }
 

@@ -4,6 +4,7 @@ The new files are written in a hidden folder, and one rename of that commits the
 files go, and the new ones move in. If that is cut short, whoever next reads the folder finishes it.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -55,7 +56,7 @@ def replace_files(folder: Path, contents: FileContents) -> None:
 
 
 def finish_replacing(folder: Path) -> None:
-    if (folder / _NEXT).exists():
+    if os.path.lexists(folder / _NEXT):
         with holding(folder, seconds=30):
             pass
 

@@ -26,8 +26,8 @@ TABLE_SUFFIXES = _suffixes(
 )
 ARCHIVE_SUFFIXES = _suffixes("zip tar gz tgz bz2 xz zst 7z rar")
 _NOTES = _suffixes("yaml yml names labels")
-_NEVER_IMAGES = _suffixes("md xmp aae html py ipynb npy thm lrv lrf")
-_CLUTTER = {
+NEVER_IMAGES = _suffixes("md xmp aae html py ipynb npy thm lrv lrf")
+CLUTTER = {
     "__macosx",
     "__pycache__",
     "@eadir",
@@ -64,7 +64,7 @@ def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
             continue
         for entry in entries:
             name, path = prefix + entry.name, Path(entry.path)
-            if entry.name.startswith((".", "~$")) or entry.name.lower() in _CLUTTER:
+            if entry.name.startswith((".", "~$")) or entry.name.lower() in CLUTTER:
                 continue
             if matching := {pattern for pattern in exclude if excluded(name, pattern)}:
                 listing.unused_patterns -= matching
@@ -84,7 +84,7 @@ def list_images(root: Path, exclude: tuple[str, ...] = ()) -> Listing:
             elif suffix in ARCHIVE_SUFFIXES or suffix == ".npz":
                 listing.packed.append(name)
             elif suffix in IMAGE_SUFFIXES or (
-                suffix not in _NEVER_IMAGES and entry.is_file() and _is_image(path)
+                suffix not in NEVER_IMAGES and entry.is_file() and _is_image(path)
             ):
                 listing.images.append(name)
     for names in (listing.images, listing.folders, listing.tables, listing.notes, listing.packed):

@@ -10,6 +10,8 @@ from firstsight.data.files.names import FileFinder
 from firstsight.data.journal.entries import TAG, Cells, answer_in
 from firstsight.data.journal.journal import Journal, digest_of
 from firstsight.data.journal.merging import wiped_cells
+from firstsight.data.journal.old_names import new_names_for
+from firstsight.data.label_names import folded
 from firstsight.data.labels import TAGS, split_in
 from firstsight.data.tables.columns import HASH, LABEL_HEADINGS, SOURCE, Table
 from firstsight.data.tables.ticks import ticks_in
@@ -42,6 +44,10 @@ def restored(
         for name in files.find(cells[table.image_column])[:1]:
             rows_of.setdefault(name, []).append(cells)
     saved = {name: _cells(own[0], columns) for name, own in rows_of.items()}
+    if new_names := new_names_for(journal, saved):
+        table = _renamed(replace(table, rows=rows), columns, new_names)
+        columns = _columns(table, layout, journal.target)
+        saved = {name: _cells(own[0], columns) for name, own in rows_of.items()}
     wiped = wiped_cells(journal, saved)
     if not wiped:
         return table
@@ -71,6 +77,17 @@ def restored(
     )
     warn("restored", message, "To write them in the table, open it with firstsight label.", NOTE)
     return replace(table, headings=headings, rows=rows)
+
+
+def _renamed(table: Table, columns: dict[str, int], new_names: dict[str, str]) -> Table:
+    """Its rows are changed in place."""
+    headings = list(table.headings)
+    for key, column in columns.items():
+        if key.startswith(TAG):
+            headings[column] = new_names.get(folded(key.removeprefix(TAG)), headings[column])
+        for _, cells in table.rows if key == "label" else ():
+            cells[column] = new_names.get(folded(uncell(cells[column])), cells[column])
+    return replace(table, headings=headings)
 
 
 def _columns(table: Table, layout: Layout, target: str) -> dict[str, int]:

@@ -20,13 +20,13 @@ from firstsight.data.journal.entries import (
 )
 from firstsight.data.journal.journal import EDIT, MERGE, NOTE, OPENED, OUTSIDE, Changes, Step
 from firstsight.data.journal.merging import differences, wiped_cells
+from firstsight.data.journal.old_names import typed_under_old_names
 from firstsight.data.label_names import folded, is_placeholder
 from firstsight.data.labels import BLIND, FOLDER, PERSON, TABLE, TAGS, TEST
 from firstsight.data.tags import separator_of
 from firstsight.errors import FirstsightError
 from firstsight.labelling.pile import Pile
 from firstsight.labelling.table.label_table import LabelTable
-from firstsight.labelling.table.old_names import typed_under_old_names
 from firstsight.labelling.table.wording import step_in_words
 from firstsight.utils.text import composed
 

@@ -40,7 +40,7 @@ from firstsight.model.detection.views import LAYERS
 from firstsight.model.model import Model
 from firstsight.model.training_images import TrainingImages
 from firstsight.record import Candidate, Method
-from firstsight.selection.decisions.false_alarms import check_goal
+from firstsight.selection.decisions.false_alarms import check_goal, check_reviewed_defects
 from firstsight.selection.decisions.goal import cross_decided, decide_for
 from firstsight.selection.splits import plan
 from firstsight.settings.groups import Detection, Features, Goal
@@ -160,6 +160,7 @@ class DetectorLearner(Learner):
             held_out = Answers.joined([held_out, answers_of(model, data, defects)])
 
         target = replace(model.target, false_alarms=self.detection.false_alarms)
+        check_reviewed_defects(held_out, labels)
         decision = decide_for(self.goal, target, held_out)
         tested = cross_decided(self.goal, target, held_out) if self.goal.min_recall else None
         held_out = decision.target.decide_again(held_out)

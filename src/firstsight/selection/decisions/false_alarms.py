@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from firstsight.data.labels import ON_PAGE, Labels
 from firstsight.errors import FirstsightError
 from firstsight.findings import CRITICAL, warn
 from firstsight.record import DetectorFacts, RunRecord
@@ -48,3 +49,14 @@ def check_promise(run: RunRecord) -> None:
         )
         advice = "Add good images like them to the training, or lower --false-alarms."
         warn("false-alarms-unmet", message, advice, CRITICAL)
+
+
+def check_reviewed_defects(held_out: Answers, labels: Labels) -> None:
+    """Whoever reviews alarms finds the defects that raised one, and few of the others."""
+    givers = labels.given_by[held_out.rows[held_out.truth.values == 1]]
+    if reviewed := int((givers == ON_PAGE).sum()):
+        message = (
+            f"{reviewed:,} of the {len(givers):,} held-out defects were found by reviewing alarms, "
+            "so their recall is too high. The defects that it misses are not among them."
+        )
+        warn("recall-unsure", message, "To measure recall, label every image of one shift.")

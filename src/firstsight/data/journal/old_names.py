@@ -8,8 +8,8 @@ from firstsight.data.journal.merging import wiped_cells
 from firstsight.data.label_names import folded
 
 
-def typed_under_old_names(journal: Journal, saved: Mapping[str, Cells]) -> dict[str, Entry]:
-    """The photos that were given an old name in `saved`, with the name that the class has now.
+def new_names_for(journal: Journal, saved: Mapping[str, Cells]) -> dict[str, str]:
+    """By each old name that `saved` may still use, folded, the name that the class has now.
 
     A copy that has seen the renaming may bring the old name back on purpose.
     """
@@ -21,8 +21,12 @@ def typed_under_old_names(journal: Journal, saved: Mapping[str, Cells]) -> dict[
             old, new = step.renamed[0], journal.current_name(step.renamed[0])
             if new in journal.classes and (folded(old) not in in_use or folded(old) == folded(new)):
                 new_names[folded(old)] = new
+    return new_names
 
-    entries = {}
+
+def typed_under_old_names(journal: Journal, saved: Mapping[str, Cells]) -> dict[str, Entry]:
+    """The photos that were given an old name in `saved`, with the new one in its place."""
+    new_names, wiped, entries = new_names_for(journal, saved), wiped_cells(journal, saved), {}
     for name, cells in saved.items() if new_names else ():
         renamed = dict(cells)
         for column in cells.keys() - wiped.get(name, {}).keys():
