@@ -81,7 +81,8 @@ def trap(tmp_path_factory):
 )
 def test_the_few_frames_with_the_animal_are_found_in_any_container(tmp_path, name, codec):
     clip = write_clip(tmp_path / name, visit(0, ANIMALS["fox"]), codec, g="12")
-    times = chosen_times(clip)
+    main, scenery = chosen_times(clip)
+    times = main + scenery
     has_fox = [decode(Frame(clip, time)).getpixel((26, 24))[0] > 160 for time in times]
     assert has_fox == [True] * 3 + [False] * 3
     assert max(times[:3]) - min(times[:3]) <= 2.5 / RATE
@@ -94,7 +95,7 @@ def test_past_the_budget_the_scan_goes_where_something_moves(tmp_path, monkeypat
     monkeypatch.setattr(video, "_MOST_SCANNED", 100)
     with clip.open("rb") as file:
         assert len(list(video.Video(file).glances())) <= 100 + 12
-    assert chosen_times(clip)[0] in (43.3, 43.4, 43.5)
+    assert chosen_times(clip).main[0] in (43.3, 43.4, 43.5)
 
 
 def test_frames_are_spread_evenly_where_all_moves_and_a_fade_is_no_event(tmp_path):
@@ -102,7 +103,7 @@ def test_frames_are_spread_evenly_where_all_moves_and_a_fade_is_no_event(tmp_pat
     fading = write_clip(tmp_path / "b.mp4", [scene(0) * np.uint8(n > 1) for n in range(48)])
     for clip in (moving, fading):
         expected = [(2 + 4 * n) / RATE for n in range(MOST_FRAMES)]
-        assert sorted(chosen_times(clip)) == pytest.approx(expected, abs=0.11)
+        assert sorted(chosen_times(clip).main) == pytest.approx(expected, abs=0.11)
 
 
 @pytest.mark.parametrize(("degrees", "is_mirrored"), [(90, 0), (180, 0), (270, 0), (90, 1), (0, 1)])
@@ -121,8 +122,10 @@ def test_wide_pixels_are_stretched(tmp_path):
 
 def test_a_clip_stays_in_one_split_and_is_scored_once(trap):
     root, run = trap
-    splits = {(one.path.partition("#")[0], one.split) for one in run.contents.images}
+    used = [one for one in run.contents.images if one.split != "unused"]
+    splits = {(one.path.partition("#")[0], one.split) for one in used}
     assert len(splits) == 42
+    assert sum(one.path.startswith("fox/clip") and one.split == "train" for one in used) <= 7 * 3
     assert run.test.count == sum(split == "test" for _, split in splits)
     assert sorted(row["path"] for row in run.predictions) == sorted(path for path, _ in splits)
     scores = firstsight.evaluate(root / "run", root / "new")
@@ -153,6 +156,12 @@ def test_a_model_of_photos_finds_the_animal_in_a_clip(trap):
     root, _ = trap
     model = firstsight.train(root / "data", exclude="*.mp4", test_size=0, **QUICK).model
     assert model.predict(sorted(root.glob("new/*/clip50.mp4"))).tolist() == ["empty", "fox", "jay"]
+
+
+def test_an_animal_that_stands_still_and_then_leaves_is_found(trap, tmp_path):
+    clip = write_clip(tmp_path / "a.mp4", [scene(77, n < 30 and ANIMALS["fox"]) for n in range(40)])
+    assert min(chosen_times(clip).main) >= 3
+    assert trap[1].model.predict(clip) == ["fox"]
 
 
 def test_a_run_on_clips_can_be_continued_decided_and_compared(trap, command, tmp_path):

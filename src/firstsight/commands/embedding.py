@@ -8,6 +8,7 @@ import numpy as np
 
 from firstsight.data.arrays.in_memory import as_images, in_rgb
 from firstsight.data.arrays.npz import write_npz
+from firstsight.data.clips.frames import is_scenery
 from firstsight.data.dataset import Dataset, Items, Layout, Skipped
 from firstsight.data.decoding.channels import with_enough_channels
 from firstsight.data.decoding.survey import readings_for
@@ -84,7 +85,9 @@ def embed_to_file(data: Path, output: Path, force: bool, device: str, **flags: A
             settings.features, settings.size, dataset.items, dataset.made_by
         )
         dataset = with_enough_channels(dataset, settings.channels)
-        opened = open_dataset(with_frames(dataset), layout.strict, layout.related)
+        dataset = with_frames(dataset)
+        dataset = dataset.take(np.array([not is_scenery(item) for item in dataset.items], bool))
+        opened = open_dataset(dataset, layout.strict, layout.related)
         images, labels = opened.images, opened.labels
         rows = (
             labels.rows_in(TRAIN, UNASSIGNED)

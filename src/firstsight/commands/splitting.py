@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from firstsight.commands.request import Request
-from firstsight.data.labels import EARLIER_RUN, PERSON, TEST, VAL, Labels
+from firstsight.data.clips.frames import is_scenery
+from firstsight.data.labels import EARLIER_RUN, PERSON, TEST, UNUSED, VAL, Labels
 from firstsight.data.samples import file_of
 from firstsight.errors import FirstsightError
 from firstsight.evaluation.assessment import Assessment, answers_of
@@ -47,8 +48,16 @@ def split(data: LabelledImages, learner: Learner, request: Request) -> Splits:
     if VAL in data.labels.splits and "folds" in given:
         raise FirstsightError("DATA has a validation set, so --folds does nothing. Leave it out.")
     before = earlier.splits(data.images, request.given) if earlier and not is_test_given else None
-    data = data.with_splits(learner.split(data, before))
+    data = _without_scenery(data.with_splits(learner.split(data, before)))
     return Splits(data, conflicts, leaks or groups_across_splits(data), is_test_given)
+
+
+def _without_scenery(data: LabelledImages) -> LabelledImages:
+    """A clip's label is not true of its frames of scenery, so only the test has them."""
+    if not data.images.has_clips:
+        return data
+    is_unused = np.array(list(map(is_scenery, data.images.items))) & (data.labels.splits != TEST)
+    return data.with_splits(np.where(is_unused, UNUSED, data.labels.splits))
 
 
 def _has_own_test(labels: Labels, request: Request) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from firstsight.data.clips.frames import is_scenery
 from firstsight.data.labels import Labels
 from firstsight.data.samples import FilePart
 from firstsight.evaluation.leaks import are_enough
@@ -85,7 +86,8 @@ def pooled_by_clip(
     for place, row in enumerate(rows.tolist()):
         item = images.items[row]
         members[item.file if isinstance(item, FilePart) else row].append(place)
-    pooled = [target.pooled_frames(outputs[places]) for places in members.values()]
+    are_scenery = np.array([is_scenery(images.items[row]) for row in rows])
+    pooled = [target.pooled_frames(outputs[some], are_scenery[some]) for some in members.values()]
     return np.array([places[0] for places in members.values()]), np.array(pooled)
 
 

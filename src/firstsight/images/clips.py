@@ -19,7 +19,7 @@ from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 from firstsight.utils.text import counted
 
-VERSION = 1  # of the choice of frames, which is cached
+VERSION = 2  # of the choice of frames, which is cached
 
 
 def frames_of(clip: Sample, cache: Cache) -> list[Frame] | UnreadableImage:
@@ -31,8 +31,9 @@ def frames_of(clip: Sample, cache: Cache) -> list[Frame] | UnreadableImage:
             cache.put(key, stored := json.dumps(chosen_times(clip)).encode())
     except UnreadableImage as error:
         return UnreadableImage(str(error))
-    times = tuple(json.loads(stored))
-    return [Frame(clip, time, times, digest) for time in times]
+    main, scenery = json.loads(stored)
+    times = (*main, *scenery)
+    return [Frame(clip, time, times, digest, time in scenery) for time in times]
 
 
 def with_frames(dataset: Dataset) -> Dataset:

@@ -53,7 +53,7 @@ def _of_clip(
         return fault
     found = [one for one in responses if isinstance(one, Response)]
     of_frames = np.array([one.outputs for one in found])
-    outputs = target.pooled_frames(of_frames)
+    outputs = target.pooled_frames(of_frames, np.array([frame.is_scenery for frame in frames]))
     leading = int(of_frames[:, target.leading_output(outputs)].argmax())
     return replace(
         found[leading],

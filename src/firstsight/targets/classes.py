@@ -38,11 +38,15 @@ class Classes(Classification):
         places = encode(labels, self.classes)[0]
         return Truth.from_codes(np.where(places < len(self.classes), places, -1))
 
-    def pooled_frames(self, outputs: np.ndarray) -> np.ndarray:
+    def pooled_frames(self, outputs: np.ndarray, is_scenery: np.ndarray) -> np.ndarray:
         """Where a class means an empty scene, frames that surely show something else decide."""
         is_empty = np.array([bool(_EMPTY.fullmatch(name)) for name in self.names])
-        is_sure = self.probabilities(outputs)[:, ~is_empty].max(axis=1, initial=0) >= _SURE
-        return self.pooled(outputs[is_sure] if is_empty.any() and is_sure.any() else outputs)
+        chances = self.probabilities(outputs)
+        is_sure = is_empty.any() & (chances[:, ~is_empty].max(axis=1, initial=0) >= _SURE)
+        if is_empty[chances[~is_scenery].argmax(axis=1)].all():  # the animal may be the scenery
+            is_scenery = is_scenery & ~is_sure
+        is_sure &= ~is_scenery
+        return self.pooled(outputs[is_sure if is_sure.any() else ~is_scenery])
 
     def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
         chances = softmax(outputs)

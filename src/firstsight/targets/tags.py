@@ -106,9 +106,9 @@ class Tags(Classification):
     def to_array(self, decisions: np.ndarray) -> np.ndarray:
         return decisions.astype(int)
 
-    def pooled_frames(self, outputs: np.ndarray) -> np.ndarray:
+    def pooled_frames(self, outputs: np.ndarray, is_scenery: np.ndarray) -> np.ndarray:
         """A clip has every tag that any frame has."""
-        return outputs.max(axis=0)
+        return outputs[~is_scenery].max(axis=0)
 
     def to_row(self, outputs: np.ndarray, top: int) -> Prediction:
         is_given = self.decide(outputs)

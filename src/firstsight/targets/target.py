@@ -116,9 +116,9 @@ class Target(ABC):
         """The outputs of one subject, from those of its images."""
         return outputs.mean(axis=0)
 
-    def pooled_frames(self, outputs: np.ndarray) -> np.ndarray:
-        """The outputs of a clip. Unlike a subject's images, few of its frames may show anything."""
-        return self.pooled(outputs)
+    def pooled_frames(self, outputs: np.ndarray, is_scenery: np.ndarray) -> np.ndarray:
+        """The outputs of a clip. Frames of scenery lack something that its other frames show."""
+        return self.pooled(outputs[~is_scenery])
 
     def leading_output(self, outputs: np.ndarray) -> int:
         """Of one image's outputs, the one that its answer rests on most."""

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from PIL import Image
 
-from firstsight.data.clips.choosing import chosen_frames
+from firstsight.data.clips.choosing import Choice, chosen_frames
 from firstsight.data.decoding.opening import check_limits, opened_image, reader_for
 from firstsight.data.decoding.reader import ClipReader
 from firstsight.data.decoding.reading import Bands
@@ -33,6 +33,7 @@ class Frame(FilePart):
     # Of the clip's other frames that will be wanted, and its hash when they were chosen.
     times: tuple[float, ...] = field(default=(), compare=False)
     clip_hash: str = field(default="", compare=False)
+    is_scenery: bool = field(default=False, compare=False)
 
     @property
     def place(self) -> str:
@@ -75,15 +76,16 @@ def is_clip(sample: object) -> bool:
     return False
 
 
-def chosen_times(clip: Path | bytes) -> list[float]:
-    """That of the frame which shows most is first."""
+def is_scenery(sample: object) -> bool:
+    return isinstance(sample, Frame) and sample.is_scenery
+
+
+def chosen_times(clip: Path | bytes) -> Choice:
     with _reading(clip) as reader:
         glances = dict(sorted(reader.glances(), key=lambda glance: glance[0]))
         if not glances:
             raise UnreadableImage("a clip with no pictures that can be decoded")
-        times = list(glances)
-        places = chosen_frames(np.array(times), np.array(list(glances.values())))
-        return [times[place] for place in places]
+        return chosen_frames(np.array(list(glances)), np.array(list(glances.values())))
 
 
 def _decoded(clip: Path | bytes, times: list[float]) -> dict[float, Image.Image | Bands]:
