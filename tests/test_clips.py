@@ -174,6 +174,13 @@ def test_a_run_on_clips_can_be_continued_decided_and_compared(trap, command, tmp
     assert command("compare", root / "run", tmp_path / "decided")[0] == 0
 
 
+def test_a_detectors_threshold_is_set_on_whole_clips(trap, backbone):
+    flags = {"normal": "empty", "size": 56, "exclude": "jay"}
+    record = firstsight.train(trap[0] / "data", **flags).contents
+    assert record.detection.count <= 14
+    assert record.test.auroc == 1
+
+
 def test_a_dicom_of_several_frames_is_a_clip(saved_run):
     (row,) = firstsight.load(saved_run).predict_details(pydicom.examples.get_path("ybr_color"))
     assert 1 < len(row["frames"]) <= MOST_FRAMES

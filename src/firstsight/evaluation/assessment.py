@@ -87,6 +87,7 @@ def pooled_by_clip(
         item = images.items[row]
         members[item.file if isinstance(item, FilePart) else row].append(place)
     are_scenery = np.array([is_scenery(images.items[row]) for row in rows])
+    are_scenery[[places[0] for places in members.values()]] = False  # if no other frame was read
     pooled = [target.pooled_frames(outputs[some], are_scenery[some]) for some in members.values()]
     return np.array([places[0] for places in members.values()]), np.array(pooled)
 
