@@ -178,7 +178,7 @@ def test_a_detectors_threshold_is_set_on_whole_clips(trap, backbone):
     flags = {"normal": "empty", "size": 56, "exclude": "jay"}
     record = firstsight.train(trap[0] / "data", **flags).contents
     assert record.detection.count <= 14
-    assert record.test.auroc == 1
+    assert (record.test.count, record.test.recall) == (14, 1)
 
 
 def test_a_dicom_of_several_frames_is_a_clip(saved_run):
