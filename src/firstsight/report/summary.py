@@ -67,8 +67,9 @@ def run_summary(run: RunRecord) -> Lines:
     yield from under("Target", map(formatting.target_in_words, run.recall_targets))
     if run.detection:
         yield from under("Threshold", formatting.detection_in_words(run.detection))
-    if suspects := formatting.sure_suspects(run)[0]:
-        how_many = counted(len(run.suspects), "label")
+    if formatting.sure_suspects(run)[0]:
+        suspects = [suspect.path for suspect in run.suspects]
+        how_many = counted(len(suspects), "label")
         yield (
             "Check",
             f"{how_many} may be wrong, or just hard, the surest first: {some_of(suspects, 2)}",

@@ -44,11 +44,12 @@ def restored(
         for name in files.find(cells[table.image_column])[:1]:
             rows_of.setdefault(name, []).append(cells)
     saved = {name: _cells(own[0], columns) for name, own in rows_of.items()}
+    wiped = wiped_cells(journal, saved)
     if new_names := new_names_for(journal, saved):
         table = _renamed(replace(table, rows=rows), columns, new_names)
-        columns = _columns(table, layout, journal.target)
-        saved = {name: _cells(own[0], columns) for name, own in rows_of.items()}
-    wiped = wiped_cells(journal, saved)
+        old_keys, columns = set(columns), _columns(table, layout, journal.target)
+        gone = old_keys - columns.keys()
+        wiped = {name: {k: lost[k] for k in lost.keys() - gone} for name, lost in wiped.items()}
     if not wiped:
         return table
     if journal.target == TAGS and table.matching(LABEL_HEADINGS):

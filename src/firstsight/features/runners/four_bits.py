@@ -21,6 +21,7 @@ from firstsight.features.transformer.folding import Block, Dense
 from firstsight.features.transformer.network import Network, layer_norm
 from firstsight.utils.arrays import blocks
 from firstsight.utils.onnx_graph import INT32, Graph
+from firstsight.utils.parallel import parallel_map
 
 # Lloyd and Max's 16 levels for a normal distribution, which rotated weights nearly follow.
 _NORMAL_LEVELS = np.array([0.128, 0.388, 0.657, 0.942, 1.256, 1.618, 2.069, 2.733])
@@ -48,15 +49,13 @@ def in_four_bits(network: Network) -> Iterator[tuple[Block, list[Quantised]]]:
         hidden = _through(normed_again, block.expand)
         hidden *= (1 + np.tanh(0.7978846 * hidden * (1 + 0.044715 * hidden * hidden))) / 2
         x = x + _through(hidden, block.contract)
-        yield (
-            block,
-            [
-                _rounded(block.qkv.matrix, normed),
-                _rounded(block.output.matrix, mixed),
-                _rounded(block.expand.matrix * is_usual, normed_again),
-                _rounded(block.contract.matrix * is_usual[:, None], hidden * is_usual),
-            ],
-        )
+        pairs = [
+            (block.qkv.matrix, normed),
+            (block.output.matrix, mixed),
+            (block.expand.matrix * is_usual, normed_again),
+            (block.contract.matrix * is_usual[:, None], hidden * is_usual),
+        ]
+        yield block, list(parallel_map(lambda pair: _rounded(*pair), pairs))
 
 
 def onnx_codes(graph: Graph, codes: np.ndarray, gains: np.ndarray) -> str:

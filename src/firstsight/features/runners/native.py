@@ -47,7 +47,8 @@ def pack_network(network: Network, has_four_bits: bool) -> bytes:
     if not has_four_bits:
         return safetensors.save(arrays | pack_blocks(network.shape, network.block))
     rounded = tracked(in_four_bits(network), "Rounding to 4 bits", network.shape.depth)
-    return safetensors.save(arrays | _numbered(network.shape, starmap(_packed, rounded)))
+    with serial_blas():  # most of its products are small
+        return safetensors.save(arrays | _numbered(network.shape, starmap(_packed, rounded)))
 
 
 def pack_blocks(shape: Shape, block: Callable[[int], Block]) -> dict[str, np.ndarray]:
