@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.data.clips.frames import is_scenery
+from firstsight.data.clips.frames import Frame, is_scenery
 from firstsight.data.labels import Labels
-from firstsight.data.samples import FilePart
 from firstsight.evaluation.leaks import are_enough
 from firstsight.images.image_set import ImageSet
 from firstsight.labelled import LabelledImages
@@ -85,7 +84,7 @@ def pooled_by_clip(
     members = defaultdict(list)
     for place, row in enumerate(rows.tolist()):
         item = images.items[row]
-        members[item.file if isinstance(item, FilePart) else row].append(place)
+        members[item.file if isinstance(item, Frame) else row].append(place)
     are_scenery = np.array([is_scenery(images.items[row]) for row in rows])
     are_scenery[[places[0] for places in members.values()]] = False  # if no other frame was read
     pooled = [target.pooled_frames(outputs[some], are_scenery[some]) for some in members.values()]

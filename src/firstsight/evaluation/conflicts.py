@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
+from firstsight.data.clips.frames import Frame
 from firstsight.data.dataset import Layout
 from firstsight.data.decoding.decode import bands_in, decode
 from firstsight.data.labels import UNUSED
-from firstsight.data.samples import FilePart
 from firstsight.errors import UnreadableImage
 from firstsight.evaluation.audit import Groups
 from firstsight.findings import warn
@@ -60,7 +60,7 @@ def _same_up_close(images: ImageSet, rows: list[int]) -> Groups:
 def _are_one(images: ImageSet, one: int, other: int) -> bool:
     if images.hashes[one] == images.hashes[other]:
         return True
-    if isinstance(images.items[one], FilePart) or isinstance(images.items[other], FilePart):
+    if isinstance(images.items[one], Frame) or isinstance(images.items[other], Frame):
         return False  # clips of different things may each have a frame of the empty scene
     if (bands := bands_in(images.items[one])) and not bands.is_plain:
         return False  # its exact levels matter, and a miniature has lost them

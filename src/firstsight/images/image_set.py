@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from firstsight.data.clips.frames import Frame
 from firstsight.data.dataset import Items, Skipped, are_vectors, items_at
 from firstsight.data.decoding.opening import read_file
 from firstsight.data.files.hashes import content_hash
-from firstsight.data.samples import FilePart, file_of
+from firstsight.data.samples import file_of
 from firstsight.errors import FirstsightError, UnreadableImage
 from firstsight.features.cache import Cache
 from firstsight.features.extractor import Extractor
@@ -49,13 +50,13 @@ class ImageSet:
 
     @cached_property
     def has_clips(self) -> bool:
-        return isinstance(self.items, list) and any(isinstance(i, FilePart) for i in self.items)
+        return isinstance(self.items, list) and any(isinstance(i, Frame) for i in self.items)
 
     def _takes(self) -> np.ndarray:
         """A clip's frames belong together, and with a photo of its name, as a Live Photo's do."""
-        files = [item.file if isinstance(item, FilePart) else file_of(item) for item in self.items]
+        files = [item.file if isinstance(item, Frame) else file_of(item) for item in self.items]
         takes = [file.with_suffix("") if isinstance(file, Path) else file for file in files]
-        clips = {t for t, item in zip(takes, self.items, strict=True) if isinstance(item, FilePart)}
+        clips = {t for t, item in zip(takes, self.items, strict=True) if isinstance(item, Frame)}
         return np.array([take if take in clips else None for take in takes], object)
 
     def group_keys(self, given: np.ndarray) -> np.ndarray:
