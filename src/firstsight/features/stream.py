@@ -27,6 +27,7 @@ from firstsight.utils.workers import current_workers, distributed_map
 
 _LARGER_ON_WORKERS = 8  # a task there costs milliseconds to schedule
 _LOOKED_UP_AT_ONCE = 8
+_DECODING_VERSION = 2  # raised when any file gives another picture than it did
 _preparing = threading.Lock()
 
 
@@ -130,7 +131,8 @@ def _refuse(items: Items, row: int, cause: str) -> NoReturn:
 
 
 def cache_prefix(extractor: Extractor) -> str:
-    return content_hash(json.dumps(extractor.identity(), sort_keys=True).encode())[:16]
+    identity = json.dumps([_DECODING_VERSION, extractor.identity()], sort_keys=True)
+    return content_hash(identity.encode())[:16]
 
 
 def _side_by_side(*parts: Extracted | UnreadableImage) -> Extracted | UnreadableImage:

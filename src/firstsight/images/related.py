@@ -20,7 +20,7 @@ from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 from firstsight.utils.scratch import taken
 
-VERSION = 3  # of the method, whose answers are cached
+VERSION = 4  # of the method, whose answers are cached
 _MOST_ROUNDS, _LIKELIEST_AGAIN = 12, 3
 _PAIRS_IN_STEP, _PAIRS_IN_TASK = 1024, 64
 

@@ -133,6 +133,9 @@ class TransformedFold:
         transform = fit_transform(scale, reduce, task.X, rows, task.target, truth, task.seed)
         return cls(task, rows, fold.held_out, transform)
 
+    def along(self, axes: np.ndarray) -> "TransformedFold":
+        return replace(self, transform=self.transform.then(axes))
+
     @property
     def truth(self) -> Truth:
         """Of the training rows."""

@@ -24,6 +24,7 @@ from firstsight.utils.workers import distributed_map
 
 # An average's member tries the strongest useful reg divided by these. Noisy labels need the first.
 _MEMBER_DIVISORS = 1, 5, 30
+_FEW_ROWS = 400
 _LOOSER = 10  # for fits that are only scored. The one that is saved has the full tolerance.
 
 
@@ -50,13 +51,18 @@ class LinearSpec(Family):
         cls, families: list[Self], folds: list[TransformedFold], judge: Judge, settings: Search
     ) -> Iterator[list[Trial]]:
         """On a cluster, each family takes a worker."""
-        is_shared = folds[0].transform.matrix is None  # one preconditioner, if the axes are alike
+        if not any(family.l1_ratio for family in families):
+            folds = [fold if (axes := _span(fold)) is None else fold.along(axes) for fold in folds]
+        is_shared = all(fold.transform.matrix is None for fold in folds)  # one preconditioner
         spectra = [(folds[0] if is_shared else fold).spectrum for fold in folds]
         paths = ((f, list(map(f._solver, folds, spectra))) for f in families)
         held_out = [fold.held_out for fold in folds]
         return distributed_map(partial(_walk_path, judge, settings.reg, held_out), paths)
 
     def fit(self, fold: TransformedFold) -> tuple[LinearHead, dict[str, Any]]:
+        if not self.l1_ratio and (axes := _span(fold)) is not None:
+            head, figures = self.fit(fold.along(axes))
+            return replace(head, coef=head.coef @ axes.T), figures
         solver = self._solver(fold, fold.spectrum)
         reg = solver.strongest_useful_reg / 10 if self.reg is None else self.reg
         tol = solver.loss.default_tol * (_LOOSER if fold.task.is_for_validation else 1)
@@ -86,6 +92,14 @@ class LinearSpec(Family):
         width = target.objective.width
         problem = Problem.of(X, spectrum.centre, truth.codes, weights, width, places)
         return Solver(problem, spectrum, loss(), self.l1_ratio)
+
+
+def _span(fold: TransformedFold) -> np.ndarray | None:
+    """Axes for few, wide rows. Under L2 the best weights lie in their span."""
+    count, width = len(fold.train_rows), fold.transform.width_for(fold.task.X.shape[1])
+    if count > min(_FEW_ROWS, width / 2):
+        return None
+    return np.linalg.qr(fold.train.T.astype(float))[0]
 
 
 def _walk_path(
