@@ -13,6 +13,7 @@ from common import DATA, dataset, features, groups, outer_folds, process, run, s
 import firstsight
 from firstsight.data.decoding.decode import decode
 from firstsight.features.choose import choose_extractor
+from firstsight.features.onnx_resizing import ANY_SIZE
 from firstsight.utils.arrays import unit_rows
 from firstsight.utils.onnx_graph import open_session
 from firstsight.utils.parallel import parallel_map, thread_count
@@ -162,7 +163,7 @@ def other_arithmetics(extractor, photos):
     def through_export(photo):
         return session.run(None, {"image": np.asarray(extractor.fitted(photo))[None]})[0][0]
 
-    graph, output, shape, _ = extractor.onnx()
+    (graph, output, _), shape = extractor.onnx(), ANY_SIZE
     session = open_session(graph.serialised({"image": shape}, {"features": (output, None)}))
     yield "the export", each(through_export)
     precise = replace(extractor, precision="float32", kernels="onnx")

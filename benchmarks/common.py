@@ -27,6 +27,7 @@ DATA = Path(os.environ.get("FIRSTSIGHT_DATA", "~/.cache/firstsight-data")).expan
 PLACES = {"fashion": Path("/usr/share/datasets/fashion-mnist")}
 CLASS_TOKEN = slice(7 * 384, 8 * 384)  # the last layer's, among the default features
 FIRSTSIGHT = [sys.executable, "-m", "firstsight"]
+EARLIER = os.environ.get("FIRSTSIGHT_EARLIER")  # the Python of an earlier release, to compare with
 
 
 def run(*parts):
@@ -51,6 +52,9 @@ def dataset(name):
                 parents=True, exist_ok=True
             )
             Image.fromarray(whole.items[row, ..., 0]).save(folder / f"{row:04}.png")
+    if name in ("cells", "houses"):
+        layout = Layout(label_column={"cells": "cells", "houses": "price"}[name])
+        return read_sources(Sources(DATA / name / "labels.csv"), layout)
     return read_sources(Sources(PLACES.get(name, DATA / name)), Layout())
 
 

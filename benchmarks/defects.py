@@ -1,5 +1,6 @@
 """Defects from good images alone, on bottle, paper and tiles, with one recipe for all."""
 
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from common import (
     DATA,
+    EARLIER,
     FIRSTSIGHT,
     dataset,
     groups,
@@ -22,23 +24,9 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import firstsight
-from firstsight.model.detection import patches, scoring
-from firstsight.selection import good_images
 
 PAPERS = sorted(path for path in (DATA / "paper").glob("*") if (path / "train").is_dir())
 TILES = {"data": DATA / "tiles", "normal": "MT_Free"}
-
-
-def remember_patches():
-    """So that many draws from one set run the backbone once."""
-    known, compute = {}, patches.patches_of
-
-    def patches_of(backbone, image):
-        if (key := (backbone.size, hash(image.tobytes()))) not in known:
-            known[key] = compute(backbone, image)
-        return known[key]
-
-    good_images.patches_of = scoring.patches_of = patches_of
 
 
 def told(name, result):
@@ -56,11 +44,10 @@ def told(name, result):
         "on the mask",
         maps["hits"],
     )
-    return test.auroc, test.false_alarms
+    return test.auroc, test.false_alarms, test.recall
 
 
 def paper():
-    remember_patches()
     for shots in (None, 8):
         found = np.array([told(kind.name, firstsight.train(kind, shots=shots)) for kind in PAPERS])
         say(
@@ -70,17 +57,17 @@ def paper():
             "false alarms: mean, worst",
             found[:, 1].mean(),
             found[:, 1].max(),
+            "recall",
+            found[:, 2].mean(),
         )
 
 
 def tiles():
-    remember_patches()
     for shots in (None, 8):
         told("tiles", firstsight.train(**TILES, shots=shots))
 
 
 def bottle():
-    remember_patches()
     for shots in (None, 8):
         told("bottle", firstsight.train(DATA / "bottle", shots=shots))
     good = sorted(DATA.glob("bottle/train/good/*"))
@@ -121,6 +108,91 @@ def false_alarms(name, good, count, draws=20):
         )
         rates.append(firstsight.train(known, normal="good", test=new).test.false_alarms)
     say(name, count, "good images; false alarms: mean, worst", float(np.mean(rates)), max(rates))
+
+
+def in_new_light(path):
+    """Darker, warmer, and lit from one side."""
+    pixels = np.asarray(Image.open(path).convert("RGB").resize((448, 448)), float)
+    slope = np.linspace(0.45, 1, 448)[:, None] * [1, 0.85, 0.6]
+    return Image.fromarray((pixels * slope).astype(np.uint8))
+
+
+def new_light(reviews=50):
+    good, bad = (sorted(DATA.glob(f"bottle/{part}/*")) for part in ("train/good", "test/[bc]*"))
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name, "good")).mkdir()
+        for path in good[:100]:
+            (folder / path.name).symlink_to(path)
+        first = firstsight.train(folder, normal="good", output=Path(name, "first"))
+        shift = [in_new_light(path) for path in good[100:]]
+        added = shift[:reviews], ["good"] * reviews
+        second = firstsight.train(from_run=Path(name, "first"), add=added)
+    say("images computed for", reviews, "reviews:", second.record["features"]["computed"])
+    for title, model in (("before", first.model), ("after", second.model)):
+        alarms = [model.predict(some) == "defect" for some in (shift[reviews:], bad)]
+        recall = np.mean(model.predict([in_new_light(path) for path in bad]) == "defect")
+        say(
+            title,
+            "false alarms",
+            alarms[0].mean(),
+            "recall: new light, old",
+            recall,
+            alarms[1].mean(),
+        )
+
+
+def rare_kind(draws=5):
+    """One good image in twenty is a photo of something else. It is asked for 1% false alarms."""
+    usual, rare = (
+        sorted(DATA.glob(f"{part}/*.jpg")) for part in ("tiles/MT_Free", "trashnet/paper")
+    )
+    rates = []
+    for seed in range(draws):
+        random = np.random.default_rng(seed)
+        some, others = random.permutation(usual)[:570], random.permutation(rare)[:30]
+        known, new = ([*some[half::2], *others[half::2]] for half in (0, 1))
+        pairs = [(paths, ["good"] * len(paths)) for paths in (known, new)]
+        flags = {"normal": "good", "false_alarms": 0.01, "related": "copies"}
+        rates.append(firstsight.train(pairs[0], test=pairs[1], **flags).test.false_alarms)
+    say("false alarms: mean, worst", float(np.mean(rates)), max(rates))
+
+
+FRAMES = """
+import sys, time, numpy, firstsight
+from PIL import Image
+model = firstsight.load(sys.argv[1])
+size = [int(side) for side in sys.argv[2].split(",")]
+frames = [numpy.asarray(Image.open(path).convert("RGB").resize(size)) for path in sys.argv[3:]]
+model.predict(frames[0])
+start = time.perf_counter()
+for frame in frames:
+    model.predict_details(frame)
+print((time.perf_counter() - start) / len(frames))
+"""
+
+
+def earlier_release():
+    """Training on 209 bottles, with no cached features, and then one frame at a time."""
+    frames = sorted(DATA.glob("bottle/test/good/*"))
+    for title, python in (("this", sys.executable), ("earlier", EARLIER)):
+        with tempfile.TemporaryDirectory() as name:
+            train = python, "-m", "firstsight", "train", DATA / "bottle/train/good"
+            flags = "--normal", "good", "--test-size", 0, "-o", Path(name, "run")
+            process(*train, *flags, "--shots", 2, "--force", FIRSTSIGHT_CACHE=name)  # packs weights
+            Path(name, "features-1.sqlite").unlink()
+            seconds = process(*train, *flags, "--force", FIRSTSIGHT_CACHE=name)[0]
+            ask = python, "-c", FRAMES, Path(name, "run")
+            each = [
+                process(*ask, size, *frames, FIRSTSIGHT_CACHE=name)[2]
+                for size in ("900,900", "640,480")
+            ]
+            say(
+                title,
+                "seconds to train",
+                seconds,
+                "for a frame: 900², 640 × 480",
+                *map(float, each),
+            )
 
 
 def classifier():
@@ -217,4 +289,4 @@ def speed(steps=200):
 
 
 if __name__ == "__main__":
-    run(paper, tiles, bottle, classifier, speed, peer, cost)
+    run(paper, tiles, bottle, new_light, rare_kind, classifier, speed, earlier_release, peer, cost)

@@ -179,15 +179,6 @@ def without_hottest(photo, grid):
     return Image.composite(Image.new("RGB", photo.size, "grey"), photo, mask)
 
 
-def exports():
-    """`export` prints how well its file agrees with the model."""
-    runs = [[DATA / name] for name in SETS] + [[DATA / "tiles", "--min-recall", "MT_Crack=0.9"]]
-    for flags in runs:
-        with tempfile.TemporaryDirectory() as name:
-            process(*FIRSTSIGHT, "train", *flags, "-o", name)
-            say(*flags, process(*FIRSTSIGHT, "export", name, "-o", Path(name, "m.onnx"))[2])
-
-
 def cold_runs(name, efforts):
     """By title, the seconds and the test accuracy of a first run."""
     folder, points = DATA / name, {}
@@ -223,8 +214,8 @@ def efforts():
 
 
 def first_runs():
-    """clothing keeps SigLIP 2 alone, and tiles both backbones."""
-    for name in ("tiles", "clothing"):
+    for name in SETS:
+        dataset(name)
         cold_runs(name, ("quick", "standard"))
 
 
@@ -272,4 +263,4 @@ def bfloat16():
 
 if __name__ == "__main__":
     accuracy = standard, quick, best, weighted, min_recall, few_shot
-    run(*accuracy, heat_maps, deletion, exports, efforts, first_runs, speed, bfloat16)
+    run(*accuracy, heat_maps, deletion, efforts, first_runs, speed, bfloat16)

@@ -34,7 +34,7 @@ def train(folder: str, output: str, *flags: str) -> None:
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import train_test_split
 
-    paths = sorted(Path(folder).rglob("*.jpg"))
+    paths = sorted(path for path in Path(folder).rglob("*") if path.suffix in (".jpg", ".png"))
     X = class_tokens(paths, torch.bfloat16 if "--bfloat16" in flags else torch.float32)
     y = np.array([path.parent.name for path in paths])
     if (is_test := np.array([path.parents[1].name == "test" for path in paths])).any():

@@ -21,14 +21,15 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 GOOD_SCORE = r"Test +([6-9]\d|100)\.\d% "
 PRINTS = {
     "compare": "Verdict",
-    "decide": "best constant answer",
+    "decide": "best constant answer|rate of alarms",
     "embed": "105",
     "evaluate": "Test +[23] of 3 ",
     "export": r"model.onnx|shipped",
-    "predict": r"\.jpg\b.*\b(cardboard|paper|trash|fibre|good|defect|unsure)",
+    "predict": r"\.jpg\b.*\b(cardboard|paper|trash|fibre|good|defect|unsure|interval|expected)"
+    "|90% interval|group,images",
     "similar": r"photos/trash/",
     "suggest": r"\d-\d\.jpg",
-    "train": GOOD_SCORE + "|Recall is unknown",
+    "train": GOOD_SCORE + "|Recall is unknown|mean absolute error",
 }
 
 
@@ -66,6 +67,10 @@ def home(tmp_path_factory, backbone, small_pictures):
     shutil.copytree(home / "pile", home / "good-photos", ignore=shutil.ignore_patterns("[12]-*"))
     tagged = [row.rsplit(",", 1)[0] + ";fibre" * ("trash" not in row) for row in rows[1:]]
     (home / "tags.csv").write_text("\n".join(["image,tags", *tagged]))
+    for name, scale in (("spad", 10.5), ("severity", 1)):
+        cells = (row.split(",") for row in rows[1:])
+        measured = [f"{path},{plant},{scale * (int(plant) // 100)}" for path, _, plant in cells]
+        (home / f"{name}.csv").write_text("\n".join([f"image,plant,{name}", *measured]))
     (home / "patients.csv").write_text("\n".join(rows))
     for name, array in zip(("features", "labels"), blobs(), strict=True):
         np.save(home / f"{name}.npy", array)

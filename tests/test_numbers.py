@@ -104,7 +104,11 @@ def test_subjects_are_calibrated_as_subjects(label, tmp_path):
     assert run.record["test_by_group"]["count"] == 80
     record = firstsight.evaluate(tmp_path, new, groups=new_groups).record
     by_image, by_group = record["test"], record["test_by_group"]
+    rows = run.model.predict_details(new[0], groups=new_groups)
+    assert (len(rows), rows[1]["images"]) == (1000, [4, 5, 6, 7])
     if "coverage" in by_group:
+        errors = np.abs([row["value"] for row in rows] - new[1][::4])
+        assert errors.mean() == pytest.approx(by_group["mean_absolute_error"])
         assert by_group["mean_absolute_error"] < 0.75 * by_image["mean_absolute_error"]
         assert 0.86 < by_group["coverage"] < 0.94
     else:

@@ -89,12 +89,22 @@ def test_a_flag_for_neighbours_keeps_them_out_of_the_average(many_kinds_in_each_
 
 
 @pytest.mark.parametrize(
-    ("weight", "expected"),
-    [(0.2, "siglip2-base@144"), (0.5, "dinov2-small@154+siglip2-base@144"), (0.8, "dinov2-small")],
+    ("weight", "loss_at_full_size", "expected"),
+    [
+        (0.25, 1, "siglip2-base@144"),
+        (0.5, 1, "dinov2-small@154+siglip2-base@144"),
+        (0.8, 1, "dinov2-small@154"),
+        (0.8, 0.9, "dinov2-small"),
+    ],
 )
-def test_dinov2_is_small_beside_siglip_and_full_size_alone(tmp_path, monkeypatch, weight, expected):
-    weights = {"dinov2-small@154": weight, "siglip2-base@144": 1 - weight}
-    monkeypatch.setattr(backbones.Chooser, "_weights", lambda *_: weights)
+def test_a_backbone_and_a_larger_size_must_earn_their_time(
+    tmp_path, monkeypatch, weight, loss_at_full_size, expected
+):
+    def validated(self, extractor, sample):
+        weights = {"dinov2-small@154": weight, "siglip2-base@144": 1 - weight}
+        return weights, loss_at_full_size if extractor.size == 224 else 1
+
+    monkeypatch.setattr(backbones.Chooser, "_validated", validated)
     monkeypatch.setattr(backbones.Chooser, "_obtainable", lambda self, parts, _: parts)
     monkeypatch.setattr(backbones, "_SMALL_IMAGE", 0)
     monkeypatch.setattr(backbones, "_SAMPLE_IMAGES", {"standard": 18})
@@ -155,7 +165,7 @@ def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_
     options = choose_extractor("edges+pixels@4", None, [])
     monkeypatch.setattr(backbones, "candidates", lambda *_: [options])
     monkeypatch.setattr(backbones, "_SAMPLE_IMAGES", {"best": 90})
-    monkeypatch.setattr(backbones, "_LEAST_SHARE", {"best": 0.45})
+    monkeypatch.setattr(backbones, "_LEAST_WEIGHT", {"best": 0.45})
     run = firstsight.train(photos, effort="best")
     assert [one["rows"] for one in run.record["sampled"]] == [90, 90]
     assert run.model.extractor.kind == "pixels"

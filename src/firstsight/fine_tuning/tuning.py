@@ -66,7 +66,7 @@ def tune_backbone(
         network = LastBlocks(
             backbone.network(tensors, config), pools, start_head, start_mean, device
         )
-    trainer = Trainer(network, store, task, fold, recipe, mirrors, judged.answers.outputs)
+    trainer = Trainer(network, store, task, fold, recipe, mirrors, judged)
     weights, epochs = trainer.run(store.folder / "checkpoint.pt")
     shutil.rmtree(store.folder, ignore_errors=True)
 

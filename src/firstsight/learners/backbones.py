@@ -1,7 +1,8 @@
 """Which features a run computes, by --features and --effort.
 
 DINOv2 is the better on textures and scans, and SigLIP 2 on everyday objects. A sample of the
-training images weighs them. No clock enters the choice, so it is the same on any machine.
+training images weighs them in an average, and a backbone is kept if it earns enough of the weight.
+No clock enters the choice, so it is the same on any machine.
 """
 
 from dataclasses import dataclass, replace
@@ -35,10 +36,11 @@ _SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against th
 _SECOND_SIZES = {"quick": 112, "standard": 144}  # at 144 it costs what DINOv2-small does at 224
 _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
-# The weight in the sample's average for which a further backbone is worth its time.
-_LEAST_SHARE = {"quick": 1, "standard": 0.35, "best": 0.2}
-_HEAD_START = 1.5  # of the small DINOv2, which is cheaper, and gains more from more images
+_LEAST_WEIGHT = {"standard": 0.3, "best": 0.2}
+# Where only one is kept, SigLIP needs this much. DINOv2 is cheaper, and gains more from more data.
+_LEAST_WEIGHT_ALONE = 0.6
 _MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
+_WORTH_A_LARGER_SIZE = 0.95  # its log loss on the sample, as a share of the smaller size's
 
 
 def candidates(
@@ -86,17 +88,24 @@ class Chooser:
         parts = self._obtainable(parts, sample.images)
         if len(parts) < 2:
             return alone, []
-        weights = self._weights(fitted_to(Combined.of(parts), self.readings), sample)
-        self.data.images.computed += sample.images.computed
+        weights, _ = self._validated(Combined.of(parts), sample)
         if not weights:
             return Combined.of(parts), []
         tried = [BackboneWeight(name, w, len(sample.groups)) for name, w in weights.items()]
-        if effort != "best":
-            weights[parts[0].sized_name] *= _HEAD_START
+        kept = self._kept(parts, [weights[part.sized_name] for part in parts])
+        if kept == parts[:1] and alone != parts[0]:  # DINOv2 alone has time for its usual size
+            small, large = (self._validated(one, sample)[1] for one in (parts[0], alone))
+            kept = [alone] if large < _WORTH_A_LARGER_SIZE * small else kept
+        self.data.images.computed += sample.images.computed
+        return Combined.of(kept), tried
+
+    def _kept(self, parts: list[Extractor], weights: list[float]) -> list[Extractor]:
+        effort = self.effort or "standard"
         is_many = effort == "standard" and len(self.data.groups) > _MOST_IMAGES_FOR_TWO
-        least = min(max(weights.values()), 1 if is_many else _LEAST_SHARE[effort])
-        kept = [part for part in parts if weights[part.sized_name] >= least]
-        return alone if kept == parts[:1] else Combined.of(kept), tried
+        if effort == "quick" or is_many:
+            return [parts[1] if weights[1] >= _LEAST_WEIGHT_ALONE else parts[0]]
+        least = min(max(weights), _LEAST_WEIGHT[effort])
+        return [part for part, weight in zip(parts, weights, strict=True) if weight >= least]
 
     def _sample(self, count: int) -> LabelledImages | None:
         """None if it would be most of the images."""
@@ -131,17 +140,20 @@ class Chooser:
                 warn("backbone-missing", message)
         return kept
 
-    def _weights(self, extractor: Extractor, sample: LabelledImages) -> dict[str, float]:
-        """By backbone. Empty if nothing could be held out."""
-        task = Task.of(sample, extractor, self.goal.class_weight and "balanced", self.seed)
+    def _validated(
+        self, extractor: Extractor, sample: LabelledImages
+    ) -> tuple[dict[str, float], float]:
+        """Each backbone's weight in the average, and its log loss. Or none, and infinity."""
+        extractor, class_weight = fitted_to(extractor, self.readings), self.goal.class_weight
+        task = Task.of(sample, extractor, class_weight and "balanced", self.seed)
         train, val = sample.labels.rows_in(TRAIN), sample.labels.rows_in(VAL)
         folds, _ = task.validation_folds(train, val, None)
         if not folds:
-            return {}
+            return {}, np.inf
         with watching(None):
-            spec = search(task, folds, Search())[0][-1].spec
-        assert isinstance(spec, AverageSpec)
-        return spec.weights_of_parts(task)
+            average = search(task, folds, Search())[0][-1]
+        assert isinstance(average.spec, AverageSpec)
+        return average.spec.weights_of_parts(task), average.log_loss
 
 
 def announce_downloads(extractors: list[Extractor], images: ImageSet) -> None:

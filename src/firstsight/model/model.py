@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from firstsight.data.arrays.in_memory import in_rgb
+from firstsight.data.arrays.in_memory import as_labels, in_rgb
 from firstsight.data.clips.frames import is_clip
 from firstsight.data.dataset import Items, are_vectors, differing_key
 from firstsight.data.samples import Sample, file_of
@@ -77,13 +77,19 @@ class Model(ABC):
         unknown: bool = False,
         min_confidence: float = 0.0,
         explain: bool = False,
+        groups: Any = None,
         channel_order: str = "rgb",
     ) -> list[dict[str, Any]]:
-        """For each image, all that `firstsight predict --json` says of it, with the same flags."""
+        """For each image, all that `firstsight predict --json` says of it, with the same flags.
+
+        With `groups`, which names each image's subject, there is a row for each subject.
+        """
         options = PredictOptions(top, unknown, min_confidence, explain)
         self.check(options)
         items = self._batch(images, channel_order)
         responses = self.respond(items, options, Cache(enabled=False))
+        if groups is not None:
+            return self._subject_rows(as_labels(groups), list(responses), options)
         return [
             {"path": str(item) if isinstance(item, Path) else None} | self.to_row(response, options)
             for item, response in zip(items, responses, strict=True)
@@ -257,6 +263,21 @@ class Model(ABC):
     def _images_in_batch(self) -> int:
         """A large model's rows are read again for each batch, which must be worth that."""
         return max(16 * self.extractor.images_in_task, len(self.training_images.hashes) // 128)
+
+    def _subject_rows(
+        self, groups: list[Any], found: list[Response | UnreadableImage], options: PredictOptions
+    ) -> list[Prediction]:
+        if len(groups) != len(found) or None in groups:
+            raise FirstsightError(f"groups= must name a group for each of {len(found):,} images.")
+        members: dict[Any, dict[int, Response]] = {}
+        for place, (group, response) in enumerate(zip(groups, found, strict=True)):
+            if isinstance(response, UnreadableImage):
+                raise UnreadableImage(f"Image {place}: {response}.")
+            members.setdefault(group, {})[place] = response
+        return [
+            {"group": group, "images": list(own)} | self.to_subject_row(list(own.values()), options)
+            for group, own in members.items()
+        ]
 
     def _respond_to(
         self, options: PredictOptions, batch: list[Extracted | UnreadableImage]

@@ -92,7 +92,10 @@ class ClassesKind(Kind):
         if share > 0.65 and (1 - share) * count < _FEW_DEFECTS and errors > 0.15:
             yield f"If {name} is the good class, try --normal {name}, which finds new defects too."
         if errors > 0.15 and count >= _ENOUGH_TO_TUNE and not run.fine_tuning:
-            yield "--fine-tune often helps on scans, textures and small defects."
+            yield (
+                "--fine-tune often helps on scans, textures and small defects. It takes three to "
+                "ten times as long as a first run."
+            )
 
     def sections(
         self, evidence: Evidence, answers: Answers, thumbnails: Thumbnails

@@ -61,13 +61,16 @@ def arrive(inbox, count):
 def watch(count=2000):
     with tempfile.TemporaryDirectory() as name, Path(name, "answers").open("a+") as answers:
         (inbox := Path(name, "inbox")).mkdir()
-        command = [*FIRSTSIGHT, "predict", small_model(Path(name)), inbox, "--watch", "--json"]
+        command = [*FIRSTSIGHT, "predict", small_model(Path(name)), inbox, "--watch"]
+        command += ["--log", answers.name]
         (writer := Thread(target=arrive, args=(inbox, count))).start()
-        for life in range(4):
-            with subprocess.Popen(command, stdout=answers, stderr=subprocess.DEVNULL) as watcher:
-                if life == 3:
+        for life in range(9):
+            with subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as watcher:
+                if life == 8:
                     writer.join()
-                time.sleep(RANDOM.uniform(4, 6))
+                time.sleep(5 if life == 8 else RANDOM.uniform(1.5, 2.5))
                 watcher.kill()
         answers.seek(0)
         rows = list(map(json.loads, answers))
@@ -76,5 +79,22 @@ def watch(count=2000):
     say("errors", sum("error" in row for row in rows))
 
 
+def watch_delay(count=30):
+    """From the end of a file's writing to its answer, with a model that takes no time."""
+    with tempfile.TemporaryDirectory() as name:
+        (inbox := Path(name, "inbox")).mkdir()
+        command = [*FIRSTSIGHT, "predict", small_model(Path(name)), inbox, "--watch", "--json"]
+        delays = []
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as watcher:
+            for number, pixels in enumerate(noise(count + 1)):
+                Image.fromarray(pixels).save(inbox / f"{number}.png")
+                start = time.perf_counter()
+                watcher.stdout.readline()
+                delays.append(time.perf_counter() - start)
+                time.sleep(RANDOM.uniform(0, 0.1))
+            watcher.kill()
+    say("seconds: mean, worst", float(np.mean(delays[1:])), max(delays[1:]))
+
+
 if __name__ == "__main__":
-    run(decide, many_files, watch)
+    run(decide, many_files, watch, watch_delay)
