@@ -115,7 +115,7 @@ def check_command(line, shown, command):
 
 def whatever_the_figures(line):
     """The manual shows runs on more photos, of more classes."""
-    words = (re.sub(r"\d[\d,\\.]*", r"[\\d,.]+", re.escape(word)) for word in line.split())
+    words = (re.sub(r"\d(\d|,|\\\.)*", r"[\\d,.]+", re.escape(word)) for word in line.split())
     return re.sub("glass|paper|trash", r"\\w+", r"\s+".join(words))
 
 

@@ -103,7 +103,7 @@ def test_predicting_sorting_and_exporting(command, run, tmp_path):
         [tinted(seed)[1] for seed in range(200, 208)],
         ["--json", "--copy-to", tmp_path / "out"],
     )
-    command("export", run, "-o", tmp_path / "tags.onnx")
+    assert command("export", run, "-o", tmp_path / "tags.onnx", "--with-images")[0] == 0
     for model in (run, tmp_path / "tags.onnx"):
         rows = list(map(json.loads, command("predict", model, *photos, *flags)[1].splitlines()))
         assert [sorted(row["labels"]) for row in rows] == expected

@@ -8,6 +8,7 @@ from firstsight.data.dataset import Layout
 from firstsight.data.reading import Sources, read_sources
 from firstsight.data.typed_numbers import read_numbers
 from firstsight.findings import collect_findings
+from tests import helpers
 from tests.helpers import save
 
 RANDOM = np.random.default_rng(0)
@@ -108,3 +109,25 @@ def test_arrays_of_integers_stay_classes():
     X = np.zeros((120, 2))
     kinds = [read_sources(Sources((X, y)), Layout()).labels.read_as for y in (COUNTS, READINGS)]
     assert kinds == ["classes", "numbers"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "is_an_id"),
+    [
+        ("plant", lambda n: f"A{n % 15}", True),
+        ("plant", lambda n: 100 + n // 2, True),
+        ("patient", lambda n: "abcdefghijklmno"[n % 15], True),
+        ("bird", lambda n: "abcdefghijklmno"[n // 2], False),
+        ("age", lambda n: 20 + n // 2, False),
+        ("seeds", lambda n: n % 15, False),
+    ],
+)
+def test_numbers_beside_ids_need_no_flag(tmp_path, heading, cell, is_an_id):
+    rows = [f"{save(tmp_path / f'{n}.png').name},{cell(n)},{n / 4 + 0.1}" for n in range(30)]
+    (table := tmp_path / "labels.csv").write_text("\n".join([f"image,{heading},spad", *rows]))
+    if is_an_id:
+        labels = helpers.read(table).labels
+        assert (labels.heading, labels.read_as, len(set(labels.groups))) == ("spad", "numbers", 15)
+    else:
+        with pytest.raises(FirstsightError, match="Which column"):
+            helpers.read(table)

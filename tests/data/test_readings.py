@@ -56,7 +56,7 @@ def test_the_scale_is_the_data_sets_and_travels_with_the_model(tmp_path, command
         "cold",
         "warm",
     ]
-    command("export", tmp_path / "run", "-o", tmp_path / "m.onnx")
+    command("export", tmp_path / "run", "-o", tmp_path / "m.onnx", "--with-images")
     assert (
         json.loads(command("predict", tmp_path / "m.onnx", photo, "--json")[1])["label"] == "cold"
     )

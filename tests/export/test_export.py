@@ -14,6 +14,7 @@ from PIL import Image
 import firstsight
 from firstsight.export.sorting import Sorter
 from firstsight.features.choose import choose_extractor
+from firstsight.features.transformer.backbone import Backbone
 from firstsight.learners import size_limit
 from firstsight.utils.onnx_graph import open_session
 from tests.features.tiny import tiny_dinov2, tiny_siglip
@@ -215,6 +216,7 @@ def test_the_least_size_that_a_refusal_names_is_met(command, photos, tmp_path, t
         (130, "dinov2-small@154+siglip2-base@144"),
     ],
 )
-def test_a_limit_takes_bits_before_it_takes_a_backbone(megabytes, features):
+def test_a_limit_takes_bits_before_it_takes_a_backbone(megabytes, features, monkeypatch):
+    monkeypatch.delattr(Backbone, "_runner")  # nothing may be downloaded or rounded yet
     wanted = choose_extractor("dinov2-small@154+siglip2-base@144", None, [])
     assert size_limit.within(megabytes * 1e6, wanted, 6, may_drop=True).sized_name == features

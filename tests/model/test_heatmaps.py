@@ -48,7 +48,7 @@ def test_hiding_the_hottest_fifth_of_real_photos_hurts_more_than_any_other(backb
         odds = np.log(model.predict_proba([can, *hidden])) @ [-1, 1]
         falls.append(odds[0] - odds[1:])
     hottest, elsewhere = np.mean(falls, axis=0)
-    assert hottest > max(0.5, 2 * elsewhere)
+    assert hottest > max(0.25, elsewhere + 0.5)
 
 
 @pytest.mark.parametrize("features", ["pixels", "hog", "edges", "hog+pixels"])

@@ -36,7 +36,13 @@ def test_a_non_square_image_scores_the_same_after_save_and_load(photos, tmp_path
 def test_names_stay_in_the_runs_folder(command, photos, tmp_path, classifier):
     flags = {"features": "pixels", "size": 6, "classifier": classifier, "test_size": 0}
     run = firstsight.train(photos, output=tmp_path / "run", **flags)
-    command("export", tmp_path / "run", "-o", tmp_path / "model.onnx")
+    command(
+        "export",
+        tmp_path / "run",
+        "-o",
+        tmp_path / "model.onnx",
+        *["--with-images"] * (classifier == "knn"),
+    )
     alone = shutil.copy(tmp_path / "run/model.safetensors", tmp_path)
     for path in (Path(alone), tmp_path / "model.onnx"):
         assert b"blue0" not in path.read_bytes()

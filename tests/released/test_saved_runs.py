@@ -133,3 +133,23 @@ def test_a_table_of_tags_opens_with_its_journal(tmp_path):
         assert ledger.entry(0).tags == (("dusk", "0"), ("sea", "1"))
         ledger.undo(ledger.journal.standing_edits()[-1].id)
         assert ledger.classes == ["sea", "sunset"]
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "tolerance"),
+    [
+        ("classes", "confidence", 0.001),
+        ("classes.onnx", "confidence", 0.01),
+        ("grades", "value", 0.001),
+        ("numbers", "interval", 0.01),
+        ("numbers.onnx", "interval", 1),
+        ("four-bits", "confidence", 0.1),  # backbones round by the processor
+        ("detector", "score", 0.3),
+    ],
+)
+def test_models_of_version_4_give_their_answers(name, field, tolerance, command, backbone):
+    model = HERE / "v4" / name
+    output = command("predict", model, HERE / "v1/queries", "--json")[1]
+    expected = (model.with_suffix("") / "expected.jsonl").read_text().splitlines()
+    for now, then in zip(output.splitlines(), expected, strict=True):
+        assert json.loads(now)[field] == pytest.approx(json.loads(then)[field], abs=tolerance)

@@ -195,7 +195,7 @@ def test_a_model_has_one_name_everywhere(loud_early_layers, tmp_path):
     run = firstsight.train(loud_early_layers, output=tmp_path / "run")
     assert run.record["best"]["classifier"] == "average"
     assert "average on" in repr(firstsight.load(tmp_path / "run"))
-    assert "average of classifiers" in dict(run_summary(run.contents))["Model"]
+    assert "average of models" in dict(run_summary(run.contents))["Model"]
 
 
 def test_a_run_goes_on_without_the_second_backbone_and_repeats_so(backbone, tmp_path, monkeypatch):

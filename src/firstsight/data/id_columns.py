@@ -14,6 +14,7 @@ import numpy as np
 
 from firstsight.data.dataset import Dataset
 from firstsight.data.labels import CLASSES, GRADES, Labels, words_in
+from firstsight.data.numbers import names_a_quantity
 from firstsight.data.tables.columns import Table, plain
 from firstsight.findings import NOTE, warn
 from firstsight.utils.groups import united
@@ -26,6 +27,7 @@ _SOURCE = re.compile(
 )
 _ID_ENDING = f"{_SOURCE.pattern}|id|uid|no|nr|num|number|name|code|key"  # patient_age is no ID
 _OF_THE_LABELLING = re.compile("annotat|leadtime|createdat|updatedat|predicted")
+_CODE = re.compile(r"[\w-]*\d")
 _MANY_GROUPS, _LARGEST_SHARE, _SMALL_GROUP = 12, 0.15, 50
 _ENOUGH_GROUPS, _FEWEST_GROUPS, _FEWEST_IN_CLASS = 10, 5, 2
 
@@ -42,6 +44,18 @@ def id_cells(table: Table, rows: Sequence[int], taken: Collection[int]) -> list[
         if (_names_a_source(heading) or is_small) and not _OF_THE_LABELLING.search(plain(heading)):
             columns[heading] = cells
     return [{name: cells[n] for name, cells in columns.items()} for n in range(len(rows))]
+
+
+def holds_ids(table: Table, column: int) -> bool:
+    """By its heading, or as codes such as A7 or 112 that each fill a few rows in a run."""
+    heading, cells = table.headings[column], table.cells(column)
+    if _names_a_source(heading) or words_in(heading)[-1:] == ["id"]:
+        return True
+    sizes = Counter(cells)
+    runs = 1 + sum(one != other for one, other in pairwise(cells))
+    are_codes = all(_CODE.fullmatch(cell) for cell in sizes) and not names_a_quantity(heading)
+    are_in_runs = runs <= 1.1 * len(sizes) or not any(map(str.isdecimal, sizes))
+    return are_codes and are_in_runs and _are_many_and_small(list(sizes.values()))
 
 
 def grouped_by_ids(dataset: Dataset, headings: Collection[str] | None = None) -> Dataset:

@@ -80,6 +80,10 @@ def are_grades(labels: Labels, layout: Layout) -> bool:
     return True
 
 
+def names_a_quantity(heading: str) -> bool:
+    return any(_OF_MEASUREMENTS.fullmatch(w) or _OF_GRADES.fullmatch(w) for w in words_in(heading))
+
+
 def _cells(labels: Labels, layout: Layout) -> Counter[str]:
     """The labels that say something, apart from those that are floats already."""
     cells = Counter(str(v) for v in labels.values if not isinstance(v, float | None))

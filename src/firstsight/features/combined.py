@@ -62,6 +62,10 @@ class Combined(Extractor):
     def settings(self) -> dict[str, Any]:
         return {"features": self.name, "size": None}
 
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
     def views(self, width: int) -> list[View]:
         return [
             v._replace(

@@ -1,6 +1,6 @@
 """The loop of training: AdamW on one cycle, with a checkpoint after every epoch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from math import ceil
@@ -23,7 +23,6 @@ from firstsight.utils.progress import tracked
 
 BATCH = 16
 _WARM_UP, _SMOOTHING = 0.15, 0.1
-_FINISHING_RATE = 0.3  # of the largest
 _FEWEST_WARMING_STEPS = 40  # a few full steps, before Adam knows the gradients, can undo a network
 _PATIENCE = 3  # rises of the validation loss in a row. One or two are usual while steps are large.
 
@@ -93,51 +92,19 @@ class Trainer:
         best = {name: weight.numpy() for name, weight in progress.best.items()}
         return best, [Epoch(**epoch) for epoch in progress.epochs]
 
-    def finish(self, weights: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Those weights after some more steps, in which it also learns from the validation `rows`.
-
-        As many of the others go with them, or the network would lean towards these alone.
-        """
-        torch, random = pytorch(), np.random.default_rng(self.task.seed)
-        with torch.no_grad():
-            for name, weight in self.network.weights.items():
-                weight.copy_(torch.from_numpy(weights[name]))
-        optimiser = self.network.optimiser(self.recipe.step)
-        rates = [_FINISHING_RATE * group["lr"] for group in optimiser.param_groups]
-        rounds = ceil(self.recipe.epochs(len(self.fold.train)) / 2)
-        batches = []
-        for _ in range(rounds):
-            batches += _batches(
-                np.append(rows, random.permutation(self.fold.train)[: len(rows)]), random
-            )
-        shares = np.minimum(np.arange(1, len(batches) + 1) / 10, np.linspace(1, 0.05, len(batches)))
-        with _threads(torch):
-            self._steps(optimiser, rates, batches, shares, random, "Learning the validation images")
-        return self.network.arrays()
-
     def _epoch(self, optimiser: Any, rates: list[float], progress: Progress, count: int) -> float:
         epoch = len(progress.epochs)
+        objective = self.task.target.objective
+        losses = []
         random = np.random.default_rng([self.task.seed, epoch])
-        batches = _batches(self.fold.train, random)
-        steps = (epoch - 1) * len(batches) + np.arange(len(batches)) + 0.5
-        shares = [_one_cycle(step, count * len(batches)) for step in steps]
+        batches = np.array_split(
+            random.permutation(self.fold.train), ceil(len(self.fold.train) / BATCH)
+        )
         title = f"Epoch {epoch} of {count}, at {progress.epochs[-1]['validation_score']:.1%}"
-        return self._steps(optimiser, rates, batches, shares, random, title)
-
-    def _steps(
-        self,
-        optimiser: Any,
-        rates: list[float],
-        batches: list[np.ndarray],
-        shares: Iterable[float],
-        random: np.random.Generator,
-        title: str,
-    ) -> float:
-        """The mean loss. Each batch has its share of the largest rates."""
-        objective, losses = self.task.target.objective, []
-        for rows, share in zip(tracked(batches, title, len(batches)), shares, strict=True):
+        for step, rows in enumerate(tracked(batches, title, len(batches))):
+            share = _one_cycle((epoch - 1) * len(batches) + step + 0.5, count * len(batches))
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * float(share)
+                group["lr"] = rate * share
             batch = self._batch(rows, random)
             logits = self.network.logits(*batch, random, self.recipe.stochastic_depth)
             values = logits.detach().cpu().numpy().astype(float)
@@ -175,10 +142,6 @@ class Trainer:
         average = judge.judge((alone.answers.outputs + self.frozen.answers.outputs) / 2)
         best = min(alone, average, key=lambda one: one.log_loss)
         return {"validation_loss": best.log_loss, "validation_score": best.accuracy}
-
-
-def _batches(rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-    return np.array_split(random.permutation(rows), ceil(len(rows) / BATCH))
 
 
 @contextmanager

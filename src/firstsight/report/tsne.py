@@ -5,7 +5,7 @@ scikit-learn's takes ten times as long at this size, with its import.
 
 import numpy as np
 
-from firstsight.transforms.fitting import principal_axes
+from firstsight.transforms.pca import principal_axes
 from firstsight.utils.parallel import serial_blas
 
 _PERPLEXITY, _STEPS, _EXAGGERATED = 20, 200, 60

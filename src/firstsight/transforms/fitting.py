@@ -7,11 +7,11 @@ from firstsight.targets.answers import Truth
 from firstsight.targets.target import Target
 from firstsight.transforms.affine import Affine
 from firstsight.transforms.names import parse_reduce
+from firstsight.transforms.pca import principal_axes
 from firstsight.transforms.whitening import whitening_matrix
-from firstsight.utils.arrays import blocks, column_means, fixed_sample, range_basis
+from firstsight.utils.arrays import blocks, column_means, fixed_sample
 
 _PCA_VALUES = 1 << 27
-_NO_VARIANCE = 1e-13  # of the widest axis's: float32's rounding
 
 
 def fit_transform(
@@ -59,20 +59,3 @@ def centring(X: np.ndarray, rows: np.ndarray, standardises: bool) -> Affine:
         is_constant = spread <= 1e-12 * np.abs(exact_mean) + 1e-30
         return Affine(mean, (1 / np.where(is_constant, 1, spread)).astype(np.float32))
     return Affine(mean)
-
-
-def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
-    """As rows, the widest first. An axis along which the sample does not vary is zero.
-
-    Many axes are found well enough with no power iteration.
-    """
-    sample = sample - sample.mean(axis=0)
-    if len(sample) > (size := min(count + 10, sample.shape[1])):
-        basis = range_basis(sample, size)
-        for _ in range(0 if count >= 256 else 3):
-            basis = np.linalg.qr(sample @ (sample.T @ basis / (np.abs(sample).max() or 1)))[0]
-        sample = basis.T @ sample
-    rows = sample.astype(float)
-    squares, mixes = (part[..., ::-1][..., :count] for part in np.linalg.eigh(rows @ rows.T))
-    lengths = np.sqrt(np.where(squares > _NO_VARIANCE * squares[0], squares, np.inf))
-    return ((mixes / lengths).T @ rows).astype(sample.dtype)

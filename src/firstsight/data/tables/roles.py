@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from firstsight.data.dataset import Layout
+from firstsight.data.id_columns import holds_ids
 from firstsight.data.labels import (
     SPLIT_NAMES,
     TEST,
@@ -17,6 +18,7 @@ from firstsight.data.labels import (
 from firstsight.data.tables.columns import LABEL_HEADINGS, Question, Table, plain
 from firstsight.data.tables.ticks import YES_OR_NO, ticked_tags, ticks_in
 from firstsight.data.tables.votes import ANNOTATOR_HEADINGS
+from firstsight.data.typed_numbers import read_numbers
 from firstsight.errors import FirstsightError
 from firstsight.findings import collect_findings, pass_on, warn
 from firstsight.utils.text import some_of
@@ -100,6 +102,8 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
         candidates = [i for i in candidates if i not in asides]
     if len(candidates) > 1 and not table.has_header:  # such as a label, and then a box's corners
         candidates = [i for i in others if not all(map(_is_number, table.cells(i)))]
+    if len(candidates) > 1:
+        candidates = _numbers_beside_ids(table, candidates)
     if len(candidates) != 1:
         numbered = (
             "" if table.has_header else f" Its first row is: {some_of(table.rows[0][1], 20)}."
@@ -113,6 +117,13 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
         message = f"The labels are taken from the column {heading!r}, as no other could hold them."
         warn("guessed-column", message, "To confirm that, name it with --label-column.")
     return _with_absences(table, candidates[0])
+
+
+def _numbers_beside_ids(table: Table, columns: list[int]) -> list[int]:
+    """Those that hold no IDs, if they all hold numbers, as in image,plant,height."""
+    rest = [column for column in columns if not holds_ids(table, column)]
+    cells = {cell for column in rest for cell in table.cells(column)}
+    return rest if len(read_numbers(cells)) > len(cells) / 2 else columns
 
 
 def _tells_of_splits(table: Table, column: int) -> bool:

@@ -72,8 +72,6 @@ def onnx_codes(graph: Graph, codes: np.ndarray, gains: np.ndarray) -> str:
 
 
 def _rounded(matrix: np.ndarray, inputs: np.ndarray) -> Quantised:
-    from scipy import linalg  # which would slow `predict`
-
     steps = np.sqrt(np.square(matrix).mean(axis=0)) / _USUAL_GAIN + 1e-30
     spreads = np.sqrt(np.square(matrix / steps).mean(axis=1))
     gains = np.abs(1.05 * spreads[:, None] - _GAINS).argmin(axis=1).astype(np.uint8)
@@ -81,7 +79,7 @@ def _rounded(matrix: np.ndarray, inputs: np.ndarray) -> Quantised:
     hessian = inputs.T @ inputs
     order = np.argsort(-np.diag(hessian), kind="stable")  # the loudest inputs are rounded first
     hessian[np.diag_indices_from(hessian)] += _DAMPING * np.median(np.diag(hessian)) + 1e-9
-    shares = linalg.cholesky(linalg.inv(hessian[np.ix_(order, order)]))
+    shares = np.linalg.cholesky(np.linalg.inv(hessian[np.ix_(order, order)])).T
     shares /= np.diag(shares)[:, None].copy()
 
     codes, todo = np.zeros(matrix.shape, np.int8), np.arange(matrix.shape[1])

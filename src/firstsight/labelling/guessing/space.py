@@ -6,7 +6,8 @@ import numpy as np
 
 from firstsight.features.extractor import Extractor
 from firstsight.transforms.affine import Affine
-from firstsight.transforms.fitting import centring, principal_axes
+from firstsight.transforms.fitting import centring
+from firstsight.transforms.pca import principal_axes
 
 _WIDTH, _NARROWER_WIDTH = 256, 128
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from firstsight.transforms.fitting import principal_axes
+from firstsight.transforms.pca import principal_axes
 from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.container import FLOATS, Contents
 from firstsight.utils.onnx_graph import FLOAT, Graph
