@@ -116,6 +116,8 @@ def test_a_detector_learns_from_reviews_and_keeps_them(backbone, command, tmp_pa
 
     words = "decide", tmp_path / "2", "--min-recall", "defect=0.9", "-o", tmp_path / "decided"
     assert "rate of alarms" in command(*words)[1]
+    for photo in (tmp_path / "shift").glob("*.png"):
+        photo.write_bytes(b"the next shift's")
     shutil.rmtree(tmp_path / "shift")
     for earlier in ("2", "decided"):
         third = firstsight.train(from_run=tmp_path / earlier)

@@ -1,8 +1,6 @@
 """A detector's folder keeps the images that were added to it, as a shift's folder soon moves."""
 
-import os
 import shutil
-from contextlib import suppress
 from pathlib import Path, PurePath
 
 from firstsight.data.dataset import Items
@@ -16,12 +14,10 @@ def kept_copy(folder: Path, image: ImageRecord) -> Path:
 
 
 def keep_added_images(record: RunRecord, items: Items, folder: Path) -> None:
-    """As hard links, which take no room, where the disk allows."""
+    """Not as hard links, which would change when a camera writes over the original."""
     for image, item in zip(record.images, items, strict=True):
         if image.is_added and image.split != UNUSED and isinstance(item, Path) and item.exists():
-            (copy := kept_copy(folder, image)).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(OSError):
-                os.link(item, copy)
+            copy = kept_copy(folder, image)
             if not copy.exists():
                 with replacing(copy) as draft:
                     shutil.copyfile(item, draft)
