@@ -109,8 +109,13 @@ def test_frames_are_spread_evenly_where_all_moves_and_a_fade_is_no_event(tmp_pat
 @pytest.mark.parametrize(("degrees", "is_mirrored"), [(90, 0), (180, 0), (270, 0), (90, 1), (0, 1)])
 def test_a_phones_clip_is_upright(tmp_path, degrees, is_mirrored):
     stored = scene(0, ANIMALS["fox"])
-    turn = lambda stream: stream.set_display_rotation(degrees, hflip=is_mirrored)  # noqa: E731
-    found = np.asarray(decode(write_clip(tmp_path / "a.mov", [stored], turn=turn)), int)
+    content = bytearray(write_clip(tmp_path / "a.mov", [stored]).read_bytes())
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    mirror = -1 if is_mirrored else 1
+    matrix = np.rint([mirror * cos, -sin, 0, mirror * sin, cos]) * 65536
+    start = content.index(b"tkhd") + 44  # the track's display matrix, which older PyAV cannot set
+    content[start : start + 20] = matrix.astype(">i4").tobytes()
+    found = np.asarray(decode(bytes(content)), int)
     expected = np.rot90(stored, degrees // 90)[:, :: -1 if is_mirrored else 1]
     assert np.abs(found - expected).mean() < 8
 

@@ -69,8 +69,9 @@ class Video(ClipReader):
         self.require_library()
         import av
 
+        # As plain `options`, these crash older PyAV on a file with no list of its streams.
         options = {"format_whitelist": _CONTAINERS}
-        opened: Any = av.open(file, "r", options=options, metadata_errors="ignore")
+        opened: Any = av.open(file, "r", container_options=options, metadata_errors="ignore")
         self._container = opened
         weakref.finalize(self, opened.close)  # or its decoder's frames wait for a collection
         stream = opened.streams.best("video")
