@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import sqlite3
@@ -21,10 +20,11 @@ from tests.helpers import COMMAND, QUICK, QUICK_FLAGS, class_folders, picture
 
 FILES = "model.safetensors", "run.json", "report.html", "predictions.csv"
 FILES += "examples.safetensors", "held-out.safetensors"
+KILL = 9  # SIGKILL, which Windows does not name. There, any signal that is sent kills outright.
 
 # The command, in a process that sends itself a signal at the n-th call of some function.
 INTERRUPTED = """
-import importlib, itertools, os, sys
+import importlib, itertools, os, signal, sys
 from firstsight.cli import main
 from firstsight.features import cache
 module, *path, name = sys.argv.pop(1).split(":")
@@ -34,7 +34,7 @@ owner = getattr(owner, *path) if path else owner
 original = getattr(owner, name)
 def interrupting(*arguments, **options):
     if next(calls) == at:
-        os.kill(os.getpid(), number)
+        signal.raise_signal(number) if number == signal.SIGINT else os.kill(os.getpid(), number)
     return original(*arguments, **options)
 setattr(owner, name, interrupting)
 cache._SECONDS_BETWEEN_COMMITS = 0
@@ -50,6 +50,12 @@ def retrain(saved_run, tmp_path):
     return ["train", photos, "-o", tmp_path / "run", "--force", "--test-size", "0.2", *QUICK_FLAGS]
 
 
+def status_after(number):
+    if number == signal.SIGINT:
+        return 130
+    return number if os.name == "nt" else -number
+
+
 def contents(folder):
     return [(folder / name).read_bytes() for name in FILES]
 
@@ -62,18 +68,18 @@ def assert_cache_is_sound():
 @pytest.mark.parametrize(
     ("function", "call", "number", "least_kept"),  # each of the 40 images is read twice
     [
-        ("firstsight.features.extractor:decode", 1, signal.SIGKILL, 0),
+        ("firstsight.features.extractor:decode", 1, KILL, 0),
         ("firstsight.features.extractor:decode", 65, signal.SIGINT, 0),
-        ("firstsight.features.extractor:decode", 75, signal.SIGKILL, 32),  # one task is done
+        ("firstsight.features.extractor:decode", 75, KILL, 32),  # one task is done
         ("firstsight.features.extractor:decode", 75, signal.SIGINT, 32),
-        ("firstsight.features.cache:_bytes_in_use", 52, signal.SIGKILL, 11),  # in a transaction
+        ("firstsight.features.cache:_bytes_in_use", 52, KILL, 11),  # in a transaction
         ("firstsight.linear.solver:Solver:solve", 3, signal.SIGINT, 40),
         ("firstsight.commands.training:assess", 1, signal.SIGTERM, 40),
-        ("pathlib:Path:write_bytes", 8, signal.SIGKILL, 40),
+        ("pathlib:Path:write_bytes", 8, KILL, 40),
         ("os:fsync", 1, signal.SIGINT, 0),  # the first file is the cached list of relatives
         ("os:fsync", 2, signal.SIGINT, 40),
-        ("os:fsync", 4, signal.SIGKILL, 40),
-        ("os:replace", 2, signal.SIGKILL, 40),
+        ("os:fsync", 4, KILL, 40),
+        ("os:replace", 2, KILL, 40),
     ],
 )
 def test_an_interrupted_run_loses_nothing(retrain, saved_run, function, call, number, least_kept):
@@ -81,7 +87,7 @@ def test_an_interrupted_run_loses_nothing(retrain, saved_run, function, call, nu
     if 0 < least_kept < 40:  # with more threads, how much is finished by then is a race
         arguments += ["--threads", "1"]
     ended = subprocess.run(arguments, capture_output=True, text=True)
-    assert ended.returncode == (130 if number == signal.SIGINT else -number)
+    assert ended.returncode == status_after(number)
     assert "Traceback" not in ended.stderr
     assert contents(retrain[3]) == contents(saved_run)
     assert_cache_is_sound()
@@ -92,8 +98,8 @@ def test_an_interrupted_run_loses_nothing(retrain, saved_run, function, call, nu
 
 @pytest.mark.parametrize("call", [8, 9, 12, 15, 17, 20])
 def test_a_kill_between_the_renames_never_mixes_two_runs(retrain, saved_run, call):
-    arguments = [sys.executable, "-c", INTERRUPTED, "os:replace", str(call), "9", *retrain]
-    assert subprocess.run(arguments, capture_output=True).returncode == -9
+    arguments = [sys.executable, "-c", INTERRUPTED, "os:replace", str(call), str(KILL), *retrain]
+    assert subprocess.run(arguments, capture_output=True).returncode == status_after(KILL)
     folder = retrain[3]
     present = [name for name in FILES if (folder / name).exists()]
     assert len({(folder / n).read_bytes() == (saved_run / n).read_bytes() for n in present}) <= 1
@@ -108,6 +114,24 @@ def test_a_second_run_into_one_folder_is_refused_at_once(retrain, saved_run):
     assert contents(retrain[3]) == contents(saved_run)
 
 
+@pytest.mark.skipif(os.name != "nt", reason="other systems replace a file that is open")
+def test_a_run_moves_in_once_a_spreadsheet_has_closed_its_file(retrain, command):
+    with (retrain[3] / "predictions.csv").open("rb"):
+        status, _, errors = command(*retrain)
+    assert (status, "predictions.csv" in errors) == (2, True)
+    assert list(SavedRun.read(retrain[3]).model().classes) == ["blue", "red"]
+    assert sorted(path.name for path in retrain[3].iterdir()) == sorted(FILES)
+
+
+def test_a_large_model_can_be_replaced_while_it_is_loaded(retrain, command, monkeypatch):
+    monkeypatch.setattr("firstsight.utils.scratch.IN_MEMORY_BYTES", 2000)
+    knn = {"features": "pixels", "size": 8, "classifier": "knn"}
+    firstsight.train(retrain[1], output=retrain[3], force=True, **knn)
+    model = firstsight.load(retrain[3])
+    assert command(*retrain)[0] == 0
+    assert model.predict(picture("red")) == ["red"]
+
+
 def test_a_folder_with_the_files_of_two_runs_is_refused(retrain, saved_run, command):
     command(*retrain)
     shutil.copy(saved_run / "run.json", retrain[3])
@@ -116,6 +140,7 @@ def test_a_folder_with_the_files_of_two_runs_is_refused(retrain, saved_run, comm
 
 @pytest.mark.parametrize("quota", [0, 8000])
 def test_a_full_disk_loses_nothing(retrain, saved_run, quota):
+    resource = pytest.importorskip("resource")
     firstsight.train(saved_run.with_name("photos"), **QUICK)
 
     def limit():
@@ -134,7 +159,12 @@ def test_a_full_disk_loses_nothing(retrain, saved_run, quota):
     assert_cache_is_sound()
 
 
-@pytest.mark.parametrize("output", ["red/red0.png", "red/red0.png/run", "/proc/run", "x" * 300])
+READ_ONLY = pytest.param(
+    "/proc/run", marks=pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+)
+
+
+@pytest.mark.parametrize("output", ["red/red0.png", "red/red0.png/run", READ_ONLY, "x" * 300])
 def test_an_unusable_output_is_refused_before_the_work(photos, output, monkeypatch):
     monkeypatch.setattr("firstsight.commands.training.open_dataset", None)
     with pytest.raises(firstsight.FirstsightError, match="Cannot write"):
@@ -155,6 +185,7 @@ def test_two_runs_share_the_cache(tmp_path):
 
 
 def test_input_past_the_limits_is_refused_under_a_memory_cap(saved_run, tmp_path):
+    resource = pytest.importorskip("resource")
     Image.new("1", (20_000, 20_000)).save(tmp_path / "huge.png")
     with zipfile.ZipFile(
         tmp_path / "huge.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1

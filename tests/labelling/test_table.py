@@ -1,4 +1,5 @@
 import csv
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -94,10 +95,12 @@ def test_two_labellers_with_no_cache_to_share_lose_nothing(pile, open_bench, mon
     with ThreadPoolExecutor() as threads:
         list(threads.map(label, benches, ["red", "blue"]))
     assert len(saved(pile)) == 30
-    assert (pile / ".labels.csv.lock").exists()
+    with benches[0].ledger.table.locked():
+        assert (pile / ".labels.csv.lock").exists()
     assert open_bench(pile).ledger.journal.outside_edit() is None
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes")
 def test_a_link_and_the_mode_are_kept(few, open_bench, tmp_path):
     (real := tmp_path / "real.csv").write_text("image,label\nred-1.png,red\n")
     real.chmod(0o640)

@@ -1,5 +1,6 @@
 """Flags in; text and progress bars out. Commands import the library only once they run."""
 
+import errno
 import os
 import sys
 
@@ -39,6 +40,15 @@ def _firstsight(version: bool = typer.Option(False, "--version", help="Show the 
         print(f"firstsight {__version__}")
 
 
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # which is how Windows reports a closed pipe
+            raise BrokenPipeError from error
+        raise
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -46,7 +56,7 @@ def main() -> None:
         try:
             app(windows_expand_args=False)  # or --exclude '*.png' would become a list of files
         finally:
-            sys.stdout.flush()
+            _flush_output()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_BROKEN_PIPE)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ import typer
 from firstsight.cli import flags
 from firstsight.cli.flags import flag, switch
 from firstsight.errors import FirstsightError
+from firstsight.utils.text import command_line
 
 _LOOPBACK = "127.0.0.1"
 _READING = {name: flags.READING[name] for name in ("exclude", "classes")} | {
@@ -73,7 +73,7 @@ def label(
         app = create_app(bench, background := Background(bench))
         address = f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
         say(f"Labelling at {address} and saving in {table}. Ctrl-C stops it.")
-        say(f"The Train button runs: firstsight {shlex.join(train_arguments(bench))}")
+        say(f"The Train button runs: firstsight {command_line(*train_arguments(bench))}")
         if sys.stderr.isatty() and not no_browser and _has_a_screen():
             webbrowser.open(address)
         with background.running():

@@ -1,7 +1,6 @@
 """The commands that start from labelled data: train, demo and embed."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 
 from firstsight.cli import flags
 from firstsight.cli.flags import flag
+from firstsight.utils.text import command_line
 
 _OUTPUT = "-o", "--output"
 
@@ -143,5 +143,5 @@ def _train(
     saved = f"after {sum(record.seconds.values()):.0f} s. Open {output / 'report.html'}"
     things = "YOUR_VECTORS.npz" if record.features["kind"] == "vectors" else "YOUR_PHOTOS/"
     words = ["firstsight", "predict", str(output), str(example or things)]
-    command = shlex.join([*words, *KINDS[record.target].next_flags])
+    command = command_line(*words, *KINDS[record.target].next_flags)
     print_summary([*run_summary(record), ("Saved", saved), ("Next", command)])

@@ -1,6 +1,5 @@
 """Writing a model as an ONNX file, as a web page, or as a folder with its weights."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from firstsight.report.kinds import KINDS
 from firstsight.runs.saved import SavedRun
 from firstsight.targets.classification import Classification
 from firstsight.utils.files import check_new_file, write_together
+from firstsight.utils.text import command_line
 
 
 def export(
@@ -51,7 +51,7 @@ def export(
         yield "Not checked", "The run's images are not at hand. `evaluate` takes the file."
     if for_web:
         yield "Next", "Put the folder on any web host. To try it here, run:"
-        yield "", shlex.join(["python", "-m", "http.server", "-b", "127.0.0.1", "-d", str(output)])
+        yield "", command_line("python", "-m", "http.server", "-b", "127.0.0.1", "-d", str(output))
 
 
 def _check_in_words(check: Check, model: Model, run: SavedRun) -> Iterator[str]:

@@ -98,7 +98,8 @@ def _answered_before(files: list[Path], log: AnswerLog) -> list[Path]:
         with suppress(OSError, KeyError, ValueError):
             facts, answered = path.stat(), datetime.fromisoformat(entry["time"]).timestamp()
             is_old = max(facts.st_mtime, facts.st_ctime) < answered - _LONGEST_WAIT
-            return is_old or hash_of_file(path) == entry["hash"]
+            # On Windows, a file that is copied over another need change neither of those times.
+            return (is_old and os.name != "nt") or hash_of_file(path) == entry["hash"]
         return False
 
     return list(filter(is_answered, files))

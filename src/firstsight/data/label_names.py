@@ -1,7 +1,6 @@
 """Labels that file names hold, those that stand for none, and their several spellings."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from firstsight.data.dataset import Dataset
 from firstsight.data.labels import FILE_NAME, Labels, TagSet, names_in
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
-from firstsight.utils.text import composed, counted, some_of
+from firstsight.utils.text import command_line, composed, counted, some_of
 
 _PLACEHOLDER = re.compile(
     r"nan|NaN|NAN|<NA>|(?i:null|#?n/a|#(ref|value)!|#name\?|undefined|no[ _-]?label|\?+"
@@ -90,7 +89,7 @@ def without_placeholders(dataset: Dataset, known: Collection[str]) -> Dataset:
         warn("no-label", message, "To make it a class, use --keep placeholders.", NOTE)
     for name in (name for name in counts if _MAYBE_NO_LABEL.fullmatch(name) and name not in found):
         message = f"The label '{name}' ({counted(counts[name], 'image')}) is taken as a class."
-        advice = f"If it means no label, use --ignore-label={shlex.quote(name)}."
+        advice = f"If it means no label, use --ignore-label={command_line(name)}."
         warn("not-a-class", message, advice)
     return renamed(dataset, dict.fromkeys(found))
 

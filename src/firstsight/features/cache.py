@@ -75,7 +75,7 @@ class Cache:
     def put(self, key: str, value: bytes) -> None:
         with self._lock:
             self._new.append((key, self._hour, _checksum(key, value), value))
-            if time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS:
+            if time.monotonic() - self._committed >= _SECONDS_BETWEEN_COMMITS:
                 self._commit()
 
     def _connect(self) -> None:

@@ -1,5 +1,6 @@
 """`firstsight train` on the table, in a process of its own, so that labelling can go on."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -54,7 +55,12 @@ class RealRun:
         self.output = next(name for name in names if not name.exists()).absolute()
         command = [sys.executable, "-P", "-m", "firstsight", *words, f"--output={self.output}"]
         self._process = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
+            command,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},  # Windows' default lacks most letters
+            encoding="utf-8",
+            errors="replace",
         )
         self._last_line = ""
         self._listener = threading.Thread(target=self._listen, daemon=True)

@@ -1,5 +1,8 @@
 """Names and numbers in messages, and text as it is compared."""
 
+import os
+import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 from math import floor, log10
@@ -24,6 +27,20 @@ def counted(count: int, noun: str) -> str:
 
 def quoted(names: Iterable[Any]) -> str:
     return some_of(f"“{name}”" for name in names)
+
+
+def command_line(*words: str) -> str:
+    """As the user would type it on this system."""
+    return " ".join(map(quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
+
+
+def quoted_for_windows(word: str) -> str:
+    """Command Prompt has no single quotes. Double ones work there and in PowerShell."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    # A backslash is an escape only where it comes before a quote, such as the closing one.
+    escaped = re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""')
+    return f'"{escaped}"'
 
 
 def duration(seconds: float) -> str:

@@ -4,7 +4,6 @@ Each reading is tried, the best is taken, and any that is not the plainest is na
 """
 
 import re
-import shlex
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +33,7 @@ from firstsight.data.tables.pixel_columns import holds_pixels
 from firstsight.data.tables.reading import read_labels
 from firstsight.errors import FirstsightError
 from firstsight.findings import Finding, collect_findings, pass_on, warn
-from firstsight.utils.text import some_of
+from firstsight.utils.text import command_line, some_of
 
 UNPACK = "is an archive. Unpack it, and give the folder that it makes."
 
@@ -76,16 +75,16 @@ def read_folder(root: Path, layout: Layout, known: Collection[str], fewest_class
         for reading in beside:
             name_if_it_differs(reading, dataset)
         return dataset
-    good = shlex.quote(min(classes, default="good"))
+    good = command_line(min(classes, default="good"))
     if beside:
         arguments = as_arguments(beside[0], dataset)
         advice = f"A table beside it names them. To use that, give as DATA: {arguments}"
     else:
         advice = suggest_pattern(dataset.names[dataset.labels.rows_in(TRAIN, UNASSIGNED)].tolist())
         if not advice and 0 < len(listing.tables) < 5:
-            table = shlex.quote(str(root / min(listing.tables, key=lambda n: n.endswith(".txt"))))
+            table = command_line(str(root / min(listing.tables, key=lambda n: n.endswith(".txt"))))
             advice = f"If {table} holds their labels, give it as DATA, to see why it is not read."
-        folder = shlex.quote(str(root))
+        folder = command_line(str(root))
         other_way = f"If they are all good, train with --normal {good} to find defects."
         if known:
             other_way = f"The classes so far are {some_of(sorted(map(str, known)))}."

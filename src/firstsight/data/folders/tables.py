@@ -1,7 +1,6 @@
 """Label tables in a folder of images or beside it, and whether they outrank its folders."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -31,7 +30,7 @@ from firstsight.data.tables.reading import (
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, Finding, collect_findings, pass_on, warn
 from firstsight.utils.arrays import fixed_sample
-from firstsight.utils.text import some_of
+from firstsight.utils.text import command_line, some_of
 
 _MOST_TABLES, _LARGEST_BYTES = 24, 200_000_000
 _SMALL_BYTES = 300_000
@@ -197,7 +196,7 @@ def overruled(by_folder: dict[str, str], by_table: dict[str, str]) -> set[str]:
 def as_arguments(reading: TableReading, dataset: Dataset) -> str:
     """What to give as DATA, to use that table."""
     root = str(dataset.items[0]).removesuffix(str(Path(dataset.names[0]))) or "."
-    return shlex.join([str(reading.table.path), "--images", str(Path(root))])
+    return command_line(str(reading.table.path), "--images", str(Path(root)))
 
 
 def _readings(
