@@ -62,7 +62,11 @@ if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
   find_package(nanobind CONFIG REQUIRED)
   # With nanobind's own library in a package apart, one build serves every Python from 3.11.
-  nanobind_add_module(_native BACKEND_MODULE nanobind_backend native/module.cpp native/backbone/binding.cpp)
+  # That package is built with Microsoft's C++ library on Windows, so a MinGW build cannot use it.
+  if(NOT MINGW)
+    set(BACKEND BACKEND_MODULE nanobind_backend)
+  endif()
+  nanobind_add_module(_native ${BACKEND} native/module.cpp native/backbone/binding.cpp)
   target_link_libraries(_native PRIVATE kernels)
   install(TARGETS _native LIBRARY DESTINATION firstsight)
 else()

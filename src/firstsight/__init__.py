@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from firstsight.neighbors.classifier import KNNClassifier
     from firstsight.transforms.nca import NCA
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 __all__ = [
     "NCA",
     "FirstsightError",
