@@ -65,6 +65,7 @@ test-installed: wheel | build/installed
 
 build/installed:
 	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet "pip>=25.1"
 
 lint-workflow: | build/actionlint
 	build/actionlint/bin/actionlint
@@ -142,8 +143,8 @@ cross_install = build/tools/bin/uv pip install --quiet --python build/tools/bin/
 	--reinstall-package firstsight --python-platform $(1) --target $(2) $(3)
 
 WINDOWS := $(CURDIR)/build/windows
-# Wine's own C library lacks functions that NumPy calls, so it loads the one beside Python.
-WINE := WINEPREFIX=$(WINDOWS)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d" wine
+# Wine's C and OpenMP libraries lack functions that NumPy and FAISS call, so use those beside Python.
+WINE := WINEPREFIX=$(WINDOWS)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase,vcomp140=n,b;winedbg.exe=d" wine
 
 build/windows/python: | build/tools
 	CONDA_OVERRIDE_WIN=10 $(conda_create) --platform win-64 python=$(PYTHON_VERSION)

@@ -51,16 +51,34 @@ def wait_until(is_true):
         time.sleep(0.2)
 
 
+def address_of(process):
+    return re.search(rb"http://[\d.:]+", process.stderr.readline())[0].decode()
+
+
+def fetch(url, data, content_type):
+    request = Request(url, data, {"Content-Type": content_type})
+    with build_opener(ProxyHandler({})).open(request) as response:
+        return response.read(), response.headers.get_content_type()
+
+
+def serve(folder, new):
+    with running(folder, "serve", folder / "run", "--port", "0") as process:
+        url = f"{address_of(process)}/predict"
+        head = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="a.png"\r\n\r\n'
+        for digit in "01":
+            body = head + (new / digit / "数1.png").read_bytes() + b"\r\n--cut--\r\n"
+            answer = json.loads(fetch(url, body, "multipart/form-data; boundary=cut")[0])
+            assert answer["predictions"][0]["label"] == digit
+
+
 def label(folder, photos):
     """Labels every photo, and presses Train, which saves the run in `folder`."""
     with running(folder, "label", photos, "--port", "0", *PIXELS) as process:
-        address = re.search(rb"http://[\d.:]+", process.stderr.readline())[0].decode()
+        address = address_of(process)
 
         def ask(path, body=None):
             data = None if body is None else json.dumps(body).encode()
-            request = Request(address + path, data, {"Content-Type": "application/json"})
-            with build_opener(ProxyHandler({})).open(request) as response:
-                return response.read(), response.headers.get_content_type()
+            return fetch(address + path, data, "application/json")
 
         def status():
             return json.loads(ask("/status")[0])
@@ -109,8 +127,9 @@ def main(folder):
         shutil.copy(path, pile / f"{path.parent.name}-{path.name}")
     label(folder, pile)
     check_predictions(folder / "run", new)
+    serve(folder, new)
     watch(folder, known, new)
-    print("label and predict --watch ran on", sys.platform)
+    print("label, serve and predict --watch ran on", sys.platform)
 
 
 if __name__ == "__main__":

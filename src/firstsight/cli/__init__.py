@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 import sys
 
 import typer
@@ -40,13 +41,11 @@ def _firstsight(version: bool = typer.Option(False, "--version", help="Show the 
         print(f"firstsight {__version__}")
 
 
-def _flush_output() -> None:
-    try:
-        sys.stdout.flush()
-    except OSError as error:
-        if error.errno == errno.EINVAL:  # which is how Windows reports a closed pipe
-            raise BrokenPipeError from error
-        raise
+def _is_closed_pipe(error: Exception) -> bool:
+    """As under `| head`. Windows reports it as an invalid argument."""
+    if os.name == "nt" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return not error.filename and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 def main() -> None:
@@ -56,11 +55,11 @@ def main() -> None:
         try:
             app(windows_expand_args=False)  # or --exclude '*.png' would become a list of files
         finally:
-            _flush_output()
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(_BROKEN_PIPE)
+            sys.stdout.flush()
     except (FirstsightError, OSError, MemoryError) as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(_BROKEN_PIPE)
         from firstsight.cli.terminal import say
 
         say(f"error: {str(error) or 'There is not enough memory.'}", "bold red")
