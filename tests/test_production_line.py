@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 
 import numpy as np
+import pytest
 from fastapi.testclient import TestClient
 from PIL import Image, ImageDraw
 
@@ -86,6 +87,16 @@ def test_a_trial_hides_nothing_and_an_overwritten_name_gets_every_frame(saved_ru
             colours.append(colour)
         wait_for(answers, len(colours))
     assert [row["label"] for row in lines_of(answers)] == colours
+
+
+@pytest.mark.skipif(os.name != "nt", reason="elsewhere, no program can set the time of a change")
+def test_a_file_that_was_replaced_and_kept_an_old_time_is_answered_again(saved_run, tmp_path):
+    photo, log = save(tmp_path / "inbox/now.png", picture("blue")), tmp_path / "log"
+    earlier = {"time": "2100-01-01T00:00:00+00:00", "hash": "another", "path": str(photo)}
+    log.write_text(json.dumps(earlier) + "\n")  # long after both of the file's times
+    with watching(saved_run, photo.parent, "--log", log):
+        wait_for(log, 2)
+    assert lines_of(log)[1]["label"] == "blue"
 
 
 def plate(seed, has_sticker=False, has_stain=False):
