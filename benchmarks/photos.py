@@ -129,19 +129,24 @@ def min_recall(target=0.95):
 
 
 def few_shot(shots=5, **flags):
+    """Five draws of the training images, each tested on the same 400 others."""
+    fewer = []
     for name in SETS:
-        y, splits, results = dataset(name).labels.values, outer_folds(name), []
-        for draw in range(10):
-            pool, test = splits[draw % len(splits)]
+        y, (pool, test), results = dataset(name).labels.values, outer_folds(name)[0], []
+        test = np.random.default_rng(0).permutation(test)[:400]
+        for draw in range(5):
             pool = np.random.default_rng(draw).permutation(pool)
             rows = np.concatenate([pool[y[pool] == c][:shots] for c in np.unique(y)])
             model = train_on(name, rows, **flags).model
-            ours = model.predict(images(name).features(model.extractor)[test])
+            ours = model.predict(images(name).take(test).features(model.extractor))
             results.append(
                 [np.mean(answers == y[test]) for answers in (ours, usual(name, rows, test))]
             )
         margin = 1.96 * np.diff(results).std(ddof=1) / np.sqrt(len(results))
         say(name, shots, "ours, usual", *np.mean(results, axis=0), "±", margin)
+        errors = 1 - np.mean(results, axis=0)
+        fewer.append(1 - errors[0] / errors[1])
+    say("fewer errors: mean", np.mean(fewer), "least", min(fewer), "most", max(fewer))
 
 
 def heat_maps(count=100):
@@ -184,6 +189,7 @@ def cold_runs(name, efforts):
     folder, points = DATA / name, {}
     with tempfile.TemporaryDirectory() as scratch:
         script, peak, output = process(*SCRIPT, "train", folder, Path(scratch, "usual.npz"))
+        np.save(DATA / f"{name}-class-tokens.npy", np.load(Path(scratch, "usual.npz"))["X"])
     points["the usual script"] = script, float(output.split()[-1])
     say(name, "script", *points["the usual script"], "MB", peak)
     for effort in efforts:
@@ -214,6 +220,7 @@ def efforts():
 
 
 def first_runs():
+    """The script's features are kept, for the parts that measure accuracy."""
     for name in SETS:
         dataset(name)
         cold_runs(name, ("quick", "standard"))

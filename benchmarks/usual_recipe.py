@@ -42,7 +42,7 @@ def train(folder: str, output: str, *flags: str) -> None:
     else:
         X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
     model = LogisticRegression(max_iter=1000).fit(X_train, y_train)
-    np.savez(output, coef=model.coef_, intercept=model.intercept_, classes=model.classes_)
+    np.savez(output, coef=model.coef_, intercept=model.intercept_, classes=model.classes_, X=X)
     print(f"accuracy {model.score(X_test, y_test):.3f}")
 
 

@@ -115,6 +115,20 @@ def test_a_backbone_and_a_larger_size_must_earn_their_time(
     assert kept.sized_name == expected
 
 
+@pytest.mark.parametrize(
+    ("count", "expected"),
+    [(10, "dinov2-small+siglip2-base"), (11, "dinov2-small+siglip2-base@144")],
+)
+def test_few_images_in_a_class_get_the_full_size(tmp_path, monkeypatch, count, expected):
+    monkeypatch.setattr(backbones.Chooser, "_obtainable", lambda self, parts, _: parts)
+    monkeypatch.setattr(backbones, "_SMALL_IMAGE", 0)
+    dataset = read(class_folders(tmp_path / "photos", count))
+    data = open_dataset(replace(dataset, labels=dataset.labels.all_in("train")), strict=True)
+    (options,) = backbones.candidates(dataset.items, None, Features(), None)
+    kept, _ = backbones.Chooser(data, [Reading()], None, Goal(), 0).choose(options)
+    assert kept.sized_name == expected
+
+
 def test_features_are_compared_on_the_same_folds(photos, tmp_path):
     flags = {"classifier": "knn", "test_size": 0}
     run = firstsight.train(photos, features="edges,pixels@4", output=tmp_path / "run", **flags)

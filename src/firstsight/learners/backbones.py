@@ -40,6 +40,7 @@ _LEAST_WEIGHT = {"standard": 0.3, "best": 0.2}
 # Where only one is kept, SigLIP needs this much. DINOv2 is cheaper, and gains more from more data.
 _LEAST_WEIGHT_ALONE = 0.6
 _MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
+_FEW_SHOTS, _MOST_FEW_SHOT_IMAGES = 10, 500
 _WORTH_A_LARGER_SIZE = 0.95  # its log loss on the sample, as a share of the smaller size's
 
 
@@ -81,6 +82,8 @@ class Chooser:
             return alone, []  # SigLIP was trained on RGB photos, so skip it for multi-band images
         sample = self._sample(_SAMPLE_IMAGES[effort])
         if sample is None:
+            if effort == "standard" and alone.size == USUAL_SIZE and self._is_few_shot():
+                parts = [replace(part, size=USUAL_SIZE) for part in parts]
             return Combined.of(self._obtainable(parts, self.data.images)), []
         if effort == "standard":
             # Beside SigLIP, the smaller size gives nearly as much in half the time.
@@ -106,6 +109,11 @@ class Chooser:
             return [parts[1] if weights[1] >= _LEAST_WEIGHT_ALONE else parts[0]]
         least = min(max(weights), _LEAST_WEIGHT[effort])
         return [part for part, weight in zip(parts, weights, strict=True) if weight >= least]
+
+    def _is_few_shot(self) -> bool:
+        """So few images leave time for SigLIP's full size, and gain most from it."""
+        strata = strata_of(self.data.labels, self.data.labels.rows_in(TRAIN))
+        return len(strata) <= min(_MOST_FEW_SHOT_IMAGES, _FEW_SHOTS * len(set(strata)))
 
     def _sample(self, count: int) -> LabelledImages | None:
         """None if it would be most of the images."""
