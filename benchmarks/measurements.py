@@ -48,7 +48,7 @@ def grades():
         groups = data.labels.groups[~is_test] if name == "houses" else None
         answers = {"the peer, rounded": np.rint(peer_answers(name, y)[0]).clip(0, 4).astype(int)}
         for target in ("classes", "grades"):
-            result = firstsight.train(train, test=test, groups=groups, target=target)
+            result = firstsight.train(train, test=test, groups=groups, target=target, keep="all")
             answers[target] = [r["predicted"] for r in result.predictions if r["split"] == "test"]
         for title, given in answers.items():
             kappa = cohen_kappa_score(y[is_test], given, weights="quadratic")

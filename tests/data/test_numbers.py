@@ -112,6 +112,20 @@ def test_arrays_of_integers_stay_classes():
 
 
 @pytest.mark.parametrize(
+    ("y", "kind"),
+    [
+        (COUNTS, "numbers"),
+        (np.repeat(COUNTS[:30], 4), "numbers"),
+        (np.arange(120) // 3, "classes"),
+        (np.arange(120) // 5 * 37, "classes"),
+    ],
+)
+def test_whole_floats_are_numbers_if_they_seldom_repeat(y, kind):
+    pair = np.zeros((120, 2)), np.array(y, float)
+    assert read_sources(Sources(pair), Layout()).labels.read_as == kind
+
+
+@pytest.mark.parametrize(
     ("heading", "cell", "is_an_id"),
     [
         ("plant", lambda n: f"A{n % 15}", True),

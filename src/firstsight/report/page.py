@@ -116,8 +116,12 @@ def _environment() -> Environment:
         finalize=_cut_short,
     )
     environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
-    environment.filters |= {"uri": as_uri, "counted": counted, "prose": _prose}
+    environment.filters |= {"uri": as_uri, "counted": counted, "prose": _prose, "label": _label}
     return environment
+
+
+def _label(label: object) -> object:
+    return f"{label:,.10g}" if isinstance(label, float) else "no tags" if label == "" else label
 
 
 def _fixing_command(

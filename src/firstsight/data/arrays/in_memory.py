@@ -120,11 +120,21 @@ def as_labels(y: Any, compose: bool = True) -> list[Any]:
         raise FirstsightError(f"Expected one label for each row, not shape {labels.shape}.")
     values = [_as_label(value, compose) for value in labels.tolist()]
     types = {type(value) for value in values} - {type(None)}
-    if types == {int, float}:
+    if types == {int, float} or (types == {int} and _are_measurements(labels)):
         return [None if value is None else float(value) for value in values]
     if len(types) > 1:
         return [None if value is None else str(value) for value in values]
     return values
+
+
+def _are_measurements(labels: np.ndarray) -> bool:
+    """Floats that are whole, such as prices. The numbers of classes repeat, or have few gaps."""
+    floats = [v for v in labels.tolist() if isinstance(v, float) and not is_missing(v)]
+    values, counts = np.unique(floats, return_counts=True)
+    if len(values) <= 20:
+        return False
+    is_an_index = values[0] in (0, 1) and len(values) >= 0.9 * values[-1]
+    return bool(np.median(counts) <= 4 and not is_an_index)
 
 
 def _is_list_of_tags(entry: Any) -> bool:

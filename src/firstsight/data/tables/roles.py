@@ -20,7 +20,7 @@ from firstsight.data.tables.ticks import YES_OR_NO, ticked_tags, ticks_in
 from firstsight.data.tables.votes import ANNOTATOR_HEADINGS
 from firstsight.data.typed_numbers import read_numbers
 from firstsight.errors import FirstsightError
-from firstsight.findings import collect_findings, pass_on, warn
+from firstsight.findings import NOTE, collect_findings, pass_on, warn
 from firstsight.utils.text import some_of
 
 _TRUTH = YES_OR_NO | {"": False}
@@ -115,7 +115,8 @@ def find_labels(table: Table, layout: Layout, taken: Collection[int]) -> tuple[l
     if not headed and (table.has_header or len(others) > 1):
         heading = table.headings[candidates[0]]
         message = f"The labels are taken from the column {heading!r}, as no other could hold them."
-        warn("guessed-column", message, "To confirm that, name it with --label-column.")
+        advice = "To confirm that, name it with --label-column."
+        warn("guessed-column", message, advice, NOTE)
     return _with_absences(table, candidates[0])
 
 
