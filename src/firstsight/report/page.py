@@ -1,7 +1,6 @@
 """Gathering what the report shows. Every list is cut short, which bounds the page's size."""
 
 import re
-import shlex
 from base64 import b64encode
 from datetime import date
 from functools import cache
@@ -23,7 +22,7 @@ from firstsight.report.pictures import Evidence, Thumbnails, as_uri, class_templ
 from firstsight.report.robustness import worst_condition
 from firstsight.runs.saved import images_folder
 from firstsight.settings.settings import Settings
-from firstsight.utils.text import counted
+from firstsight.utils.text import command_line, counted
 
 _RIGHT_TO_LEFT = re.compile(
     "[\\u0590-\\u08ff\\ufb1d-\\ufefc]+(?: [\\u0590-\\u08ff\\ufb1d-\\ufefc]+)*"
@@ -141,7 +140,7 @@ def _fixing_command(
         flags.append(("--classes", "leaf"))
     if run:
         flags.append(("--model", str(run.absolute())))
-    return shlex.join(words + [f"{flag}={value}" for flag, value in flags if value])
+    return command_line(*words, *[f"{flag}={value}" for flag, value in flags if value])
 
 
 def _prose(text: str) -> Markup:
