@@ -91,9 +91,10 @@ def test_a_flag_for_neighbours_keeps_them_out_of_the_average(many_kinds_in_each_
 @pytest.mark.parametrize(
     ("weight", "loss_at_full_size", "expected"),
     [
-        (0.25, 1, "siglip2-base@144"),
+        (0.15, 1, "siglip2-base@144"),
+        (0.25, 1, "dinov2-small@154+siglip2-base@144"),
         (0.5, 1, "dinov2-small@154+siglip2-base@144"),
-        (0.8, 1, "dinov2-small@154"),
+        (0.75, 1, "dinov2-small@154"),
         (0.8, 0.9, "dinov2-small"),
     ],
 )

@@ -36,7 +36,7 @@ _SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against th
 _SECOND_SIZES = {"quick": 112, "standard": 144}  # at 144 it costs what DINOv2-small does at 224
 _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
-_LEAST_WEIGHT = {"standard": 0.3, "best": 0.2}
+_LEAST_WEIGHT, _LEAST_SECOND_WEIGHT = 0.2, 0.3  # by default, SigLIP takes most of the time
 # Where only one is kept, SigLIP needs this much. DINOv2 is cheaper, and gains more from more data.
 _LEAST_WEIGHT_ALONE = 0.6
 _MOST_IMAGES_FOR_TWO = 10_000  # past which the standard effort keeps one
@@ -107,7 +107,9 @@ class Chooser:
         is_many = effort == "standard" and len(self.data.groups) > _MOST_IMAGES_FOR_TWO
         if effort == "quick" or is_many:
             return [parts[1] if weights[1] >= _LEAST_WEIGHT_ALONE else parts[0]]
-        least = min(max(weights), _LEAST_WEIGHT[effort])
+        if effort == "standard" and weights[1] < _LEAST_SECOND_WEIGHT:
+            return parts[:1]
+        least = min(max(weights), _LEAST_WEIGHT)
         return [part for part, weight in zip(parts, weights, strict=True) if weight >= least]
 
     def _is_few_shot(self) -> bool:
