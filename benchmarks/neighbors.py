@@ -27,6 +27,9 @@ from firstsight.utils.parallel import thread_count
 K = 5
 
 
+SETS = "trashnet", "tiles", "grocery"
+
+
 def ours(X, metric):
     return KNNClassifier(K, metric=metric).fit(X, np.zeros(len(X))).kneighbors
 
@@ -98,7 +101,7 @@ def pixels():
 
 def embeddings():
     """DINOv2's ten pooled tokens of each of 9,292 photos. Queries come from other photos."""
-    photos = np.vstack([features(name) for name in ("trashnet", "tiles", "grocery")])
+    photos = np.vstack([features(name, "dinov2-small@154") for name in SETS])
     photos = np.random.default_rng(0).permutation(photos)
     return photos[1000:].reshape(-1, 384), photos[:1000].reshape(-1, 384)
 

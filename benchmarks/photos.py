@@ -5,7 +5,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 from common import (
     DATA,
@@ -185,13 +184,11 @@ def without_hottest(photo, grid):
 
 
 def cold_runs(name, efforts):
-    """By title, the seconds and the test accuracy of a first run."""
-    folder, points = DATA / name, {}
+    folder = DATA / name
     with tempfile.TemporaryDirectory() as scratch:
-        script, peak, output = process(*SCRIPT, "train", folder, Path(scratch, "usual.npz"))
+        script, peak, _ = process(*SCRIPT, "train", folder, Path(scratch, "usual.npz"))
         np.save(DATA / f"{name}-class-tokens.npy", np.load(Path(scratch, "usual.npz"))["X"])
-    points["the usual script"] = script, float(output.split()[-1])
-    say(name, "script", *points["the usual script"], "MB", peak)
+    say(name, "script", script, "MB", peak)
     for effort in efforts:
         with tempfile.TemporaryDirectory() as scratch:
             flags = "--effort", effort, "--json", "-o", Path(scratch, "run")
@@ -199,24 +196,8 @@ def cold_runs(name, efforts):
                 *FIRSTSIGHT, "train", folder, *flags, FIRSTSIGHT_CACHE=scratch
             )
         record = json.loads(output)
-        accuracy = record["test"]["accuracy"]
-        points["no flags" if effort == "standard" else f"--effort {effort}"] = seconds, accuracy
-        say(
-            effort,
-            record["features"]["name"],
-            seconds,
-            f"{script / seconds:.2f}x",
-            accuracy,
-            "MB",
-            peak,
-        )
+        say(effort, record["features"]["name"], seconds, f"{script / seconds:.2f}x", "MB", peak)
         say("", record["seconds"])
-    return points
-
-
-def efforts():
-    """Accuracy against time, on clothing. It draws docs/efforts.png."""
-    draw(cold_runs("clothing", ("quick", "standard", "best")))
 
 
 def first_runs():
@@ -224,19 +205,6 @@ def first_runs():
     for name in SETS:
         dataset(name)
         cold_runs(name, ("quick", "standard"))
-
-
-def draw(points):
-    figure, axes = plt.subplots(figsize=(6, 3), layout="constrained")
-    for number, (title, (seconds, accuracy)) in enumerate(points.items()):
-        place = seconds / 60, 100 * accuracy
-        axes.plot(*place, "o", color="grey" if number == 0 else "tab:blue")
-        axes.annotate(title, place, (7, -14 if number < 2 else 3), textcoords="offset points")
-    axes.set(xlabel="Minutes for a first run, on two cores", ylabel="Test accuracy, %")
-    axes.set(title="1,703 photos of clothing", xlim=(0, 1.3 * axes.get_xlim()[1]))
-    axes.margins(y=0.2)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(Path(__file__).parents[1] / "docs/efforts.png", dpi=110)
 
 
 def speed():
@@ -261,7 +229,7 @@ def speed():
 
 def bfloat16():
     """The script is very slow on a processor that lacks bfloat16 instructions."""
-    folder = DATA / "trashnet"
+    folder = DATA / "clothing"
     with tempfile.TemporaryDirectory() as name:
         script = process(*SCRIPT, "train", folder, Path(name, "usual.npz"), "--bfloat16")[0]
         cold = process(*FIRSTSIGHT, "train", folder, "-o", name, FIRSTSIGHT_CACHE=name)[0]
@@ -270,4 +238,4 @@ def bfloat16():
 
 if __name__ == "__main__":
     accuracy = standard, quick, best, weighted, min_recall, few_shot
-    run(*accuracy, heat_maps, deletion, efforts, first_runs, speed, bfloat16)
+    run(*accuracy, heat_maps, deletion, first_runs, speed, bfloat16)

@@ -55,8 +55,8 @@ def coverage(result, draws=20):
     groups = np.arange(len(values))
 
     def scores(rows):
-        plain = target.for_logits()
-        return plain.scores_of(plain.scored(rows, logits[rows], truth[rows]), values, groups, "")
+        answers = target.answer(rows, logits[rows], truth[rows], groups[rows])
+        return target.score(answers, values[rows], "")
 
     pooled = scores(groups).figure
     ends = [scores(random.permutation(groups)[: len(groups) // 5]).interval for _ in range(draws)]
