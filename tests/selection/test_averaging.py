@@ -180,7 +180,7 @@ def test_best_tries_backbones_on_a_sample_and_computes_only_the_useful_ones(tmp_
     options = choose_extractor("edges+pixels@4", None, [])
     monkeypatch.setattr(backbones, "candidates", lambda *_: [options])
     monkeypatch.setattr(backbones, "_SAMPLE_IMAGES", {"best": 90})
-    monkeypatch.setattr(backbones, "_LEAST_WEIGHT", {"best": 0.45})
+    monkeypatch.setattr(backbones, "_LEAST_WEIGHT", 0.45)
     run = firstsight.train(photos, effort="best")
     assert [one["rows"] for one in run.record["sampled"]] == [90, 90]
     assert run.model.extractor.kind == "pixels"
