@@ -82,12 +82,12 @@ def _rounded(matrix: np.ndarray, inputs: np.ndarray) -> Quantised:
     shares = np.linalg.cholesky(np.linalg.inv(hessian[np.ix_(order, order)])).T
     shares /= np.diag(shares)[:, None].copy()
 
-    codes, todo = np.zeros(matrix.shape, np.int8), np.arange(matrix.shape[1])
-    while len(todo):  # a column whose codes are too long for the kernels gets a larger step
-        wanted = matrix[np.ix_(order, todo)] / steps[todo]
-        codes[np.ix_(order, todo)] = _passing_errors_on(wanted, LEVELS[gains[order]], shares)
-        todo = todo[half_norms(codes[:, todo]) > _native.WEIGHT_NORM]
-        steps[todo] *= 1.15
+    codes, left = np.zeros(matrix.shape, np.int8), np.arange(matrix.shape[1])
+    while len(left):  # a column whose codes are too long for the kernels gets a larger step
+        wanted = matrix[np.ix_(order, left)] / steps[left]
+        codes[np.ix_(order, left)] = _passing_errors_on(wanted, LEVELS[gains[order]], shares)
+        left = left[half_norms(codes[:, left]) > _native.WEIGHT_NORM]
+        steps[left] *= 1.15
     return Quantised(codes, steps, gains)
 
 
