@@ -9,7 +9,7 @@ from itertools import pairwise
 from firstsight.data.dataset import Dataset, Layout, Skipped
 from firstsight.data.label_names import is_placeholder
 from firstsight.data.labels import FOLDER, GRADES, NUMBERS, Labels, TagSet, words_in
-from firstsight.data.typed_numbers import TypedNumber, read_numbers
+from firstsight.data.typed_numbers import TypedNumber, are_an_index, read_numbers
 from firstsight.errors import FirstsightError
 from firstsight.findings import NOTE, warn
 from firstsight.utils.text import counted, some_of
@@ -144,8 +144,7 @@ def _kind_of_whole_numbers(sizes: Counter[float], heading: str, names_classes: b
         return None
     if len(sizes) <= _FEW_VALUES and not are_rare:
         return None
-    is_an_index = min(sizes) in (0, 1) and len(sizes) >= 0.9 * max(sizes)
-    if min(sizes) < -1 or (are_rare and not is_an_index and len(sizes) > _FEW_VALUES / 2):
+    if min(sizes) < -1 or (are_rare and not are_an_index(sizes) and len(sizes) > _FEW_VALUES / 2):
         return NUMBERS
     if len(sizes) <= _FEW_VALUES or (not heading and not are_rare):
         return None

@@ -40,6 +40,11 @@ def read_numbers(cells: Collection[str]) -> dict[str, TypedNumber]:
     return numbers
 
 
+def are_an_index(values: Collection[float]) -> bool:
+    """Whether distinct whole numbers run from 0 or 1 with few gaps, as those of classes do."""
+    return min(values) in (0, 1) and len(values) >= 0.9 * max(values)
+
+
 def _could_part_thousands(digits: str, mark: str) -> bool:
     return bool(re.fullmatch(_IN_THOUSANDS.format(mark=re.escape(mark)), digits))
 

@@ -14,6 +14,7 @@ from firstsight.data.decoding.pixels import as_image_array, as_image_batch, is_d
 from firstsight.data.files.walk import list_images
 from firstsight.data.labels import ARRAY, UNASSIGNED, Labels, TagSet
 from firstsight.data.samples import FilePart
+from firstsight.data.typed_numbers import are_an_index
 from firstsight.errors import FirstsightError, check_choice
 from firstsight.utils.arrays import blocks, native_dtype
 from firstsight.utils.scratch import converted
@@ -131,10 +132,7 @@ def _are_measurements(labels: np.ndarray) -> bool:
     """Floats that are whole, such as prices. The numbers of classes repeat, or have few gaps."""
     floats = [v for v in labels.tolist() if isinstance(v, float) and not is_missing(v)]
     values, counts = np.unique(floats, return_counts=True)
-    if len(values) <= 20:
-        return False
-    is_an_index = values[0] in (0, 1) and len(values) >= 0.9 * values[-1]
-    return bool(np.median(counts) <= 4 and not is_an_index)
+    return bool(len(values) > 20 and np.median(counts) <= 4 and not are_an_index(values))
 
 
 def _is_list_of_tags(entry: Any) -> bool:
