@@ -7,7 +7,8 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wi
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from firstsight import SoftmaxClassifier, SVMClassifier
+from firstsight import SigmoidClassifier, SoftmaxClassifier, SVMClassifier
+from firstsight.linear import solver
 from firstsight.utils.parallel import use_threads
 from tests.helpers import blobs
 
@@ -144,3 +145,16 @@ def test_stopping_short_warns_and_the_gap_still_holds(kind):
         short = kind(0.01, max_iter=5).fit(X, y)
     assert not short.converged_
     assert 0 < short.objective_ - kind(0.01).fit(X, y).objective_ <= short.gap_
+
+
+@pytest.mark.parametrize("kind", [SoftmaxClassifier, SigmoidClassifier])
+def test_each_class_hessian_reaches_the_same_optimum_in_fewer_passes(kind, monkeypatch):
+    X, y = load_digits(return_X_y=True)  # some of its columns never vary
+    X = np.hstack([X, X[:, :8]]).astype(np.float32) + 100
+    if kind is SigmoidClassifier:
+        y = np.column_stack([y == 1, y == 3, np.where(y == 0, -1, y == 8)])
+    quick = kind(1e-5).fit(X, y)
+    monkeypatch.setattr(solver, "passes_before_hessians", lambda _: np.inf)
+    slow = kind(1e-5).fit(X, y)
+    assert quick.objective_ == pytest.approx(slow.objective_, rel=1e-4)
+    assert quick.n_iter_ < 0.6 * slow.n_iter_

@@ -12,6 +12,7 @@ from math import prod, sqrt
 
 import numpy as np
 
+from firstsight.linear.hessians import ClassHessians, passes_before_hessians
 from firstsight.linear.lbfgs import History, Point, Precondition, line_search
 from firstsight.linear.losses import Loss
 from firstsight.linear.penalties import Penalty
@@ -108,6 +109,9 @@ class _Descent:
         self.history = History(prod(self.problem.shape))
         self.passes, self.lower_bound = 0, 0.0
         self.best = Solution(np.zeros(self.problem.shape), 0.0, np.inf, 0)
+        self.hessians: ClassHessians | None = None
+        is_plain = self.loss.is_smooth and penalty.has_intercept and penalty.l2 and not penalty.l1
+        self.hessians_after = passes_before_hessians(self.problem) if is_plain else np.inf
 
     def run(self, start: np.ndarray) -> Solution:
         while True:
@@ -164,9 +168,16 @@ class _Descent:
         # With no margin inside its rounded kink the hinge shows no curvature, though it has some.
         curvature = data.usable_curvature + self.loss.stiffness / len(self.problem.rows)
         ridge = 2 * penalty.l2 + penalty.stiffness
+        if self.passes >= self.hessians_after:
+            self.hessians = ClassHessians.at(point.position, self.problem, self.spectrum, ridge)
+            self.hessians_after *= 3
 
         def precondition(gradient: np.ndarray) -> np.ndarray:
-            step = self.spectrum.solve(gradient, curvature, ridge, penalty.intercept_ridge(ridge))
+            if self.hessians:
+                step = self.hessians.solve(gradient)
+            else:
+                of_intercept = penalty.intercept_ridge(ridge)
+                step = self.spectrum.solve(gradient, curvature, ridge, of_intercept)
             # Adding one vector to every class changes no loss, and under L2 the best one is zero.
             return (
                 step - step.mean(axis=0) if self.loss.compares_classes and not penalty.l1 else step

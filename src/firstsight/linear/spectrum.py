@@ -58,6 +58,10 @@ class Spectrum:
         axes = np.ascontiguousarray(axes.T[::-1][:rank], np.float32 if top < 3e4 * rest else float)
         return cls(centre, axes, variances[:rank], rest, float(total / width) or 1.0)
 
+    def covariance(self) -> np.ndarray:
+        wider = self.axes * np.sqrt(self.variances - self.rest)[:, None]
+        return wider.T @ wider + self.rest * np.eye(len(self.centre))
+
     def solve(
         self, gradient: np.ndarray, curvature: np.ndarray, ridge: float, intercept_ridge: float
     ) -> np.ndarray:
