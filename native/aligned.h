@@ -6,6 +6,10 @@
 #include <memory>
 #include <new>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace firstsight {
 
 class Aligned {
@@ -16,6 +20,10 @@ public:
     explicit Aligned(std::size_t bytes, Start start = zeroed)
         : block_(start == zeroed ? std::calloc(bytes + line, 1) : std::malloc(bytes + line), &std::free) {
         if (!block_) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE  // as NumPy asks for them: far fewer pages to fault in
+        const auto first_page = reinterpret_cast<std::uintptr_t>(block_.get()) / 4096 * 4096;
+        if (bytes >= 4 << 20) madvise(reinterpret_cast<void*>(first_page), bytes, MADV_HUGEPAGE);
+#endif
     }
     void* data() const {
         auto* start = static_cast<char*>(block_.get());

@@ -34,7 +34,8 @@ Matrix as_matrix(const Rows& rows) {
 class Index {
 public:
     Index(const std::string& set, Metric metric, const Rows& rows, Array<const int64_t, 1> order,
-          std::optional<Array<const double, 1>> centre, double step, bool in_bytes, bool by_means)
+          std::optional<Array<const double, 1>> centre, double step, bool in_bytes,
+          std::optional<Array<const int64_t, 1>> columns, bool by_means)
         : originals_(rows), order_(order.data(), order.data() + order.size()), metric_(metric), by_means_(by_means),
           panels_(choose(instruction_set(set), metric, in_bytes), rows.shape(0),
                   by_means ? mean_count(rows.shape(1)) : rows.shape(1)) {
@@ -44,7 +45,10 @@ public:
         require(!by_means || (!centre && as_matrix(rows).type == Matrix::Type::byte), "only bytes have means");
         if (!centre) return;
         require(centre->size() == rows.shape(1) && step > 0, "the grid does not fit the rows");
-        grid_ = Grid{metric, {centre->data(), centre->data() + centre->size()}, step, in_bytes};
+        require(columns && columns->size() == centre->size() && all_below(*columns, columns->size()),
+                "the columns do not fit the rows");
+        grid_ = Grid{metric, {centre->data(), centre->data() + centre->size()}, step, in_bytes,
+                     {columns->data(), columns->data() + columns->size()}};
         scales_.resize(rows.shape(0));
     }
 
@@ -190,9 +194,9 @@ NB_MODULE(_native, module) {
     // noconvert: a silent copy of a large input, or of an output, would be a fault.
     nb::class_<Index>(module, "Index")
         .def(nb::init<const std::string&, Metric, const Rows&, Array<const int64_t, 1>,
-                      std::optional<Array<const double, 1>>, double, bool, bool>(),
+                      std::optional<Array<const double, 1>>, double, bool, std::optional<Array<const int64_t, 1>>, bool>(),
              "instruction_set"_a, "metric"_a, "rows"_a.noconvert(), "order"_a, "centre"_a = nb::none(), "step"_a = 1.0,
-             "in_bytes"_a = true, "by_means"_a = false)
+             "in_bytes"_a = true, "columns"_a = nb::none(), "by_means"_a = false)
         .def("store", &Index::store, "first_row"_a, "block"_a)
         .def("scan", &Index::scan, "queries"_a, "first_row"_a, "last_row"_a, "distances"_a.noconvert(),
              "nearest"_a.noconvert(), "row_groups"_a.none(), "query_groups"_a.none());

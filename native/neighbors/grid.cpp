@@ -32,7 +32,7 @@ void Grid::snap(const Matrix& rows, void* codes, double* scales) const {
         rows.with_row(row, [&](const auto* x) {
             const double size = metric == Metric::cosine ? length(x, dimensions) : 1;
             const double scale = scales[row] = size > 0 ? 1 / size : 0;
-            for (size_t i = 0; i < dimensions; ++i) offset[i] = x[i] * scale - centre[i];
+            for (size_t i = 0; i < dimensions; ++i) offset[i] = x[columns[i]] * scale - centre[columns[i]];
         });
         const double radius = metric == Metric::l1 || in_bytes ? 0 : length(offset.data(), dimensions);
         const double factor = 1 / std::max(step, radius / reach);

@@ -27,7 +27,9 @@ struct Grid {
     Metric metric;
     std::vector<double> centre;
     double step;
-    bool in_bytes = false;  // from 1 to 255, in place of signed words
+    bool in_bytes;  // from 1 to 255, in place of signed words
+    // The codes' order. With the columns that vary most first, a far tile is abandoned sooner.
+    std::vector<int64_t> columns;
 
     // Writes each row's codes, and the factor that gives it unit length (1 unless cosine).
     void snap(const Matrix& rows, void* codes, double* scales) const;

@@ -73,7 +73,9 @@ bool check_floats(const Kernel& kernel, Metric metric, double step, size_t rows,
     std::vector<float> x(rows * width), q(queries * width);
     for (auto& value : x) value = normal(generator);
     for (auto& value : q) value = normal(generator);
-    const Grid grid{metric, std::vector<double>(width, 0.0), step, kernel.code_bytes == 1};
+    std::vector<int64_t> backwards(width);
+    for (size_t i = 0; i < width; ++i) backwards[i] = width - 1 - i;
+    const Grid grid{metric, std::vector<double>(width, 0.0), step, kernel.code_bytes == 1, backwards};
     const Matrix xs{x.data(), Matrix::Type::single, rows, width}, qs{q.data(), Matrix::Type::single, queries, width};
     std::vector<int16_t> x_codes(x.size()), q_codes(q.size());
     std::vector<double> x_scales(rows), q_scales(queries);

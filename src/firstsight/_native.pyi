@@ -24,6 +24,7 @@ class Index:
         centre: ndarray | None = None,
         step: float = 1.0,
         in_bytes: bool = True,
+        columns: ndarray | None = None,
         by_means: bool = False,
     ) -> None: ...
     def store(self, first_row: int, block: ndarray) -> None: ...

@@ -19,6 +19,7 @@ class Grid(NamedTuple):
     centre: np.ndarray
     step: float
     in_bytes: bool
+    columns: np.ndarray
 
 
 def word_grid(rows: np.ndarray, metric: str) -> Grid:
@@ -26,7 +27,8 @@ def word_grid(rows: np.ndarray, metric: str) -> Grid:
     centre, offsets = _sample(rows, metric)
     extents = np.linalg.norm(offsets, ord=np.inf if metric == "l1" else 2, axis=1)
     extent = np.sort(extents)[(len(extents) - 1) * 19 // 20] or extents.max() or 1.0
-    return Grid(centre, float(np.clip(2 * extent / _native.GRID_REACH, 1e-100, 1e100)), False)
+    step = float(np.clip(2 * extent / _native.GRID_REACH, 1e-100, 1e100))
+    return Grid(centre, step, False, _widest_first(offsets / step))
 
 
 def byte_grid(rows: np.ndarray, metric: str) -> Grid | None:
@@ -36,7 +38,8 @@ def byte_grid(rows: np.ndarray, metric: str) -> Grid | None:
     exact, power = offsets / step, 1 if metric == "l1" else 2
     bound = np.quantile(_distances(exact, power), _NEAR_SHARE) + rows.shape[1] ** (1 / power)
     passing = np.mean(_distances(exact.clip(-_BYTE_REACH, _BYTE_REACH), power) <= bound)
-    return Grid(centre, step, True) if passing < _MOST_GROWTH * _NEAR_SHARE else None
+    is_fine = passing < _MOST_GROWTH * _NEAR_SHARE
+    return Grid(centre, step, True, _widest_first(exact)) if is_fine else None
 
 
 def are_smooth(rows: np.ndarray, metric: str) -> bool:
@@ -47,6 +50,10 @@ def are_smooth(rows: np.ndarray, metric: str) -> bool:
     nearest = _distances(offsets, power).min(axis=1, keepdims=True)
     bounds = nearest / size ** (1 / power) + means.shape[1] ** (1 / power)
     return bool(np.mean(_distances(means, power) <= bounds) < _MOST_PASSING_BY_MEANS)
+
+
+def _widest_first(offsets: np.ndarray) -> np.ndarray:
+    return np.argsort(-offsets.clip(-_native.GRID_REACH, _native.GRID_REACH).var(axis=0))
 
 
 def _distances(points: np.ndarray, power: int) -> np.ndarray:
