@@ -92,6 +92,7 @@ def test_a_flag_for_neighbours_keeps_them_out_of_the_average(many_kinds_in_each_
     ("weight", "loss_at_full_size", "expected"),
     [
         (0.15, 1, "siglip2-base@144"),
+        (0.15, 0.9, "siglip2-base@192"),
         (0.25, 1, "dinov2-small@154+siglip2-base@144"),
         (0.5, 1, "dinov2-small@154+siglip2-base@144"),
         (0.75, 1, "dinov2-small@154"),
@@ -103,7 +104,7 @@ def test_a_backbone_and_a_larger_size_must_earn_their_time(
 ):
     def validated(self, extractor, sample):
         weights = {"dinov2-small@154": weight, "siglip2-base@144": 1 - weight}
-        return weights, loss_at_full_size if extractor.size == 224 else 1
+        return weights, loss_at_full_size if extractor.size > 154 else 1
 
     monkeypatch.setattr(backbones.Chooser, "_validated", validated)
     monkeypatch.setattr(backbones.Chooser, "_obtainable", lambda self, parts, _: parts)
@@ -162,7 +163,7 @@ def test_combined_features_lean_on_the_better_and_survive_saving(tmp_path, comma
     ("flags", "expected"),
     [
         ({}, "dinov2-small@154+siglip2-base@144"),
-        ({"effort": "quick"}, "dinov2-small@154+siglip2-base@112"),
+        ({"effort": "quick"}, "dinov2-small@154+siglip2-base@144"),
         ({"effort": "quick", "size": 56}, "dinov2-small@56"),
         ({"effort": "best", "features": "siglip-base"}, "siglip-base"),
         ({"effort": "best"}, "dinov2-small+siglip2-base+dinov2-base"),

@@ -2,6 +2,7 @@
 
 DINOv2 is the better on textures and scans, and SigLIP 2 on everyday objects. A sample of the
 training images weighs them in an average, and a backbone is kept if it earns enough of the weight.
+One that is kept alone has time for a larger size, if that does better on the sample.
 No clock enters the choice, so it is the same on any machine.
 """
 
@@ -32,8 +33,9 @@ from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.progress import announce, watching
 
 _SECOND = "siglip2-base"
-_SMALL_SIZE, _LARGER_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
-_SECOND_SIZES = {"quick": 112, "standard": 144}  # at 144 it costs what DINOv2-small does at 224
+_SMALL_SIZE, _LARGEST_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
+_SECOND_SIZE = 144
+_SIZES_ALONE = {DEFAULT: USUAL_SIZE, _SECOND: 192}  # neither costs more than the two small ones
 _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
 _LEAST_WEIGHT, _LEAST_SECOND_WEIGHT = 0.2, 0.3  # by default, SigLIP takes most of the time
@@ -56,13 +58,13 @@ def candidates(
     if effort == "best":
         parts = [backbone(name, size) for name in (DEFAULT, _SECOND, "dinov2-base")]
         if size is None and side > 1.2 * USUAL_SIZE:  # or there is no more to see
-            parts.append(backbone(DEFAULT, _LARGER_SIZE))
+            parts.append(backbone(DEFAULT, _LARGEST_SIZE))
     elif size:
         parts = [backbone(DEFAULT, size)]
     else:
         is_small = effort == "quick" or side <= _SMALL_IMAGE or settings.max_size  # as in an app
         size = _SMALL_SIZE if is_small else None
-        parts = [backbone(DEFAULT, size), backbone(_SECOND, _SECOND_SIZES[effort or "standard"])]
+        parts = [backbone(DEFAULT, size), backbone(_SECOND, _SECOND_SIZE)]
     return [Combined.of(list(parts))]
 
 
@@ -81,8 +83,9 @@ class Chooser:
         if len(self.readings) > 1 and effort != "best":
             return alone, []  # SigLIP was trained on RGB photos, so skip it for multi-band images
         sample = self._sample(_SAMPLE_IMAGES[effort])
+        may_enlarge = effort == "standard" and alone.size == USUAL_SIZE
         if sample is None:
-            if effort == "standard" and alone.size == USUAL_SIZE and self._is_few_shot():
+            if may_enlarge and self._is_few_shot():
                 parts = [replace(part, size=USUAL_SIZE) for part in parts]
             return Combined.of(self._obtainable(parts, self.data.images)), []
         if effort == "standard":
@@ -96,21 +99,29 @@ class Chooser:
             return Combined.of(parts), []
         tried = [BackboneWeight(name, w, len(sample.groups)) for name, w in weights.items()]
         kept = self._kept(parts, [weights[part.sized_name] for part in parts])
-        if kept == parts[:1] and alone != parts[0]:  # DINOv2 alone has time for its usual size
-            small, large = (self._validated(one, sample)[1] for one in (parts[0], alone))
-            kept = [alone] if large < _WORTH_A_LARGER_SIZE * small else kept
+        if may_enlarge and len(kept) == 1:
+            kept = [self._at_better_size(kept[0], sample)]
         self.data.images.computed += sample.images.computed
         return Combined.of(kept), tried
 
     def _kept(self, parts: list[Extractor], weights: list[float]) -> list[Extractor]:
         effort = self.effort or "standard"
-        is_many = effort == "standard" and len(self.data.groups) > _MOST_IMAGES_FOR_TWO
-        if effort == "quick" or is_many:
+        if effort == "quick" or (effort == "standard" and self._are_many()):
             return [parts[1] if weights[1] >= _LEAST_WEIGHT_ALONE else parts[0]]
         if effort == "standard" and weights[1] < _LEAST_SECOND_WEIGHT:
             return parts[:1]
         least = min(max(weights), _LEAST_WEIGHT)
         return [part for part, weight in zip(parts, weights, strict=True) if weight >= least]
+
+    def _at_better_size(self, small: Extractor, sample: LabelledImages) -> Extractor:
+        if small.name == _SECOND and self._are_many():
+            return small
+        large = replace(small, size=_SIZES_ALONE[small.name])
+        small_loss, large_loss = (self._validated(one, sample)[1] for one in (small, large))
+        return large if large_loss < _WORTH_A_LARGER_SIZE * small_loss else small
+
+    def _are_many(self) -> bool:
+        return len(self.data.groups) > _MOST_IMAGES_FOR_TWO
 
     def _is_few_shot(self) -> bool:
         """So few images leave time for SigLIP's full size, and gain most from it."""
