@@ -1,6 +1,5 @@
 """--fine-tune, on small pictures so that it is quick."""
 
-import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,17 +12,30 @@ from PIL import Image, ImageDraw, ImageFont
 import firstsight
 from firstsight import FirstsightError
 from firstsight.features.stream import cache_prefix
+from firstsight.features.transformer.folding import rotation
 from firstsight.fine_tuning import epochs, recipe
-from firstsight.fine_tuning.last_blocks import pytorch
+from firstsight.fine_tuning.flips import MIRROR, UPSIDE_DOWN, harmless_axes
+from firstsight.fine_tuning.head import TunedHead
+from firstsight.fine_tuning.tensors import as_array, pytorch, tensor
+from firstsight.fine_tuning.tuning import Tuner
 from firstsight.learners.tuned import _averaged
 from firstsight.model.on_features.heads import LinearHead
+from firstsight.selection.candidates.trials import Judge
 from firstsight.selection.fit import select
 from firstsight.selection.task import Task
 from firstsight.settings.groups import Search
 from firstsight.targets.classes import Classes
 from tests.helpers import answers, lacking, picture
 
-FLAGS = {"size": 42, "fine_tune": True, "classifier": "softmax", "related": "none"}
+# The frozen model sees one direction of the features, so that tuning is sure to beat it.
+FLAGS = {
+    "size": 42,
+    "fine_tune": True,
+    "classifier": "softmax",
+    "scale": "center",
+    "reduce": "random:1",
+    "related": "none",
+}
 
 
 def letter(seed):
@@ -58,13 +70,14 @@ def test_without_pytorch_it_says_so_before_any_work(monkeypatch):
 
 
 def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, command, page):
-    done, one_epoch = [], epochs.Trainer._epoch
+    done, seen, one_epoch = [], {}, epochs.Trainer._epoch
 
-    def counted(self, optimiser, rates, progress, count):
-        done.append(len(progress.epochs))
+    def counted(self, rows, number, numbers):
+        done.append(number)
+        seen[number] = len(rows)
         if done == [1, 2]:
             raise KeyboardInterrupt
-        return one_epoch(self, optimiser, rates, progress, count)
+        return one_epoch(self, rows, number, numbers)
 
     monkeypatch.setattr(epochs.Trainer, "_epoch", counted)
     with pytest.raises(KeyboardInterrupt):
@@ -74,7 +87,8 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     assert done == [1, 2, 2, 3]
     assert not tuning["mirrors"]
     assert tuning["chosen"] != "frozen"
-    assert tuning["epochs"][-1]["validation_loss"] < 0.9 * tuning["epochs"][0]["validation_loss"]
+    assert seen[1] + tuning["count"] == seen[2] == seen[3] == run.record["counts"]["train"]
+    assert [one["validation_loss"] is None for one in tuning["epochs"]] == [False, True, True]
 
     model = firstsight.load(tmp_path / "run")
     tested = [row for row in run.predictions if row["split"] == "test"]
@@ -83,7 +97,7 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
         chances.max(axis=1), [row["confidence"] for row in tested], atol=1e-5
     )
     tuned = model.extractor.parts[-1]
-    assert {name.split(".")[0] for name in tuned.tuning.arrays} == set(map(str, range(4, 12)))
+    assert {name.split(".")[0] for name in tuned.tuning.arrays} == {*"45678", "peaks"}
     assert cache_prefix(tuned) != cache_prefix(replace(tuned, tuning=None))
     assert run.record["learning_curve"] is None  # which would be the frozen model's
     assert run.record["validation"]["accuracy"] == tuning[tuning["chosen"]]
@@ -94,40 +108,75 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     script += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "run", photo]).returncode == 0
     command("export", tmp_path / "run", "-o", tmp_path / "m.onnx")
-    answer = json.loads(command("predict", tmp_path / "m.onnx", photo, "--json")[1])
-    assert answer["confidence"] == pytest.approx(model.predict_proba(photo).max(), abs=0.1)
+    # With nine patches, one image's rounding can move a probability by 0.07, in any runtime.
+    new, export = list(map(letter, range(900, 920))), firstsight.load(tmp_path / "m.onnx")
+    assert np.abs(export.predict_proba(new) - model.predict_proba(new)).mean() < 0.04
     page.goto((tmp_path / "run/report.html").as_uri())
     assert "frozen" in page.inner_text("#tuning")
 
 
-@pytest.mark.parametrize(
-    ("losses", "frozen_loss", "stops"),
-    [
-        ([], 9, False),
-        ([1, 2, 3], 9, False),
-        ([1, 2, 3, 4], 9, True),
-        ([1, 3, 4, 2, 5], 9, False),
-        ([9, 8, 7], 1, False),
-        ([9, 8, 7, 6], 1, True),
-    ],
-)
-def test_it_stops_after_three_rises_or_when_behind_at_half_way(losses, frozen_loss, stops):
-    progress = epochs.Progress([{"validation_loss": loss} for loss in losses])
-    assert progress.is_hopeless(6, frozen_loss) == stops
+def test_a_given_validation_set_is_never_trained_on_and_scores_the_saved_model(monkeypatch):
+    seen, one_epoch = set(), epochs.Trainer._epoch
+
+    def counted(self, rows, *numbers):
+        seen.add(len(rows))
+        return one_epoch(self, rows, *numbers)
+
+    monkeypatch.setattr(epochs.Trainer, "_epoch", counted)
+    train, val = ([part[rows] for part in DATA] for rows in (slice(110), slice(110, None)))
+    run = firstsight.train(tuple(train), val=tuple(val), test_size=0, **FLAGS)
+    assert seen == {110}
+    assert run.record["fine_tuning"]["chosen"] != "frozen"
+    np.testing.assert_allclose(
+        run.model.predict_proba(val[0]).max(axis=1),
+        [row["confidence"] for row in run.predictions],
+        atol=1e-3,
+    )
 
 
-def test_tuning_is_bolder_where_the_frozen_model_knows_less():
+@pytest.mark.parametrize(("turn", "harmless"), [(0, UPSIDE_DOWN), (90, MIRROR)])
+def test_a_flip_that_changes_the_class_is_not_used(turn, harmless):
+    def bar_on_one_side(seed):
+        image, left = picture("green", seed, (24, 24)), 16 * (seed % 2)
+        ImageDraw.Draw(image).rectangle([left, 0, left + 7, 24], "black")
+        return image.rotate(turn)
+
+    data = list(map(bar_on_one_side, range(40))), ["a", "b"] * 20
+    run = firstsight.train(data, features="pixels@6", classifier="softmax", related="none")
+    task, rows = Task.of(run.data, run.model.extractor, None, 0), run.data.labels.rows_in("train")
+    chosen = select([task], rows[:20], rows[20:], Search(classifier=("softmax",)))
+    judged = Judge(task, chosen.folds).judge(chosen.fit.scores(rows[20:]))
+    weakness = recipe.weakness_of(judged.answers, task.target.objective)
+    assert harmless_axes(chosen.fit, judged, weakness, run.data.images) == (harmless,)
+
+
+def test_the_folded_head_gives_the_scores_that_were_trained():
+    random, readout = np.random.default_rng(0), rotation(64).T
+    pools, patches = 3 + random.normal(size=(20, 128)), 1 + random.normal(size=(20, 9, 64))
+    head = TunedHead(pools, patches, 3, 0, "cpu")
+    for name in ("of_pools", "of_peaks", "bias"):
+        head.tensors[name] = tensor(random.normal(size=head.tensors[name].shape), "cpu")
+    trained = as_array(head.logits(tensor(pools, "cpu"), tensor(patches, "cpu"), None))
+    peaks, linear, mean = head.folded(readout)
+    tokens = np.hstack([pools, (patches @ peaks[:-1] + peaks[-1]).max(axis=1)])
+    features = (tokens.reshape(-1, 64) @ readout).reshape(20, -1)
+    np.testing.assert_allclose(linear.scores(features - mean), trained, atol=1e-3)
+
+
+def test_a_step_sees_fewer_patches_where_the_frozen_model_knows_less():
     random, target = np.random.default_rng(0), Classes.unweighted([0, 1, 2])
     truth = random.choice(3, 2000, p=[0.9, 0.05, 0.05])
     noise = random.standard_normal((2000, 3)) + np.log([0.9, 0.05, 0.05])
-    gentle, bold = (
+    strong, weak = (
         recipe.Recipe.after(
-            answers(target, gap * np.eye(3)[truth] + noise, truth), target.objective
+            recipe.weakness_of(
+                answers(target, gap * np.eye(3)[truth] + noise, truth), target.objective
+            )
         )
         for gap in (5, 0.5)
     )
-    assert (gentle.step, bold.step) == (2e-3, 1e-2)  # though bold's is right nine times in ten
-    assert (gentle.epochs(640), bold.epochs(1600)) == (3, 3)
+    assert (strong.share_seen, weak.share_seen) == (0.65, 0.35)  # though it is right 9 times in 10
+    assert strong.epochs(640) == weak.epochs(1600) == (range(1, 2), range(2, 4))
 
 
 def test_a_knn_that_won_alone_votes_in_the_average():
@@ -143,13 +192,11 @@ def test_a_knn_that_won_alone_votes_in_the_average():
 
 
 def test_where_it_does_not_help_the_frozen_model_of_tags_is_saved(monkeypatch):
-    def spoiled(self, checkpoint):
-        arrays = self.network.arrays()
-        return arrays | {"head.matrix": 0 * arrays["head.matrix"]}, []
-
-    monkeypatch.setattr(epochs.Trainer, "run", spoiled)
+    trial = Tuner.trial
+    monkeypatch.setattr(Tuner, "trial", lambda self: 0 * trial(self))
+    monkeypatch.setattr(Tuner, "refit", lambda *_: pytest.fail("It was refitted."))
     images = [Image.blend(picture("red", n), picture("blue", n), n % 3 / 2) for n in range(105)]
     tags = [[["red"], ["red", "blue"], ["blue"]][n % 3] for n in range(105)]
-    run = firstsight.train((images, tags), **FLAGS | {"size": 28})
+    run = firstsight.train((images, tags), **FLAGS | {"size": 28, "reduce": "none"})
     assert run.record["fine_tuning"]["chosen"] == "frozen"
     assert run.model.extractor.tuning is None

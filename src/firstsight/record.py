@@ -149,8 +149,8 @@ class ThresholdTable:
 class Epoch:
     epoch: int
     training_loss: float | None
-    validation_loss: float
-    validation_score: float
+    validation_loss: float | None  # None once the validation images are trained on too
+    validation_score: float | None
 
 
 @dataclass(frozen=True)
@@ -168,6 +168,7 @@ class FineTuning:
     gain: float
     interval: list[float]
     chosen: str
+    upside_down: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,154 +1,102 @@
-"""The loop of training: AdamW on one cycle, with a checkpoint after every epoch."""
+"""The loop that tunes the blocks, with a checkpoint after every epoch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import chain, islice
 from math import ceil
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from firstsight.fine_tuning.last_blocks import LastBlocks, pytorch
-from firstsight.fine_tuning.patch_sampling import draw
+from firstsight.fine_tuning.one_cycle import OneCycle
 from firstsight.fine_tuning.recipe import Recipe
-from firstsight.fine_tuning.tokens import TokenStore
+from firstsight.fine_tuning.tensors import our_thread_count, pytorch
+from firstsight.fine_tuning.tokens import Tokens, TokenSource
+from firstsight.fine_tuning.tuned_network import TunedNetwork
 from firstsight.record import Epoch
-from firstsight.selection.candidates.trials import Judge, Judgement
-from firstsight.selection.splits.folds import Fold
+from firstsight.selection.candidates.trials import Judge
 from firstsight.selection.task import Task
+from firstsight.utils.arrays import batched
 from firstsight.utils.files import replacing
-from firstsight.utils.parallel import thread_count
+from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 
-BATCH = 16
-_WARM_UP, _SMOOTHING = 0.15, 0.1
-_FEWEST_WARMING_STEPS = 40  # a few full steps, before Adam knows the gradients, can undo a network
-_PATIENCE = 3  # rises of the validation loss in a row. One or two are usual while steps are large.
+_BATCH = 16
+_BATCHES_AT_ONCE = 8  # so that our threads and PyTorch's take long turns
 
 
-def _one_cycle(step: float, steps: int) -> float:
-    """The share of the largest rate: a line up, and a line down to nothing."""
-    rising = step / max(_FEWEST_WARMING_STEPS, _WARM_UP * steps)
-    return min(rising, (1 - step / steps) / (1 - _WARM_UP))
-
-
-@dataclass
-class Progress:
-    epochs: list[dict[str, Any]] = field(default_factory=list)  # from 0, which is before any step
-    best: dict[str, Any] = field(default_factory=dict)  # the weights of the lowest validation loss
-
-    @property
-    def _losses(self) -> list[float]:
-        return [epoch["validation_loss"] for epoch in self.epochs]
-
-    @property
-    def is_at_best(self) -> bool:
-        return bool(np.argmin(self._losses) == len(self.epochs) - 1)
-
-    def is_hopeless(self, count: int, frozen_loss: float) -> bool:
-        """If it keeps getting worse, or half way through has never matched the frozen model."""
-        keeps_worsening = (np.diff(self._losses)[-_PATIENCE:] > 0).sum() == _PATIENCE
-        is_half_done = len(self.epochs) - 1 >= max(2, count / 2)
-        return bool(keeps_worsening or (is_half_done and min(self._losses[1:]) > frozen_loss))
-
-
-@dataclass(frozen=True)
 class Trainer:
-    network: LastBlocks
-    store: TokenStore
-    task: Task
-    fold: Fold
-    recipe: Recipe
-    mirrors: bool
-    frozen: Judgement  # on the held-out rows
+    """It goes on from the checkpoint in the source's folder, if there is one."""
 
-    def run(self, checkpoint: Path) -> tuple[dict[str, np.ndarray], list[Epoch]]:
-        """The best weights, and each epoch's figures. It goes on from the checkpoint, if any."""
-        torch, count = pytorch(), self.recipe.epochs(len(self.fold.train))
-        optimiser = self.network.optimiser(self.recipe.step)
-        progress = Progress()
-        weights = self.network.weights
-        rates = [group["lr"] for group in optimiser.param_groups]
-        with suppress(FileNotFoundError), torch.no_grad():
-            saved = torch.load(checkpoint, "cpu", weights_only=True)
-            optimiser.load_state_dict(saved["optimiser"])
-            progress = Progress(saved["epochs"], saved["best"])
-            for name, weight in weights.items():
-                weight.copy_(saved["weights"][name])
-        with _threads(torch):
-            while (epoch := len(progress.epochs)) <= count:
-                if progress.is_hopeless(count, self.frozen.log_loss):
-                    break
-                loss = self._epoch(optimiser, rates, progress, count) if epoch else None
-                progress.epochs.append({"epoch": epoch, "training_loss": loss} | self._validated())
-                if progress.is_at_best:
-                    progress.best = {name: w.detach().cpu().clone() for name, w in weights.items()}
-                with replacing(checkpoint) as draft:
-                    torch.save(
-                        vars(progress) | {"weights": weights, "optimiser": optimiser.state_dict()},
-                        draft,
-                    )
-        best = {name: weight.numpy() for name, weight in progress.best.items()}
-        return best, [Epoch(**epoch) for epoch in progress.epochs]
+    def __init__(
+        self,
+        network: TunedNetwork,
+        source: TokenSource,
+        task: Task,
+        recipe: Recipe,
+        prior: np.ndarray,
+    ) -> None:
+        self.network, self._source, self._task, self._recipe = network, source, task, recipe
+        self._prior = prior
+        self._cycle = OneCycle(network.parameter_groups(recipe.step), task, prior)
+        self._checkpoint = source.folder / "checkpoint.pt"
+        self.epochs: list[Epoch] = []
+        self.held_out_scores: list[list[float]] = []  # after the last epoch that was judged
+        with suppress(FileNotFoundError):
+            self._resume()
 
-    def _epoch(self, optimiser: Any, rates: list[float], progress: Progress, count: int) -> float:
-        epoch = len(progress.epochs)
-        objective = self.task.target.objective
-        losses = []
-        random = np.random.default_rng([self.task.seed, epoch])
-        batches = np.array_split(
-            random.permutation(self.fold.train), ceil(len(self.fold.train) / BATCH)
-        )
-        title = f"Epoch {epoch} of {count}, at {progress.epochs[-1]['validation_score']:.1%}"
-        for step, rows in enumerate(tracked(batches, title, len(batches))):
-            share = _one_cycle((epoch - 1) * len(batches) + step + 0.5, count * len(batches))
-            for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * share
-            batch = self._batch(rows, random)
-            logits = self.network.logits(*batch, random, self.recipe.stochastic_depth)
-            values = logits.detach().cpu().numpy().astype(float)
-            loss, gradient = objective.loss(values, self.task.truth[rows], _SMOOTHING)
-            logits.backward(logits.new_tensor(gradient))
-            optimiser.step()
-            optimiser.zero_grad()  # which frees their memory for the next forward pass
-            losses.append(loss)
+    def train(self, rows: np.ndarray, numbers: range, judge: Judge | None) -> None:
+        """One cycle, of those epochs that are not done yet. The first of all is number 1."""
+        for number in range(max(numbers.start, len(self.epochs) + 1), numbers.stop):
+            with our_thread_count():
+                loss = self._epoch(rows, number, numbers)
+                validated = self._validated(judge) if judge else (None, None)
+            self.epochs.append(Epoch(number, loss, *validated))
+            self._save()
+
+    def _epoch(self, rows: np.ndarray, number: int, numbers: range) -> float:
+        random, losses = np.random.default_rng([self._task.seed, number]), []
+        batches = np.array_split(random.permutation(rows), ceil(len(rows) / _BATCH))
+        before, steps = numbers.index(number) * len(batches), len(numbers) * len(batches)
+        inputs = tracked(self._inputs(batches, number), f"Epoch {number}", len(batches))
+        for step, images in enumerate(inputs):
+            logits = self.network.logits(images, random, self._recipe.stochastic_depth)
+            losses.append(self._cycle.step(logits, batches[step], before + step, steps))
         return float(np.mean(losses))
 
-    def _batch(
-        self, rows: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        tokens = []
-        shares = []
-        count = self.recipe.patches_seen(self.store.backbone.patches)
-        for row in rows:
-            own = self.store.read(row, self.mirrors and random.random() < 0.5)
-            others = len(own.values) - len(own.rarities)  # a class token is always kept
-            places, weights = draw(own.rarities, count, random)
-            kept = np.append(np.arange(others), others + places)
-            tokens.append(own.values[kept])
-            shares.append(self.network.shares(own)[:, kept] * np.append(np.ones(others), weights))
-        return np.stack(tokens), np.stack(shares)
+    def _inputs(self, batches: list[np.ndarray], epoch: int) -> Iterator[list[Tokens]]:
+        def drawn(row: int) -> Tokens:
+            return self._source.drawn(row, np.random.default_rng([self._task.seed, epoch, row]))
 
-    def _validated(self) -> dict[str, float]:
-        """Of what would be saved: the calibrated network, or its average with the frozen model."""
-        rows, scores = self.fold.held_out, []
+        for some in batched(batches, _BATCHES_AT_ONCE):
+            ready = iter(list(parallel_map(drawn, chain(*some))))
+            yield from (list(islice(ready, len(rows))) for rows in some)
+
+    def _validated(self, judge: Judge) -> tuple[float, float]:
+        """The loss after calibration, and the mean merit."""
+        rows, scores = tracked(judge.rows, "Validating", len(judge.rows)), []
         with pytorch().no_grad():
-            for own in (self.store.read(row, False) for row in rows):
-                shares = self.network.shares(own)
-                scores += self.network.logits(own.values[None], shares[None]).tolist()
-        judge = Judge(self.task, [self.fold])
-        alone = judge.judge(np.array(scores))
-        average = judge.judge((alone.answers.outputs + self.frozen.answers.outputs) / 2)
-        best = min(alone, average, key=lambda one: one.log_loss)
-        return {"validation_loss": best.log_loss, "validation_score": best.accuracy}
+            for some in batched(rows, _BATCHES_AT_ONCE * _BATCH):
+                for own in list(parallel_map(self._source.whole, some)):
+                    scores += self.network.logits([own]).tolist()
+        self.held_out_scores, judged = scores, judge.judge(np.array(scores), self._prior)
+        return judged.log_loss, judged.accuracy
 
+    def _save(self) -> None:
+        saved = {
+            "tensors": self.network.tensors,
+            "optimiser": self._cycle.optimiser.state_dict(),
+            "epochs": list(map(asdict, self.epochs)),
+            "held_out_scores": self.held_out_scores,
+        }
+        with replacing(self._checkpoint) as draft:
+            pytorch().save(saved, draft)
 
-@contextmanager
-def _threads(torch: Any) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(thread_count())
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    def _resume(self) -> None:
+        saved = pytorch().load(self._checkpoint, "cpu", weights_only=True)
+        self._cycle.optimiser.load_state_dict(saved["optimiser"])
+        self.epochs = [Epoch(**epoch) for epoch in saved["epochs"]]
+        self.held_out_scores = saved["held_out_scores"]
+        with pytorch().no_grad():
+            for name, values in self.network.tensors.items():
+                values.copy_(saved["tensors"][name])

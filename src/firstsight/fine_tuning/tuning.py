@@ -1,116 +1,92 @@
-"""From a frozen backbone and its classifier to a tuned backbone and a head for it."""
+"""From a frozen backbone to a tuned one: a trial on most images, then a refit on all."""
 
 import shutil
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import numpy as np
-from PIL import ImageOps
 
 from firstsight.features.stream import cache_prefix
 from firstsight.features.transformer.backbone import Backbone
+from firstsight.features.transformer.tuning import tuned_pools
 from firstsight.fine_tuning.epochs import Trainer
-from firstsight.fine_tuning.last_blocks import LastBlocks, split_weights, tuned_pools
-from firstsight.fine_tuning.recipe import Recipe
-from firstsight.fine_tuning.tokens import TokenStore
+from firstsight.fine_tuning.flips import harmless_axes
+from firstsight.fine_tuning.recipe import Recipe, weakness_of
+from firstsight.fine_tuning.starting_head import starting_head
+from firstsight.fine_tuning.tokens import TokenSource
+from firstsight.fine_tuning.tuned_network import TunedNetwork
 from firstsight.images.image_set import ImageSet
 from firstsight.model.on_features.heads import LinearHead
-from firstsight.record import Epoch
-from firstsight.selection.candidates.trials import Judgement
+from firstsight.selection.candidates.trials import Judge, Judgement
 from firstsight.selection.fit import Fit
-from firstsight.selection.search import plain_linear_spec
 from firstsight.selection.splits.folds import Fold
 from firstsight.selection.task import Task
-from firstsight.utils.arrays import fixed_sample
 from firstsight.utils.files import cache_folder
-from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import announce
-from firstsight.utils.statistics import standard_error
 from firstsight.utils.text import duration
 
-_VERSION = 3  # raised when the training changes, so that no old checkpoint is resumed
-_MIRRORS_TRIED = 120
+_VERSION = 4  # raised when the training changes, so that no old checkpoint is resumed
 
 
 @dataclass(frozen=True)
 class Tuned:
     backbone: Backbone
-    head: LinearHead  # on all of its features, less their `mean`
+    head: LinearHead  # on its features, less their `mean`
     mean: np.ndarray
-    recipe: Recipe
-    epochs: list[Epoch]
-    blocks: int
-    mirrors: bool
 
 
-def tune_backbone(
-    backbone: Backbone, frozen: Fit, judged: Judgement, images: ImageSet, fold: Fold, device: str
-) -> Tuned:
+class Tuner:
     """`frozen` was fitted on the fold's training rows, and `judged` on the others."""
-    task, (pools, columns) = frozen.task, tuned_pools(backbone)
-    recipe = Recipe.after(judged.answers, task.target.objective)
-    seconds = backbone.seconds_per_image() * recipe.work(len(fold.train), backbone.patches, device)
-    announce(
-        f"Fine-tuning {backbone.sized_name} should take about {duration(seconds)}. If it is "
-        "stopped, the same command goes on from the last epoch."
-    )
-    start_head, start_mean = _starting_head(frozen, backbone, columns, fold)
-    store = TokenStore(
-        cache_folder() / "tuning" / _key(task, backbone, images, fold), images, backbone
-    )
-    mirrors = _mirrors_do_no_harm(frozen, judged, images, fold.held_out)
-    store.fill(np.union1d(fold.train, fold.held_out), is_mirrored=False)
-    if mirrors:
-        store.fill(fold.train, is_mirrored=True)
-    with backbone.reading_weights() as (tensors, config):
-        network = LastBlocks(
-            backbone.network(tensors, config), pools, start_head, start_mean, device
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        frozen: Fit,
+        judged: Judgement,
+        images: ImageSet,
+        fold: Fold,
+        device: str,
+    ) -> None:
+        task, count = frozen.task, len(fold.train) + len(fold.held_out)
+        self._backbone, self._fold, self._judge = backbone, fold, Judge(task, [fold])
+        weakness = weakness_of(judged.answers, task.target.objective)
+        self.recipe = recipe = Recipe.after(weakness)
+        self._trial_epochs, self._refit_epochs = recipe.epochs(count)
+        seconds = backbone.seconds_per_image() * recipe.work(count, backbone.patches, device)
+        announce(
+            f"Fine-tuning {backbone.sized_name} should take about {duration(seconds)}. If it is "
+            "stopped, the same command goes on from the last epoch."
         )
-    trainer = Trainer(network, store, task, fold, recipe, mirrors, judged)
-    weights, epochs = trainer.run(store.folder / "checkpoint.pt")
-    shutil.rmtree(store.folder, ignore_errors=True)
+        self.prior = task.target.objective.log_prior(task.truth[fold.train])
+        self.flip_axes = harmless_axes(frozen, judged, weakness, images)
+        self._folder = cache_folder() / "tuning" / _key(task, backbone, images, fold)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        pools, seen = tuned_pools(backbone.pools), recipe.patches_seen(backbone.patches)
+        with backbone.reading_weights() as read:
+            published = backbone.network(*read)
+            side, epsilon = len(published.outer.positions), published.shape.epsilon
+            source = TokenSource(self._folder, images, backbone, pools, side, self.flip_axes, seen)
+            head = starting_head(source, task, fold.train, self.prior, epsilon, device)
+            network = TunedNetwork(published, pools, head, device)
+        self.trainer = Trainer(network, source, task, recipe, self.prior)
 
-    blocks, head = split_weights(weights)
-    coef, mean = np.zeros((len(head.coef), backbone.width)), np.zeros(backbone.width, np.float32)
-    coef[:, columns], mean[columns] = head.coef, start_mean
-    head = replace(start_head, coef=coef, intercept=head.intercept)
-    tuned = replace(backbone, tuning=blocks)
-    return Tuned(tuned, head, mean, recipe, epochs, len(network.numbers), mirrors)
+    def trial(self) -> np.ndarray:
+        """The scores of the fold's held-out rows."""
+        self.trainer.train(self._fold.train, self._trial_epochs, self._judge)
+        return np.array(self.trainer.held_out_scores)
 
+    def refit(self, rows: np.ndarray) -> Tuned:
+        """It goes on from the trial."""
+        self.trainer.train(rows, self._refit_epochs, None)
+        blocks, head, mean = self.trainer.network.folded()
+        return Tuned(replace(self._backbone, tuning=blocks), head, mean)
 
-def _starting_head(
-    frozen: Fit, backbone: Backbone, columns: slice, fold: Fold
-) -> tuple[LinearHead, np.ndarray]:
-    """A linear model on those of the backbone's columns, and their mean."""
-    task, parts = frozen.task, frozen.task.extractor.parts
-    start = sum(part.width for part in parts[: parts.index(backbone)])
-    narrow = replace(task, X=task.X[:, start + columns.start : start + columns.stop])
-    spec = plain_linear_spec(task)
-    fit = Fit.of(narrow, fold.train, spec, frozen.calibration, task.target)
-    assert isinstance(fit.head, LinearHead) and fit.transform.mean is not None
-    return fit.head, fit.transform.mean
+    def discard_checkpoint(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _key(task: Task, backbone: Backbone, images: ImageSet, fold: Fold) -> str:
     """The same only for the same training."""
     rows = images.hashes.tolist(), task.truth.codes.tolist(), fold.train.tolist()
-    return sha256(repr([_VERSION, cache_prefix(backbone), task.seed, rows]).encode()).hexdigest()[
-        :24
-    ]
-
-
-def _mirrors_do_no_harm(frozen: Fit, judged: Judgement, images: ImageSet, rows: np.ndarray) -> bool:
-    """Whether the frozen model does as well on the mirror images of rows that it never saw."""
-    rows, task = rows[fixed_sample(len(rows), _MIRRORS_TRIED)], frozen.task
-
-    def mirrored(row: int) -> np.ndarray:
-        parts = task.extractor.parts
-        return np.concatenate([part(ImageOps.mirror(images.picture(row, part))) for part in parts])
-
-    def merits(X: np.ndarray) -> np.ndarray:
-        outputs = judged.calibration(frozen.head.scores(frozen.transform(X)))
-        return judged.target.merits(task.answers(judged.target, rows, outputs))
-
-    task.extractor.prepare()
-    losses = 1.0 * merits(task.X[rows]) - merits(np.stack(list(parallel_map(mirrored, rows))))
-    return bool(losses.mean() <= min(0.05, 0.01 + standard_error(losses, task.groups[rows])))
+    features = [cache_prefix(part) for part in (backbone, *task.extractor.parts)]
+    return sha256(repr([_VERSION, features, task.seed, rows]).encode()).hexdigest()[:24]

@@ -1,7 +1,7 @@
-"""--fine-tune: tune on most of the training images, and let the rest choose what is saved.
+"""--fine-tune: a trial on most of the training images, and if it helps, a refit on them all.
 
-The validation part is held out by group. It stops the training, chooses among the frozen model, the
-tuned one and their average, and calibrates. It is scored in 8 bits, as the saved model will run.
+The trial's validation part is held out by group. It chooses among the frozen model, the tuned one
+and their average, and calibrates.
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -15,8 +15,9 @@ from firstsight.errors import FirstsightError, check_choice
 from firstsight.features.combined import Combined
 from firstsight.features.extractor import Extractor
 from firstsight.features.transformer.backbone import Backbone
-from firstsight.fine_tuning.last_blocks import pytorch
-from firstsight.fine_tuning.tuning import Tuned, tune_backbone
+from firstsight.fine_tuning.flips import MIRROR, UPSIDE_DOWN
+from firstsight.fine_tuning.tensors import pytorch
+from firstsight.fine_tuning.tuning import Tuned, Tuner
 from firstsight.labelled import LabelledImages
 from firstsight.learners import backbones
 from firstsight.learners.frozen import FrozenLearner
@@ -36,6 +37,7 @@ from firstsight.utils.statistics import paired_interval
 
 FEWEST_IMAGES = 100
 _MOST_VALIDATED = 1000
+_WORTH_SAVING = 0.98  # a loss, as a share of the frozen model's
 
 
 @dataclass(frozen=True)
@@ -67,32 +69,43 @@ class TunedLearner(FrozenLearner):
         frozen, fold = selection.fit, _validation_part(selection)
         judge, rival = Judge(frozen.task, [fold]), frozen.refit(fold.train)
         plain = judge.judge(rival.scores(fold.held_out))
-        tuned = tune_backbone(_part_to_tune(frozen), rival, plain, data.images, fold, self.device)
-        features = data.images.features(tuned.backbone)
-        alone = judge.judge(tuned.head.scores(features[fold.held_out] - tuned.mean))
-        both = judge.judge((plain.answers.outputs + alone.answers.outputs) / 2)
+        backbone = self._backbone_to_tune(frozen, data)
+        tuner = Tuner(backbone, rival, plain, data.images, fold, self.device)
+
+        def alone_and_averaged(scores: np.ndarray) -> tuple[Judgement, Judgement]:
+            alone = judge.judge(scores, tuner.prior)
+            return alone, judge.judge((plain.answers.outputs + alone.answers.outputs) / 2)
+
+        alone, both = alone_and_averaged(tuner.trial())
 
         # A k-NN can vote in an average only through a projection.
         can_join = isinstance(frozen.head, LinearHead) or frozen.transform.matrix is not None
         rivals = [alone, both] if can_join else [alone]
-        better = [r for r in rivals if r.log_loss < plain.log_loss and r.accuracy >= plain.accuracy]
+        better = [one for one in rivals if _is_better(one, plain)]
         winner = min(better or rivals, key=lambda one: one.log_loss)
         chosen = "tuned" if winner is alone else "average"
+        tuned = tuner.refit(frozen.train_rows) if better else None
+        tuner.discard_checkpoint()
+        if tuned and VAL in data.labels.splits:  # a validation set that was given is still unseen
+            features = data.images.features(tuned.backbone)[fold.held_out]
+            alone, both = alone_and_averaged(tuned.head.scores(features - tuned.mean))
+            winner = alone if chosen == "tuned" else both
         gains = 1.0 * winner.merits - plain.merits
         record = FineTuning(
-            tuned.epochs,
-            tuned.blocks,
-            tuned.mirrors,
-            **asdict(tuned.recipe),
+            tuner.trainer.epochs,
+            len(tuner.trainer.network.numbers),
+            mirrors=MIRROR in tuner.flip_axes,
+            upside_down=UPSIDE_DOWN in tuner.flip_axes,
+            **asdict(tuner.recipe),
             frozen=plain.accuracy,
             tuned=alone.accuracy,
             average=both.accuracy,
             count=len(gains),
             gain=float(gains.mean()),
             interval=paired_interval(gains, judge.groups),
-            chosen=chosen if better else "frozen",
+            chosen=chosen if tuned else "frozen",
         )
-        if not better:
+        if not tuned:
             learned = self._learned(selection, sampled, data)
             return replace(learned, method=replace(learned.method, fine_tuning=record))
 
@@ -114,6 +127,19 @@ class TunedLearner(FrozenLearner):
         """Tuning starts from the CPU's 8-bit features, and takes the device for itself."""
         return backbones.candidates(items, made_by, self.features, self.search.effort)
 
+    def _backbone_to_tune(self, frozen: Fit, data: LabelledImages) -> Backbone:
+        """The first that was kept. Of several sizes or channels, the one that weighs most."""
+        parts = _tunable_parts(frozen.task.extractor)
+        parts = [part for part in parts if part.name == parts[0].name]
+        if isinstance(frozen.spec, AverageSpec):
+            weights = frozen.spec.weights_of_parts(frozen.task)
+            parts.sort(key=lambda part: -weights[part.sized_name])
+        # The frozen run may have taken a smaller size than it was offered. Tuning needs detail.
+        offered = self._candidates(data.images.items, data.made_by)[0].parts[0]
+        is_smaller = offered.name == parts[0].name and parts[0].size < offered.size
+        is_ours = not self.features.features
+        return replace(parts[0], size=offered.size) if is_smaller and is_ours else parts[0]
+
 
 def _tunable_parts(extractor: Extractor) -> list[Backbone]:
     return [
@@ -123,13 +149,8 @@ def _tunable_parts(extractor: Extractor) -> list[Backbone]:
     ]
 
 
-def _part_to_tune(frozen: Fit) -> Backbone:
-    """Of several backbones, the one that weighs most in the frozen average."""
-    parts = _tunable_parts(frozen.task.extractor)
-    if not isinstance(frozen.spec, AverageSpec):
-        return parts[0]
-    weights = frozen.spec.weights_of_parts(frozen.task)
-    return max(parts, key=lambda part: weights[part.sized_name])
+def _is_better(tuned: Judgement, frozen: Judgement) -> bool:
+    return tuned.log_loss < _WORTH_SAVING * frozen.log_loss and tuned.accuracy >= frozen.accuracy
 
 
 def _validation_part(selection: Selection) -> Fold:

@@ -124,6 +124,12 @@ def lower_on_new_series(run: RunRecord) -> Estimate | None:
     return None
 
 
+def flips_in_words(tuning: FineTuning) -> str:
+    flips = {"mirrored": tuning.mirrors, "upside-down": tuning.upside_down}
+    kinds = [kind for kind, is_used in flips.items() if is_used]
+    return f", on {' and '.join(kinds)} images too" if kinds else ""
+
+
 def tuning_in_words(tuning: FineTuning) -> str:
     low, high = (100 * end for end in tuning.interval)
     saved = {
@@ -132,9 +138,9 @@ def tuning_in_words(tuning: FineTuning) -> str:
         "average": "Their average is saved",
     }[tuning.chosen]
     return (
-        f"On {tuning.count:,} validation images: {tuning.frozen:.1%} frozen, {tuning.tuned:.1%} "
-        f"tuned, {tuning.average:.1%} averaged. {saved} ({100 * tuning.gain:+.1f} points, "
-        f"{low:+.1f} to {high:+.1f})."
+        f"In a trial on {tuning.count:,} validation images: {tuning.frozen:.1%} frozen, "
+        f"{tuning.tuned:.1%} tuned, {tuning.average:.1%} averaged. {saved} "
+        f"({100 * tuning.gain:+.1f} points, {low:+.1f} to {high:+.1f})."
     )
 
 

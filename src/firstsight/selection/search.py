@@ -12,7 +12,7 @@ from firstsight.selection.candidates.average import average, member_families
 from firstsight.selection.candidates.linear import LinearSpec
 from firstsight.selection.candidates.neighbors import KS, NeighborSpec
 from firstsight.selection.candidates.ridge import RidgeSpec
-from firstsight.selection.candidates.trials import Family, Judge, Spec, Trial
+from firstsight.selection.candidates.trials import Family, Judge, Trial
 from firstsight.selection.splits.folds import Fold, map_folds
 from firstsight.selection.splits.plan import MANY_CLASSES
 from firstsight.selection.task import Task, TransformedFold
@@ -34,13 +34,6 @@ def list_families(task: Task, settings: Search) -> list[Family]:
         kind = _FAMILIES.get(classifier, LinearSpec)
         families += kind.families(classifier, reduce, task, settings)
     return sorted(families, key=lambda f: (f.scale != "none", f.scale, f.reduce, not f.keeps_rows))
-
-
-def plain_linear_spec(task: Task) -> Spec:
-    """A linear model on centred features, with no search."""
-    if not task.target.objective.solver_losses:
-        return RidgeSpec("ridge", "center", "none", None)
-    return LinearSpec("softmax", "center", "none", None, 0.0)
 
 
 def search(

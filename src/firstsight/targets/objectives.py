@@ -76,6 +76,10 @@ class Objective(ABC):
     def restored_truth(self, file: Contents, name: str, count: int) -> Truth:
         """From a file that holds its codes."""
 
+    def log_prior(self, truth: Truth) -> np.ndarray:
+        """Offsets that `calibrate` should not scale. Zeros if it fits its own."""
+        return np.zeros(self.width)
+
     def contrast(self, truth: Truth, output: int) -> np.ndarray:
         """The mix of the outputs that sets one of them apart, for a heat map."""
         return (np.arange(self.width) == output).astype(float)
@@ -154,6 +158,10 @@ class Softmax(Objective):
         codes = file.array(name, ("int32", "int64"), count)
         require(codes.max() < self.width, "a label is wrong")
         return Truth.from_codes(codes)
+
+    def log_prior(self, truth: Truth) -> np.ndarray:
+        logs = np.log(np.bincount(truth.values[truth.is_known], minlength=self.width) + 0.5)
+        return logs - logs.mean()
 
     def contrast(self, truth: Truth, output: int) -> np.ndarray:
         """The class, less the other classes, each in proportion to its size."""

@@ -106,15 +106,15 @@ class NativeNetwork:
         self._blocks = NativeBlocks(arrays)
         self._pools = pools
 
-    def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features of one image, and the last layer's normed tokens."""
+    def run(self, pixels: np.ndarray) -> np.ndarray:
+        """The features of one image."""
         outer, shape = self._outer, self._blocks.shape
         grid = pixels.shape[0] // outer.patch, pixels.shape[1] // outer.patch
         with serial_blas():
             tokens = outer.tokens(pixels[None].astype(np.float32))[0]
             normed = self._blocks.normed(tokens, shape.layers(self._pools))
             batch = {number: layer[None] for number, layer in normed.items()}
-            return outer.features(batch, self._pools, shape, grid)[0], normed[shape.depth]
+            return outer.features(batch, self._pools, shape, grid)[0]
 
     def tokens(self, pixels: np.ndarray, twelfths: Sequence[int]) -> np.ndarray:
         """(layers, tokens, width), before the norm. The patches come last, row by row."""

@@ -20,7 +20,7 @@ Rounding = Literal["none", "per image", "per image, bounded"]
 
 
 class OnnxNetwork:
-    """`features`, `last_tokens` and each pool's normed `patches` are names in `graph`."""
+    """`features` and each pool's normed `patches` are names in `graph`."""
 
     def __init__(self, network: Network, pools: tuple[Pool, ...], rounding: Rounding) -> None:
         self.graph = Graph()
@@ -31,14 +31,12 @@ class OnnxNetwork:
         blocks = (partial(self._block, network.block(n)) for n in range(self._shape.depth))
         layers = self._shape.layers(pools)
         normed = {number: self._norm(x) for number, x in through_layers(tokens, blocks, layers)}
-        first_patch = int(self._outer.class_token is not None)
-        self.patches = [self._op("Slice", normed[n], [first_patch], [2**31], [1]) for n in layers]
+        self.patches = [self._patches_of(normed[n]) for n in layers]
         pooled = [self._pool(normed[n], p, shares) for n, p in zip(layers, pools, strict=True)]
         features = self._affine(
             self._op("Concat", *pooled, axis=1), self._outer.readout, is_coarse=True
         )
         self.features = self._op("Reshape", features, [1, -1])
-        self.last_tokens = normed[max(layers)]
 
     def _embed(self) -> tuple[str, dict[str, str]]:
         """The tokens, and for each pooling a row of shares over them."""
@@ -121,6 +119,9 @@ class OnnxNetwork:
 
     def _pool(self, normed: str, pool: Pool, shares: dict[str, str]) -> str:
         op, outer = self._op, self._outer
+        if pool.pooling == "peak":
+            responses = self._affine(self._patches_of(normed), outer.peaks)
+            return op("Mul", op("ReduceMax", responses, [1]), pool.gain)
         if pool.pooling != "attention":
             return op("MatMul", op("Mul", shares[pool.pooling], pool.gain), normed)
         logits = op("Transpose", op("MatMul", normed, outer.probes), perm=[2, 0, 1])
@@ -134,6 +135,9 @@ class OnnxNetwork:
         return op(
             "Mul", op("Add", token, self._affine(hidden, outer.contract, is_coarse=True)), pool.gain
         )
+
+    def _patches_of(self, tokens: str) -> str:
+        return self._op("Slice", tokens, [int(self._outer.class_token is not None)], [2**31], [1])
 
     def _norm(self, tokens: str) -> str:
         ones = np.ones(self._shape.width)

@@ -32,10 +32,9 @@ class TorchNetwork:
         blocks = map(network.block, range(network.shape.depth))
         self._blocks = [_timm_block(block, network.shape).to(device) for block in blocks]
 
-    def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features of one image, and the last layer's normed tokens."""
-        features, tokens = self._run_batch(pixels[None].copy())
-        return features[0], tokens[0].cpu().numpy()
+    def run(self, pixels: np.ndarray) -> np.ndarray:
+        """The features of one image."""
+        return self._run_batch(pixels[None].copy())[0]
 
     def run_many(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Images of one shape go in one batch."""
@@ -45,10 +44,10 @@ class TorchNetwork:
         features: dict[int, np.ndarray] = {}
         for places in places_of.values():
             batch = np.stack([images[place] for place in places])
-            features |= zip(places, self._run_batch(batch)[0], strict=True)
+            features |= zip(places, self._run_batch(batch), strict=True)
         return [features[place] for place in range(len(images))]
 
-    def _run_batch(self, pixels: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _run_batch(self, pixels: np.ndarray) -> np.ndarray:
         torch, outer, shape = self._torch, self._outer, self._shape
         grid = pixels.shape[1] // outer.patch, pixels.shape[2] // outer.patch
         with torch.inference_mode():
@@ -57,7 +56,7 @@ class TorchNetwork:
                 outputs = through_layers(tokens, self._blocks, shape.layers(self._pools))
                 normed = {number: layer_norm(x, shape.epsilon) for number, x in outputs}
             features = outer.features(normed, self._pools, shape, grid, torch)
-            return features.cpu().numpy(), normed[shape.depth]
+            return features.cpu().numpy()
 
 
 def _timm_block(block: Block, shape: Shape) -> Any:

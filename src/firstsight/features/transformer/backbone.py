@@ -44,7 +44,7 @@ class Backbone(Extractor):
     is_backbone: ClassVar = True
     sees_all: ClassVar = True  # or else a crop
     usual_patch: ClassVar[int]
-    pools: ClassVar[tuple[Pool, ...]]
+    usual_pools: ClassVar[tuple[Pool, ...]]
 
     precision: str
     sha256: str
@@ -99,6 +99,10 @@ class Backbone(Extractor):
     @property
     def patch(self) -> int:
         return self.patch_size or self.usual_patch
+
+    @property
+    def pools(self) -> tuple[Pool, ...]:
+        return self.tuning.pools(self.usual_pools) if self.tuning else self.usual_pools
 
     @property
     def is_rounded(self) -> bool:
@@ -161,6 +165,8 @@ class Backbone(Extractor):
 
     def views(self, width: int) -> list[View]:
         """Early layers tell textures apart, and only distract where the classes are objects."""
+        if self.pools != self.usual_pools:
+            return super().views(width)
         layers, each = [pool.twelfths for pool in self.pools], width // len(self.pools)
         return [
             View("all", 0, width, "whiten"),
@@ -194,7 +200,7 @@ class Backbone(Extractor):
         _ = self._runner
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        return self._runner.run(np.asarray(self.fitted(image)))[0]
+        return self._runner.run(np.asarray(self.fitted(image)))
 
     def each(self, images: Iterable[Image.Image]) -> Iterator[np.ndarray]:
         if not isinstance(self._runner, TorchNetwork):
@@ -209,7 +215,7 @@ class Backbone(Extractor):
         list(parallel_map(self, [blank] * count))
         return (time.perf_counter() - start) / count
 
-    def tokens(self, image: Image.Image, twelfths: Sequence[int]) -> np.ndarray:
+    def tokens(self, image: Image.Image | np.ndarray, twelfths: Sequence[int]) -> np.ndarray:
         """As `NativeNetwork.tokens`, of a picture whose sides are whole patches."""
         if not isinstance(self._runner, NativeNetwork):
             raise FirstsightError(f"This needs a built-in backbone in 8 bits, and not {self.name}.")
@@ -361,14 +367,12 @@ class Backbone(Extractor):
 
 def _serialised(built: OnnxNetwork) -> bytes:
     """For images of any shape, since DINOv2 keeps each photo's own."""
-    outputs = {"features": (built.features, None), "tokens": (built.last_tokens, None)}
-    return built.graph.serialised({"image": ANY_SIZE}, outputs)
+    return built.graph.serialised({"image": ANY_SIZE}, {"features": (built.features, None)})
 
 
 @dataclass(frozen=True)
 class _OnnxRunner:
     session: Any
 
-    def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        features, tokens = self.session.run(["features", "tokens"], {"image": pixels[None]})
-        return features[0], tokens[0]
+    def run(self, pixels: np.ndarray) -> np.ndarray:
+        return self.session.run(["features"], {"image": pixels[None]})[0][0]

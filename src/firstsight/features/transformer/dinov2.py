@@ -46,7 +46,7 @@ class Dinov2(Backbone):
 
     kind: ClassVar = "dinov2"
     usual_patch: ClassVar = PATCH
-    pools: ClassVar = POOLS
+    usual_pools: ClassVar = POOLS
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
         short = max(1, round(sqrt(self.patches * min(width, height) / max(width, height))))
@@ -95,7 +95,7 @@ class ClassToken(Dinov2):
 
     kind: ClassVar = "dinov2-class"
     sees_all: ClassVar = False
-    pools: ClassVar[tuple] = (Pool(12, "class", 1.0),)
+    usual_pools: ClassVar[tuple] = (Pool(12, "class", 1.0),)
 
     @property
     def name(self) -> str:

@@ -22,7 +22,7 @@ CENTRE_SPREAD = 0.2  # of the image's side
 
 class Pool(NamedTuple):
     twelfths: int  # the layer, in twelfths of the depth
-    pooling: str  # class, mean, centre or attention
+    pooling: str  # class, mean, centre, attention or peak
     gain: float
 
 
@@ -51,6 +51,8 @@ class OuterLayers:
     output: Any = None  # these three have their bias last
     expand: Any = None
     contract: Any = None
+    # A peak pool, which only tuning adds: each unit's strongest response to any patch.
+    peaks: Any = None  # (width + 1, width), with the bias last
 
     def converted(self, convert: Callable[[Any], Any]) -> "OuterLayers":
         return OuterLayers(**{name: convert(a) for name, a in vars(self).items() if a is not None})
@@ -93,6 +95,9 @@ class OuterLayers:
             token = self._attention_pool(normed, epsilon, xp)
         elif pool.pooling == "class":
             token = normed[:, 0]
+        elif pool.pooling == "peak":
+            responses = _affine(normed[:, -grid[0] * grid[1] :], self.peaks)
+            token = xp.amax(responses, axis=1)
         else:
             shares = patch_shares(pool.pooling, len(self.positions), *grid)
             token = _like(normed, shares, xp) @ normed[:, -len(shares) :]

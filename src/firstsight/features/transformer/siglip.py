@@ -55,7 +55,7 @@ class Siglip(Backbone):
 
     kind: ClassVar = "siglip"
     usual_patch: ClassVar = PATCH
-    pools: ClassVar = POOLS
+    usual_pools: ClassVar = POOLS
 
     @classmethod
     def _settings_in(cls, folder: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The blocks that fine-tuning changed, which take the place of the published ones."""
+"""What fine-tuning learned: blocks that take the place of the published ones, and one more pool."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,12 +7,23 @@ from hashlib import sha256
 import numpy as np
 
 from firstsight.features.transformer.folding import Block, Dense
-from firstsight.features.transformer.network import Network
+from firstsight.features.transformer.network import Network, Pool
+
+# The middle blocks are tuned, and the later ones left out: they cost time, and gain nothing.
+FROZEN_TWELFTHS, _LAST_TWELFTH = 4, 9
+PEAKS, PEAK_POOL = "peaks", Pool(_LAST_TWELFTH, "peak", 1.0)
+
+
+def tuned_pools(usual: tuple[Pool, ...]) -> list[Pool]:
+    return [pool for pool in usual if FROZEN_TWELFTHS < pool.twelfths <= _LAST_TWELFTH]
 
 
 @dataclass(frozen=True)
 class TunedBlocks:
-    """The arrays are in float16, folded as folding.py does, and named as in `8.query.matrix`."""
+    """The arrays are in float16, folded as folding.py does, and named as in `8.query.matrix`.
+
+    One may be `peaks`, the matrix of the peak pool.
+    """
 
     sha256: str
     arrays: Mapping[str, np.ndarray] = field(repr=False, compare=False)
@@ -25,6 +36,10 @@ class TunedBlocks:
             digest.update(name.encode() + arrays[name].tobytes())
         return cls(digest.hexdigest(), arrays)
 
+    def pools(self, usual: tuple[Pool, ...]) -> tuple[Pool, ...]:
+        """A model of format version 3 has no peak pool, and keeps all the usual ones."""
+        return (*tuned_pools(usual), PEAK_POOL) if PEAKS in self.arrays else usual
+
     def applied_to(self, network: Network) -> Network:
         def dense(name: str) -> Dense:
             return Dense(*(self.arrays[f"{name}.{part}"].astype(float) for part in Dense._fields))
@@ -34,4 +49,5 @@ class TunedBlocks:
                 return network.block(number)
             return Block(*(dense(f"{number}.{name}") for name in Block._fields))
 
-        return replace(network, block=block)
+        peaks = self.arrays[PEAKS].astype(float) if PEAKS in self.arrays else None
+        return replace(network, block=block, outer=replace(network.outer, peaks=peaks))

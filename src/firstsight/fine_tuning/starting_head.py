@@ -1,0 +1,54 @@
+"""The head learns first, on frozen tokens. That is cheap, and tuning gains little without it."""
+
+from math import ceil
+
+import numpy as np
+
+from firstsight.features.transformer.network import layer_norm
+from firstsight.features.transformer.tuning import PEAK_POOL
+from firstsight.fine_tuning.head import TunedHead
+from firstsight.fine_tuning.one_cycle import OneCycle
+from firstsight.fine_tuning.tensors import our_thread_count, tensor
+from firstsight.fine_tuning.tokens import TokenSource
+from firstsight.selection.task import Task
+from firstsight.utils.parallel import parallel_map
+from firstsight.utils.progress import tracked
+
+_VIEWS_OF_AN_IMAGE = 2
+_MOST_VALUES = 1 << 26
+_EPOCHS, _BATCH = 6, 32
+
+
+def starting_head(
+    source: TokenSource,
+    task: Task,
+    rows: np.ndarray,
+    prior: np.ndarray,
+    epsilon: float,
+    device: str,
+) -> TunedHead:
+    random = np.random.default_rng(task.seed)
+    width = source.backbone.width // len(source.backbone.pools)
+    rows = np.tile(random.permutation(rows), _VIEWS_OF_AN_IMAGE)
+    rows = rows[: max(_BATCH, _MOST_VALUES // (source.patches_seen * width))]
+    pools = np.empty((len(rows), len(source.pools), width), np.float32)
+    patches = np.empty((len(rows), source.patches_seen, width), np.float16)
+
+    def look(view: int) -> None:
+        later = [pool.twelfths for pool in (*source.pools, PEAK_POOL)]
+        tokens = source.drawn(rows[view], np.random.default_rng([task.seed, 0, view]), later)
+        normed = layer_norm(tokens.layers[1:], epsilon)
+        pools[view] = np.einsum("pt,ptw->pw", tokens.shares, normed[:-1])
+        patches[view] = normed[-1, -source.patches_seen :]
+
+    list(tracked(parallel_map(look, range(len(rows))), "Tokens for the head", len(rows)))
+    flat = pools.reshape(len(rows), -1)
+    head = TunedHead(flat, patches, task.target.objective.width, task.seed, device)
+    views = np.concatenate([random.permutation(len(rows)) for _ in range(_EPOCHS)])
+    batches = np.array_split(views, ceil(len(views) / _BATCH))
+    cycle = OneCycle(head.parameter_groups(), task, prior)
+    with our_thread_count():
+        for done, batch in enumerate(tracked(batches, "Fitting the head", len(batches))):
+            inputs = tensor(flat[batch], device), tensor(patches[batch], device)
+            cycle.step(head.logits(inputs[0], inputs[1], random), rows[batch], done, len(batches))
+    return head
