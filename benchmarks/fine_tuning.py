@@ -1,39 +1,45 @@
-"""--fine-tune, against the frozen run and the usual script, on the same backbone and split.
-
-All run at 154 pixels, where the peer takes minutes and not most of an hour.
-"""
+"""--fine-tune, against the default and against the usual script for fine-tuning."""
 
 import json
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import DATA, FIRSTSIGHT, dataset, process, run, say
+from common import DATA, FIRSTSIGHT, dataset, outer_folds, process, run, say, train_on
 from PIL import Image
 
 import firstsight
+from firstsight.utils.statistics import reliability
 
-SIZE = 154
+PEERS_SIZE = 154  # at which it takes minutes, and not most of an hour
 
 
-def cold_run(data, *flags, size=SIZE):
+def cold_run(data, *flags):
     """Seconds, peak megabytes and the record."""
     with tempfile.TemporaryDirectory() as name:
-        flags = "--features", f"dinov2-small@{size}", "-o", Path(name, "run"), *flags
+        flags = "-o", Path(name, "run"), *flags
         seconds, peak, _ = process(*FIRSTSIGHT, "train", data, *flags, FIRSTSIGHT_CACHE=name)
         return seconds, peak, json.loads(Path(name, "run/run.json").read_text())
 
 
 def compared(name):
-    frozen_seconds, _, record = cold_run(DATA / name)
-    frozen = record["test"]["accuracy"]
-    seconds, peak, record = cold_run(DATA / name, "--fine-tune")
-    test, tuning = record["test"], record["fine_tuning"]
-    fewer = 1 - (1 - test["accuracy"]) / (1 - frozen)
-    say(name, "frozen, tuned", frozen, test["accuracy"], "fewer errors", fewer, tuning["chosen"])
-    say("", "calibration error", test["calibration_error"], "MB", peak)
-    say("", "seconds: frozen, tuned", frozen_seconds, seconds, f"{seconds / frozen_seconds:.1f}x")
-    say("", record["seconds"], tuning)
+    """Over all outer folds, as photos.py measures the default."""
+    data, errors = dataset(name), []
+    for flags in ({}, {"fine_tune": True}):
+        confidence, is_right = [], []
+        for train, test in outer_folds(name):
+            model = train_on(name, train, **flags).model
+            chances = model.predict_proba([data.items[row] for row in test])
+            answers = np.array(model.classes)[chances.argmax(axis=1)]
+            confidence.append(chances.max(axis=1))
+            is_right.append(answers == data.labels.values[test])
+            say(name, flags, model.extractor.name, is_right[-1].mean())
+        confidence, is_right = np.concatenate(confidence), np.concatenate(is_right)
+        sizes, stated, actual = reliability(confidence, is_right)
+        calibration_error = sizes @ np.abs(stated - actual) / len(is_right)
+        say(name, flags, "accuracy", is_right.mean(), "calibration error", calibration_error)
+        errors.append(1 - is_right.mean())
+    say(name, "fewer errors", 1 - errors[1] / errors[0])
 
 
 def tiles():
@@ -44,36 +50,20 @@ def clothing():
     compared("clothing")
 
 
-def trashnet():
-    compared("trashnet")
-
-
-def grocery():
-    compared("grocery")
-
-
-def fashion():
-    dataset("fashion-2000")
-    compared("fashion-2000")
-
-
 def peer():
-    beside_the_peer("tiles")
-    beside_the_peer("clothing")
-
-
-def beside_the_peer(name):
-    """On the split that firstsight makes, whose frozen run is timed too."""
+    """First runs on tiles, and the peer on the split that they make."""
     from usual_fine_tuning import after_each_epoch
 
     def split(which):
         images = [image for image in record["images"] if image["split"] == which]
-        return [DATA / name / one["path"] for one in images], [one["label"] for one in images]
+        return [DATA / "tiles" / one["path"] for one in images], [one["label"] for one in images]
 
-    seconds, _, record = cold_run(DATA / name)
-    say(name, "frozen: seconds, accuracy", seconds, record["test"]["accuracy"])
-    for seconds, accuracy in after_each_epoch(split("train"), split("test"), SIZE):
-        say(name, "peer: seconds, accuracy", seconds, accuracy)
+    for flags in ([], ["--fine-tune"]):
+        seconds, peak, record = cold_run(DATA / "tiles", *flags)
+        figures = (record["test"][name] for name in ("accuracy", "calibration_error"))
+        say(flags, "seconds, MB, accuracy, calibration error", seconds, peak, *figures)
+    for seconds, accuracy in after_each_epoch(split("train"), split("test"), PEERS_SIZE):
+        say("peer: seconds, accuracy", seconds, accuracy)
 
 
 def by_chance():
@@ -101,9 +91,9 @@ def many_images():
             say(
                 count,
                 "seconds, MB",
-                *cold_run(path, "--fine-tune", "--related", "none", size=42)[:2],
+                *cold_run(path, "--fine-tune", "--related", "none", "--size", 42)[:2],
             )
 
 
 if __name__ == "__main__":
-    run(tiles, clothing, trashnet, grocery, fashion, peer, by_chance, many_images)
+    run(tiles, clothing, peer, by_chance, many_images)

@@ -195,9 +195,10 @@ def cold_runs(name, efforts):
             seconds, peak, output = process(
                 *FIRSTSIGHT, "train", folder, *flags, FIRSTSIGHT_CACHE=scratch
             )
+            cached = Path(scratch, "features-1.sqlite").stat().st_size / len(dataset(name))
         record = json.loads(output)
         say(effort, record["features"]["name"], seconds, f"{script / seconds:.2f}x", "MB", peak)
-        say("", record["seconds"])
+        say("", record["seconds"], "cached KB an image", cached / 1000)
 
 
 def first_runs():

@@ -88,7 +88,6 @@ def test_a_stopped_run_goes_on_and_saves_what_was_tested(tmp_path, monkeypatch, 
     assert not tuning["mirrors"]
     assert tuning["chosen"] != "frozen"
     assert seen[1] + tuning["count"] == seen[2] == seen[3] == run.record["counts"]["train"]
-    assert [one["validation_loss"] is None for one in tuning["epochs"]] == [False, True, True]
 
     model = firstsight.load(tmp_path / "run")
     tested = [row for row in run.predictions if row["split"] == "test"]
@@ -152,15 +151,14 @@ def test_a_flip_that_changes_the_class_is_not_used(turn, harmless):
 
 def test_the_folded_head_gives_the_scores_that_were_trained():
     random, readout = np.random.default_rng(0), rotation(64).T
-    pools, patches = 3 + random.normal(size=(20, 128)), 1 + random.normal(size=(20, 9, 64))
-    head = TunedHead(pools, patches, 3, 0, "cpu")
-    for name in ("of_pools", "of_peaks", "bias"):
+    patches = 1 + random.normal(size=(20, 9, 64))
+    head = TunedHead(patches, 3, 0, "cpu")
+    for name in ("excess", "coef", "bias"):
         head.tensors[name] = tensor(random.normal(size=head.tensors[name].shape), "cpu")
-    trained = as_array(head.logits(tensor(pools, "cpu"), tensor(patches, "cpu"), None))
-    peaks, linear, mean = head.folded(readout)
-    tokens = np.hstack([pools, (patches @ peaks[:-1] + peaks[-1]).max(axis=1)])
-    features = (tokens.reshape(-1, 64) @ readout).reshape(20, -1)
-    np.testing.assert_allclose(linear.scores(features - mean), trained, atol=1e-3)
+    trained = as_array(head.logits(head.peaks(tensor(patches, "cpu"))))
+    matrix, linear = head.folded(readout)
+    features = (patches @ matrix[:-1] + matrix[-1]).max(axis=1) @ readout
+    np.testing.assert_allclose(linear.scores(features), trained, atol=1e-3)
 
 
 def test_a_step_sees_fewer_patches_where_the_frozen_model_knows_less():
@@ -185,7 +183,7 @@ def test_a_knn_that_won_alone_votes_in_the_average():
     chosen = select([task], train, train[:0], Search(classifier=("knn",)))
     frozen, rows = chosen.fit, np.arange(len(task.X))
     silent = LinearHead("softmax", np.zeros((2, task.X.shape[1])), np.zeros(2))
-    tuned = SimpleNamespace(head=silent, mean=frozen.transform.mean)
+    tuned = SimpleNamespace(head=silent)
     head, mean = _averaged(frozen, chosen.winner, tuned, chosen.winner)
     halves = frozen.calibration(frozen.scores(rows)) / 2
     np.testing.assert_allclose(head.scores(np.hstack([task.X, task.X]) - mean), halves, atol=1e-3)

@@ -149,8 +149,9 @@ class ThresholdTable:
 class Epoch:
     epoch: int
     training_loss: float | None
-    validation_loss: float | None  # None once the validation images are trained on too
-    validation_score: float | None
+    # Only runs of earlier releases have these.
+    validation_loss: float | None = None
+    validation_score: float | None = None
 
 
 @dataclass(frozen=True)

@@ -249,3 +249,19 @@ def test_held_out_images_weigh_the_classes_names(tmp_path, monkeypatch, is_truth
     )
     assert plain < 0.9
     assert best > 0.95 if is_truthful else best > plain - 0.1
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({}, 224),
+        ({"features": "dinov2-small@154+siglip2-base@144"}, 224),  # as after --from
+        ({"features": "dinov2-small@154"}, 154),
+        ({"size": 154}, 154),
+        ({"effort": "quick"}, 154),
+    ],
+)
+def test_tuning_gets_the_usual_size_unless_a_flag_says_otherwise(flags, expected):
+    part, items = choose_extractor("dinov2-small@154", None, []), [picture(size=(300, 200))]
+    features = Settings.parse(flags).group(Features)
+    assert backbones.size_to_tune(part, items, features, flags.get("effort")) == expected

@@ -1,28 +1,30 @@
 """The loop that tunes the blocks, with a checkpoint after every epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from firstsight.fine_tuning.one_cycle import OneCycle
 from firstsight.fine_tuning.recipe import Recipe
 from firstsight.fine_tuning.tensors import our_thread_count, pytorch
-from firstsight.fine_tuning.tokens import Tokens, TokenSource
+from firstsight.fine_tuning.tokens import TokenSource
 from firstsight.fine_tuning.tuned_network import TunedNetwork
 from firstsight.record import Epoch
-from firstsight.selection.candidates.trials import Judge
 from firstsight.selection.task import Task
-from firstsight.utils.arrays import batched
+from firstsight.utils.arrays import batched, fixed_sample
 from firstsight.utils.files import replacing
 from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 
 _BATCH = 16
-_BATCHES_AT_ONCE = 8  # so that our threads and PyTorch's take long turns
+_IMAGES_IN_TURN, _IMAGES_FOR_EXCESS = 128, 100
+TokensOf = Callable[[int], np.ndarray]  # a row's tokens
 
 
 class Trainer:
@@ -37,50 +39,50 @@ class Trainer:
         prior: np.ndarray,
     ) -> None:
         self.network, self._source, self._task, self._recipe = network, source, task, recipe
-        self._prior = prior
         self._cycle = OneCycle(network.parameter_groups(recipe.step), task, prior)
         self._checkpoint = source.folder / "checkpoint.pt"
         self.epochs: list[Epoch] = []
-        self.held_out_scores: list[list[float]] = []  # after the last epoch that was judged
+        self.held_out_scores: list[list[float]] = []
         with suppress(FileNotFoundError):
             self._resume()
 
-    def train(self, rows: np.ndarray, numbers: range, judge: Judge | None) -> None:
+    def train(self, rows: np.ndarray, numbers: range, held_out: np.ndarray | None = None) -> None:
         """One cycle, of those epochs that are not done yet. The first of all is number 1."""
         for number in range(max(numbers.start, len(self.epochs) + 1), numbers.stop):
             with our_thread_count():
-                loss = self._epoch(rows, number, numbers)
-                validated = self._validated(judge) if judge else (None, None)
-            self.epochs.append(Epoch(number, loss, *validated))
+                self.epochs.append(Epoch(number, self._epoch(rows, number, numbers)))
+                if number == numbers[-1]:
+                    self._measure_excess(rows[fixed_sample(len(rows), _IMAGES_FOR_EXCESS)])
+                if number == numbers[-1] and held_out is not None:
+                    peaks = self._peaks(self._source.whole, held_out, "Validating")
+                    self.held_out_scores = self.network.head.logits(peaks).tolist()
             self._save()
 
     def _epoch(self, rows: np.ndarray, number: int, numbers: range) -> float:
         random, losses = np.random.default_rng([self._task.seed, number]), []
         batches = np.array_split(random.permutation(rows), ceil(len(rows) / _BATCH))
         before, steps = numbers.index(number) * len(batches), len(numbers) * len(batches)
-        inputs = tracked(self._inputs(batches, number), f"Epoch {number}", len(batches))
-        for step, images in enumerate(inputs):
-            logits = self.network.logits(images, random, self._recipe.stochastic_depth)
-            losses.append(self._cycle.step(logits, batches[step], before + step, steps))
+        images = _in_turns(partial(self._drawn, number), np.concatenate(batches))
+        for step, batch in enumerate(tracked(batches, f"Epoch {number}", len(batches))):
+            tokens = list(islice(images, len(batch)))
+            peaks = self.network.peaks(tokens, random, self._recipe.stochastic_depth)
+            logits = self.network.head.logits(peaks, random)
+            losses.append(self._cycle.step(logits, batch, before + step, steps))
         return float(np.mean(losses))
 
-    def _inputs(self, batches: list[np.ndarray], epoch: int) -> Iterator[list[Tokens]]:
-        def drawn(row: int) -> Tokens:
-            return self._source.drawn(row, np.random.default_rng([self._task.seed, epoch, row]))
+    def _drawn(self, epoch: int, row: int) -> np.ndarray:
+        return self._source.drawn(row, np.random.default_rng([self._task.seed, epoch, row]))
 
-        for some in batched(batches, _BATCHES_AT_ONCE):
-            ready = iter(list(parallel_map(drawn, chain(*some))))
-            yield from (list(islice(ready, len(rows))) for rows in some)
+    def _measure_excess(self, rows: np.ndarray) -> None:
+        """The highest of all an image's patches is higher than that of the few that a step sees."""
+        whole = self._peaks(self._source.whole, rows, "Adjusting to whole images")
+        drawn = self._peaks(partial(self._drawn, 0), rows, "Adjusting to whole images")
+        self.network.head.tensors["excess"] = (whole - drawn).mean(dim=0)
 
-    def _validated(self, judge: Judge) -> tuple[float, float]:
-        """The loss after calibration, and the mean merit."""
-        rows, scores = tracked(judge.rows, "Validating", len(judge.rows)), []
-        with pytorch().no_grad():
-            for some in batched(rows, _BATCHES_AT_ONCE * _BATCH):
-                for own in list(parallel_map(self._source.whole, some)):
-                    scores += self.network.logits([own]).tolist()
-        self.held_out_scores, judged = scores, judge.judge(np.array(scores), self._prior)
-        return judged.log_loss, judged.accuracy
+    def _peaks(self, tokens_of: TokensOf, rows: np.ndarray, activity: str) -> Any:
+        torch, images = pytorch(), tracked(_in_turns(tokens_of, rows), activity, len(rows))
+        with torch.no_grad():
+            return torch.cat([self.network.peaks([tokens]) for tokens in images])
 
     def _save(self) -> None:
         saved = {
@@ -100,3 +102,9 @@ class Trainer:
         with pytorch().no_grad():
             for name, values in self.network.tensors.items():
                 values.copy_(saved["tensors"][name])
+
+
+def _in_turns(tokens_of: TokensOf, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Many are computed at once, so that our threads and PyTorch's seldom run together."""
+    for some in batched(rows, _IMAGES_IN_TURN):
+        yield from list(parallel_map(tokens_of, some))

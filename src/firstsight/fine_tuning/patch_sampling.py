@@ -17,15 +17,7 @@ def rarity(patches: np.ndarray) -> np.ndarray:
     return 1 / np.exp(_SHARPNESS * (units @ units.T - 1)).sum(axis=1)
 
 
-def draw(
-    rarities: np.ndarray, count: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places of `count` patches, and for how many each stands, so that a mean stays fair.
-
-    The patches race, each at its rarity as a rate. One is drawn if it beats the first that is not.
-    """
+def draw(rarities: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """The places of the first `count` patches in a race, in which each one's rate is its rarity."""
     times = random.exponential(size=len(rarities)) / rarities
-    order = np.argsort(times)
-    places = np.resize(order, count)  # a very thin image may have too few
-    deadline = times[order[count]] if count < len(order) else np.inf
-    return places, -1 / np.expm1(-rarities[places] * deadline)
+    return np.resize(np.argsort(times), count)  # a very thin image may have too few

@@ -16,7 +16,7 @@ from firstsight.utils.progress import tracked
 
 _VIEWS_OF_AN_IMAGE = 2
 _MOST_VALUES = 1 << 26
-_EPOCHS, _BATCH = 6, 32
+_EPOCHS, _BATCH = 4, 32
 
 
 def starting_head(
@@ -31,24 +31,20 @@ def starting_head(
     width = source.backbone.width // len(source.backbone.pools)
     rows = np.tile(random.permutation(rows), _VIEWS_OF_AN_IMAGE)
     rows = rows[: max(_BATCH, _MOST_VALUES // (source.patches_seen * width))]
-    pools = np.empty((len(rows), len(source.pools), width), np.float32)
     patches = np.empty((len(rows), source.patches_seen, width), np.float16)
 
     def look(view: int) -> None:
-        later = [pool.twelfths for pool in (*source.pools, PEAK_POOL)]
-        tokens = source.drawn(rows[view], np.random.default_rng([task.seed, 0, view]), later)
-        normed = layer_norm(tokens.layers[1:], epsilon)
-        pools[view] = np.einsum("pt,ptw->pw", tokens.shares, normed[:-1])
-        patches[view] = normed[-1, -source.patches_seen :]
+        own_random = np.random.default_rng([task.seed, 0, view])
+        tokens = source.drawn(rows[view], own_random, PEAK_POOL.twelfths)
+        patches[view] = layer_norm(tokens[-source.patches_seen :], epsilon)
 
     list(tracked(parallel_map(look, range(len(rows))), "Tokens for the head", len(rows)))
-    flat = pools.reshape(len(rows), -1)
-    head = TunedHead(flat, patches, task.target.objective.width, task.seed, device)
+    head = TunedHead(patches, task.target.objective.width, task.seed, device)
     views = np.concatenate([random.permutation(len(rows)) for _ in range(_EPOCHS)])
     batches = np.array_split(views, ceil(len(views) / _BATCH))
     cycle = OneCycle(head.parameter_groups(), task, prior)
     with our_thread_count():
         for done, batch in enumerate(tracked(batches, "Fitting the head", len(batches))):
-            inputs = tensor(flat[batch], device), tensor(patches[batch], device)
-            cycle.step(head.logits(inputs[0], inputs[1], random), rows[batch], done, len(batches))
+            peaks = head.peaks(tensor(patches[batch], device))
+            cycle.step(head.logits(peaks, random), rows[batch], done, len(batches))
     return head

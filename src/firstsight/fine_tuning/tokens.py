@@ -1,15 +1,12 @@
 """What the tuned blocks see of an image, from the kernels that the saved model will run on."""
 
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from firstsight.features.transformer.backbone import Backbone
-from firstsight.features.transformer.network import Pool, patch_shares
 from firstsight.features.transformer.tuning import FROZEN_TWELFTHS
 from firstsight.fine_tuning.flips import Flip, random_flip
 from firstsight.fine_tuning.patch_sampling import draw, rarity
@@ -17,56 +14,32 @@ from firstsight.images.image_set import ImageSet
 from firstsight.utils.files import write_new
 
 
-class Tokens(NamedTuple):
-    layers: np.ndarray  # (layers, tokens, width). The patches come last, after any class token.
-    shares: np.ndarray  # (pools, tokens): what each token counts for in each pool
-
-
 @dataclass(frozen=True)
 class TokenSource:
-    """Each picture is kept in `folder` at the backbone's size, so that it is decoded only once."""
+    """Tokens are (count, width), and the patches come last, after any class token.
+
+    Each picture is kept in `folder` at the backbone's size, so that it is decoded only once.
+    """
 
     folder: Path
     images: ImageSet
     backbone: Backbone
-    pools: list[Pool]
-    positions_side: int
     flip_axes: Flip
     patches_seen: int
 
-    def whole(self, row: int) -> Tokens:
+    def whole(self, row: int) -> np.ndarray:
         """After the frozen blocks."""
-        layers, grid = self._through(self._pixels(row), [])
-        patches = grid[0] * grid[1]
-        return self._taken(layers, grid, np.arange(patches), np.ones(patches))
+        return self.backbone.tokens(self._pixels(row), [FROZEN_TWELFTHS])[0]
 
-    def drawn(self, row: int, random: np.random.Generator, later: Sequence[int] = ()) -> Tokens:
-        """Some of them, of a picture that may be flipped. Also after the `later` twelfths."""
-        flip = random_flip(self.flip_axes, random)
-        layers, grid = self._through(np.flip(self._pixels(row), flip), later)
-        rarities = rarity(layers[0, -grid[0] * grid[1] :])
-        return self._taken(layers, grid, *draw(rarities, self.patches_seen, random))
-
-    def _through(
-        self, pixels: np.ndarray, later: Sequence[int]
-    ) -> tuple[np.ndarray, tuple[int, int]]:
-        grid = pixels.shape[0] // self.backbone.patch, pixels.shape[1] // self.backbone.patch
-        return self.backbone.tokens(pixels, [FROZEN_TWELFTHS, *later]), grid
-
-    def _taken(
-        self, layers: np.ndarray, grid: tuple[int, int], places: np.ndarray, counts: np.ndarray
-    ) -> Tokens:
-        """Any class token, and the patches at those places, which each stand for so many."""
-        others = layers.shape[1] - grid[0] * grid[1]
-        kept = np.append(np.arange(others), others + places)
-        shares = np.zeros((len(self.pools), len(kept)), np.float32)
-        for row, pool in zip(shares, self.pools, strict=True):
-            if pool.pooling == "class":
-                row[0] = pool.gain
-            else:
-                own = patch_shares(pool.pooling, self.positions_side, *grid)[places] * counts
-                row[others:] = pool.gain * own / own.sum()
-        return Tokens(layers[:, kept], shares)
+    def drawn(
+        self, row: int, random: np.random.Generator, twelfths: int = FROZEN_TWELFTHS
+    ) -> np.ndarray:
+        """Some of the patches of a picture that may be flipped, after that layer."""
+        pixels = np.flip(self._pixels(row), random_flip(self.flip_axes, random))
+        early, wanted = self.backbone.tokens(pixels, [FROZEN_TWELFTHS, twelfths])
+        first_patch = len(early) - pixels[..., 0].size // self.backbone.patch**2
+        places = draw(rarity(early[first_patch:]), self.patches_seen, random)
+        return wanted[np.append(np.arange(first_patch), first_patch + places)]
 
     def _pixels(self, row: int) -> np.ndarray:
         if (path := self.folder / f"{self.images.hashes[row]}.npy").exists():

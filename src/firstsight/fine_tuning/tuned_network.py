@@ -15,17 +15,15 @@ from firstsight.fine_tuning.tensors import (
     pytorch,
     tensor,
 )
-from firstsight.fine_tuning.tokens import Tokens
 from firstsight.model.on_features.heads import LinearHead
 
 _WEIGHT_DECAY = 1e-5  # the share that a weight loses in a largest step
 
 
 class TunedNetwork:
-    def __init__(self, network: Network, pools: list[Pool], head: TunedHead, device: str) -> None:
+    def __init__(self, network: Network, head: TunedHead, device: str) -> None:
         self._functions = pytorch().nn.functional
         self._shape, self._device = network.shape, device
-        self._pooled_layers = np.array(network.shape.layers(pools))
         self._first_patch = int(network.outer.class_token is not None)
         self._readout = network.outer.readout[:-1]  # its bias is zero
         self.head = head
@@ -51,31 +49,27 @@ class TunedNetwork:
             groups.append({"params": [weight], "lr": rate, "weight_decay": decay})
         return groups
 
-    def logits(
+    def peaks(
         self,
-        images: list[Tokens],
+        images: list[np.ndarray],
         random: np.random.Generator | None = None,
         stochastic_depth: float = 0,
     ) -> Any:
-        """They have as many tokens each. With `random`, it is in training."""
-        torch, device, pooled = pytorch(), self._device, []
-        x = tensor([one.layers[0] for one in images], device)
-        weights = tensor([one.shares for one in images], device)
-        for number in self.numbers:
-            with torch.autocast(device, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+        """From as many tokens of each. With `random`, it is in training."""
+        torch, device = pytorch(), self._device
+        x = tensor(images, device)
+        with torch.autocast(device, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+            for number in self.numbers:
                 for branch in (self._attention, self._mlp):
                     change = branch(number, self._normed(x))
                     x = x + dropout_mask((len(x), 1, 1), stochastic_depth, random, device) * change
-            if places := np.flatnonzero(self._pooled_layers == number + 1).tolist():
-                pooled.append(weights[:, places] @ self._normed(x))
-        patches = self._normed(x[:, self._first_patch :])
-        return self.head.logits(torch.cat(pooled, 1).flatten(1), patches, random)
+        return self.head.peaks(self._normed(x[:, self._first_patch :]))
 
-    def folded(self) -> tuple[TunedBlocks, LinearHead, np.ndarray]:
-        """What the backbone keeps, a head on its features less their mean, and that mean."""
-        peaks, head, mean = self.head.folded(self._readout)
+    def folded(self) -> tuple[TunedBlocks, LinearHead]:
+        """What the backbone keeps, and a head on its peak pool."""
+        matrix, head = self.head.folded(self._readout)
         blocks = {name: as_array(weight) for name, weight in self._weights.items()}
-        return TunedBlocks.of(blocks | {PEAKS: peaks}), head, mean
+        return TunedBlocks.of(blocks | {PEAKS: matrix}), head
 
     def _attention(self, number: int, x: Any) -> Any:
         parts = (

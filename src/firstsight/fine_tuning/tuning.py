@@ -8,7 +8,6 @@ import numpy as np
 
 from firstsight.features.stream import cache_prefix
 from firstsight.features.transformer.backbone import Backbone
-from firstsight.features.transformer.tuning import tuned_pools
 from firstsight.fine_tuning.epochs import Trainer
 from firstsight.fine_tuning.flips import harmless_axes
 from firstsight.fine_tuning.recipe import Recipe, weakness_of
@@ -17,7 +16,7 @@ from firstsight.fine_tuning.tokens import TokenSource
 from firstsight.fine_tuning.tuned_network import TunedNetwork
 from firstsight.images.image_set import ImageSet
 from firstsight.model.on_features.heads import LinearHead
-from firstsight.selection.candidates.trials import Judge, Judgement
+from firstsight.selection.candidates.trials import Judgement
 from firstsight.selection.fit import Fit
 from firstsight.selection.splits.folds import Fold
 from firstsight.selection.task import Task
@@ -31,8 +30,7 @@ _VERSION = 4  # raised when the training changes, so that no old checkpoint is r
 @dataclass(frozen=True)
 class Tuned:
     backbone: Backbone
-    head: LinearHead  # on its features, less their `mean`
-    mean: np.ndarray
+    head: LinearHead  # on its features
 
 
 class Tuner:
@@ -48,7 +46,7 @@ class Tuner:
         device: str,
     ) -> None:
         task, count = frozen.task, len(fold.train) + len(fold.held_out)
-        self._backbone, self._fold, self._judge = backbone, fold, Judge(task, [fold])
+        self._backbone, self._fold = backbone, fold
         weakness = weakness_of(judged.answers, task.target.objective)
         self.recipe = recipe = Recipe.after(weakness)
         self._trial_epochs, self._refit_epochs = recipe.epochs(count)
@@ -61,25 +59,27 @@ class Tuner:
         self.flip_axes = harmless_axes(frozen, judged, weakness, images)
         self._folder = cache_folder() / "tuning" / _key(task, backbone, images, fold)
         self._folder.mkdir(parents=True, exist_ok=True)
-        pools, seen = tuned_pools(backbone.pools), recipe.patches_seen(backbone.patches)
+        seen = recipe.patches_seen(backbone.patches)
+        source = TokenSource(self._folder, images, backbone, self.flip_axes, seen)
         with backbone.reading_weights() as read:
             published = backbone.network(*read)
-            side, epsilon = len(published.outer.positions), published.shape.epsilon
-            source = TokenSource(self._folder, images, backbone, pools, side, self.flip_axes, seen)
+            epsilon = published.shape.epsilon
             head = starting_head(source, task, fold.train, self.prior, epsilon, device)
-            network = TunedNetwork(published, pools, head, device)
+            network = TunedNetwork(published, head, device)
         self.trainer = Trainer(network, source, task, recipe, self.prior)
 
     def trial(self) -> np.ndarray:
         """The scores of the fold's held-out rows."""
-        self.trainer.train(self._fold.train, self._trial_epochs, self._judge)
+        self.trainer.train(self._fold.train, self._trial_epochs, self._fold.held_out)
         return np.array(self.trainer.held_out_scores)
 
     def refit(self, rows: np.ndarray) -> Tuned:
         """It goes on from the trial."""
-        self.trainer.train(rows, self._refit_epochs, None)
-        blocks, head, mean = self.trainer.network.folded()
-        return Tuned(replace(self._backbone, tuning=blocks), head, mean)
+        self.trainer.train(rows, self._refit_epochs)
+        blocks, head = self.trainer.network.folded()
+        backbone = replace(self._backbone, tuning=blocks)
+        coef = np.pad(head.coef, [(0, 0), (backbone.width - head.coef.shape[1], 0)])
+        return Tuned(backbone, replace(head, coef=coef))
 
     def discard_checkpoint(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -68,6 +68,14 @@ def candidates(
     return [Combined.of(list(parts))]
 
 
+def size_to_tune(part: Extractor, items: Items, settings: Features, effort: str | None) -> int:
+    """Tuning needs detail, so DINOv2 gets back the size that the choice of backbones took away."""
+    usual_pair = f"{DEFAULT}@{_SMALL_SIZE}+{_SECOND}@{_SECOND_SIZE}"  # as --from hands it on
+    if part.name != DEFAULT or settings.size or settings.features not in (None, usual_pair):
+        return part.size
+    return max(part.size, candidates(items, None, Features(), effort)[0].parts[0].size)
+
+
 @dataclass(frozen=True)
 class Chooser:
     data: LabelledImages
@@ -91,11 +99,11 @@ class Chooser:
         if effort == "standard":
             # Beside SigLIP, the smaller size gives nearly as much in half the time.
             parts[0] = replace(alone, size=min(alone.size, _SMALL_SIZE))
-        parts = self._obtainable(parts, sample.images)
+        weights = self._weights(parts, sample)
+        parts = [part for part in parts if part.sized_name in weights]
         if len(parts) < 2:
             return alone, []
-        weights, _ = self._validated(Combined.of(parts), sample)
-        if not weights:
+        if not any(weights.values()):
             return Combined.of(parts), []
         tried = [BackboneWeight(name, w, len(sample.groups)) for name, w in weights.items()]
         kept = self._kept(parts, [weights[part.sized_name] for part in parts])
@@ -103,6 +111,13 @@ class Chooser:
             kept = [self._at_better_size(kept[0], sample)]
         self.data.images.computed += sample.images.computed
         return Combined.of(kept), tried
+
+    def _weights(self, parts: list[Extractor], sample: LabelledImages) -> dict[str, float]:
+        """Of those that can be had. They are 0 if there is nothing to compare."""
+        # Copies run, so that a backbone that is not kept does not stay in memory.
+        parts = self._obtainable([replace(part) for part in parts], sample.images)
+        weights = self._validated(Combined.of(parts), sample)[0] if len(parts) > 1 else {}
+        return weights or {part.sized_name: 0.0 for part in parts}
 
     def _kept(self, parts: list[Extractor], weights: list[float]) -> list[Extractor]:
         effort = self.effort or "standard"

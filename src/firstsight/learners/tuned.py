@@ -37,7 +37,7 @@ from firstsight.utils.statistics import paired_interval
 
 FEWEST_IMAGES = 100
 _MOST_VALIDATED = 1000
-_WORTH_SAVING = 0.98  # a loss, as a share of the frozen model's
+_WORTH_SAVING, _WORTH_AVERAGING = 0.98, 0.92  # a loss, as a share of the simpler model's
 
 
 @dataclass(frozen=True)
@@ -82,13 +82,13 @@ class TunedLearner(FrozenLearner):
         can_join = isinstance(frozen.head, LinearHead) or frozen.transform.matrix is not None
         rivals = [alone, both] if can_join else [alone]
         better = [one for one in rivals if _is_better(one, plain)]
-        winner = min(better or rivals, key=lambda one: one.log_loss)
+        winner = _preferred(better or rivals)
         chosen = "tuned" if winner is alone else "average"
         tuned = tuner.refit(frozen.train_rows) if better else None
         tuner.discard_checkpoint()
         if tuned and VAL in data.labels.splits:  # a validation set that was given is still unseen
             features = data.images.features(tuned.backbone)[fold.held_out]
-            alone, both = alone_and_averaged(tuned.head.scores(features - tuned.mean))
+            alone, both = alone_and_averaged(tuned.head.scores(features))
             winner = alone if chosen == "tuned" else both
         gains = 1.0 * winner.merits - plain.merits
         record = FineTuning(
@@ -107,10 +107,11 @@ class TunedLearner(FrozenLearner):
         )
         if not tuned:
             learned = self._learned(selection, sampled, data)
-            return replace(learned, method=replace(learned.method, fine_tuning=record))
+            method = replace(learned.method, fine_tuning=record)
+            return replace(learned, method=method, feature_flags={})
 
         extractor: Extractor = tuned.backbone
-        head, mean = tuned.head, tuned.mean
+        head, mean = tuned.head, np.zeros(extractor.width, np.float32)
         if winner is both:
             extractor = Combined.of([*frozen.task.extractor.parts, tuned.backbone])
             head, mean = _averaged(frozen, plain, tuned, alone)
@@ -120,8 +121,8 @@ class TunedLearner(FrozenLearner):
         )
         best = winner.added_to(Candidate(classifier=head.classifier, scale="center", reduce="none"))
         method = Method(best=best, sampled=sampled, fine_tuning=record)
-        choice = frozen.task.extractor.settings()
-        return self._decided(Learned(model, method, winner.answers, "a validation part", choice))
+        # It names no features, so that --from chooses them, and the size to tune, in the same way.
+        return self._decided(Learned(model, method, winner.answers, "a validation part", {}))
 
     def _candidates(self, items: Items, made_by: dict[str, Any] | None) -> list[Extractor]:
         """Tuning starts from the CPU's 8-bit features, and takes the device for itself."""
@@ -134,11 +135,10 @@ class TunedLearner(FrozenLearner):
         if isinstance(frozen.spec, AverageSpec):
             weights = frozen.spec.weights_of_parts(frozen.task)
             parts.sort(key=lambda part: -weights[part.sized_name])
-        # The frozen run may have taken a smaller size than it was offered. Tuning needs detail.
-        offered = self._candidates(data.images.items, data.made_by)[0].parts[0]
-        is_smaller = offered.name == parts[0].name and parts[0].size < offered.size
-        is_ours = not self.features.features
-        return replace(parts[0], size=offered.size) if is_smaller and is_ours else parts[0]
+        size = backbones.size_to_tune(
+            parts[0], data.images.items, self.features, self.search.effort
+        )
+        return replace(parts[0], size=size)
 
 
 def _tunable_parts(extractor: Extractor) -> list[Backbone]:
@@ -151,6 +151,12 @@ def _tunable_parts(extractor: Extractor) -> list[Backbone]:
 
 def _is_better(tuned: Judgement, frozen: Judgement) -> bool:
     return tuned.log_loss < _WORTH_SAVING * frozen.log_loss and tuned.accuracy >= frozen.accuracy
+
+
+def _preferred(rivals: list[Judgement]) -> Judgement:
+    """An average, which comes last, must earn its time. The refit improves only its tuned half."""
+    first, last = rivals[0], rivals[-1]
+    return last if last.log_loss < _WORTH_AVERAGING * first.log_loss else first
 
 
 def _validation_part(selection: Selection) -> Fold:
@@ -177,4 +183,6 @@ def _averaged(
     voters = halves[0].voters if isinstance(halves[0], AverageHead) else ()
     mean = frozen.transform.mean
     mean = np.zeros(frozen.task.X.shape[1], np.float32) if mean is None else mean
-    return AverageHead("average", coef, intercept, voters), np.append(mean, tuned.mean)
+    return AverageHead("average", coef, intercept, voters), np.pad(
+        mean, (0, tuned.head.coef.shape[1])
+    )

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from firstsight.record import Candidate, CurvePoint, Epoch
+from firstsight.record import Candidate, CurvePoint
 from firstsight.report.pictures import data_uri
 from firstsight.utils.statistics import reliability
 
@@ -123,23 +123,6 @@ def calibration_plot(confidence: np.ndarray, right: np.ndarray) -> str:
     plot.axes(marks, marks, "confidence, against the share that is right")
     plot.line([0, 1], [0, 1], INK, width=1)
     plot.dots(stated, actual, ACCENT, np.sqrt(6 + 130 * sizes / sizes.sum()))
-    return plot.uri()
-
-
-def loss_plot(epochs: list[Epoch]) -> str:
-    x = [epoch.epoch for epoch in epochs]
-    names = ("training_loss", "validation_loss")
-    top = max(getattr(epoch, name) or 0 for epoch in epochs for name in names) * 1.1 or 1
-    plot = Plot((440, 270), padded(x), (0, top))
-    plot.axes({n: str(n) for n in x}, {y: f"{y:g}" for y in _round_numbers(0, top)}, "epoch")
-    for name, colour in zip(names, (ACCENT, WRONG), strict=True):
-        if known := [
-            (epoch.epoch, getattr(epoch, name))
-            for epoch in epochs
-            if getattr(epoch, name) is not None
-        ]:
-            plot.line([n for n, _ in known], [loss for _, loss in known], colour)
-            plot.legend(name.replace("_", " "), colour)
     return plot.uri()
 
 

@@ -41,7 +41,6 @@ def run_report(run: RunRecord, evidence: Evidence, folder: Path) -> bytes:
         contenders=formatting.best_of_each(run) if run.trials else [],
         curves=charts.validation_curves(run.trials, run.best) if run.trials else {},
         learning=len(points) > 1 and charts.learning_plot(points, not KINDS[run.target].merit_name),
-        losses=run.fine_tuning and charts.loss_plot(run.fine_tuning.epochs),
         targets=list(map(formatting.target_in_words, run.recall_targets)),
     )
 

@@ -14,10 +14,6 @@ FROZEN_TWELFTHS, _LAST_TWELFTH = 4, 9
 PEAKS, PEAK_POOL = "peaks", Pool(_LAST_TWELFTH, "peak", 1.0)
 
 
-def tuned_pools(usual: tuple[Pool, ...]) -> list[Pool]:
-    return [pool for pool in usual if FROZEN_TWELFTHS < pool.twelfths <= _LAST_TWELFTH]
-
-
 @dataclass(frozen=True)
 class TunedBlocks:
     """The arrays are in float16, folded as folding.py does, and named as in `8.query.matrix`.
@@ -37,8 +33,10 @@ class TunedBlocks:
         return cls(digest.hexdigest(), arrays)
 
     def pools(self, usual: tuple[Pool, ...]) -> tuple[Pool, ...]:
-        """A model of format version 3 has no peak pool, and keeps all the usual ones."""
-        return (*tuned_pools(usual), PEAK_POOL) if PEAKS in self.arrays else usual
+        """The head reads the peak pool. The others serve to find like and unfamiliar images."""
+        if PEAKS not in self.arrays:  # as in format version 3, where every later block is tuned
+            return usual
+        return (*(pool for pool in usual if pool.twelfths == _LAST_TWELFTH), PEAK_POOL)
 
     def applied_to(self, network: Network) -> Network:
         def dense(name: str) -> Dense:
