@@ -11,8 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 import firstsight
 from firstsight import FirstsightError
+from firstsight.features.choose import choose_extractor
 from firstsight.features.stream import cache_prefix
 from firstsight.features.transformer.folding import rotation
+from firstsight.features.transformer.tuning import TunedBlocks
 from firstsight.fine_tuning import epochs, recipe
 from firstsight.fine_tuning.flips import MIRROR, UPSIDE_DOWN, harmless_axes
 from firstsight.fine_tuning.head import TunedHead
@@ -159,6 +161,15 @@ def test_the_folded_head_gives_the_scores_that_were_trained():
     matrix, linear = head.folded(readout)
     features = (patches @ matrix[:-1] + matrix[-1]).max(axis=1) @ readout
     np.testing.assert_allclose(linear.scores(features), trained, atol=1e-3)
+
+
+def test_blocks_that_an_earlier_release_tuned_keep_the_usual_pools():
+    frozen = choose_extractor("dinov2-small", 28, [])
+    with frozen.reading_weights() as read:
+        last = frozen.network(*read).block(11)._asdict()
+    arrays = {f"11.{n}.{p}": a for n, dense in last.items() for p, a in dense._asdict().items()}
+    tuned = replace(frozen, tuning=TunedBlocks.of(arrays))
+    assert np.corrcoef(tuned(letter(0)), frozen(letter(0)))[0, 1] > 0.99
 
 
 def test_a_step_sees_fewer_patches_where_the_frozen_model_knows_less():

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import PIL
 import pytest
+from msgspec import structs
 
 import firstsight
 from firstsight.data.dataset import Layout
 from firstsight.features.cache import Cache
 from firstsight.labelling.workbench import Workbench
-from firstsight.record import to_json
+from firstsight.record import Candidate, to_json
+from firstsight.report.charts import validation_curves
 from firstsight.runs.saved import SavedRun
 from firstsight.settings.settings import Settings
 from tests.helpers import class_folders, read
@@ -78,6 +80,13 @@ def test_an_average_keeps_its_neighbours():
     run = HERE / "v3/average-with-neighbours"
     answers = firstsight.load(run).predict_proba(np.eye(10)[:4])
     np.testing.assert_allclose(answers, json.loads((run / "expected.json").read_text()), atol=1e-4)
+
+
+def test_a_tuned_model_beside_its_frozen_trials_gets_its_charts():
+    scores = {"accuracy": 0.5, "fold_accuracies": [0.4, 0.6]}
+    tuned = Candidate(classifier="softmax", scale="center", reduce="none", **scores)
+    trials = [structs.replace(tuned, reg=reg) for reg in (0.1, 1)]
+    assert list(validation_curves(trials, tuned)) == ["softmax"]
 
 
 def test_stored_scores_still_move_a_decision(command, tmp_path):

@@ -185,7 +185,8 @@ def _curves(trials: list[Candidate], chosen: Candidate, ends: tuple[float, float
         plot.line(x, y, colour)
         plot.dots(x, y, colour)
         plot.legend(label, colour)
-    if chosen.classifier == trials[0].classifier:
+    # A tuned model is on no curve. Earlier releases kept the frozen model's trials beside it.
+    if chosen.classifier == trials[0].classifier and value_of(chosen) in values:
         plot.dots([values.index(value_of(chosen))], [chosen.accuracy], WRONG, 7, is_ring=True)
     return plot.uri()
 
