@@ -43,7 +43,7 @@ def small_pictures():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backbones, "_SMALL_IMAGE", 10_000)
         patch.setattr(backbones, "_SMALL_SIZE", 84)
-        patch.setitem(backbones._SECOND_SIZES, "standard", 80)
+        patch.setattr(backbones, "_SECOND_SIZE", 80)
         yield
 
 

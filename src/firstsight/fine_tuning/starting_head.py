@@ -14,9 +14,9 @@ from firstsight.selection.task import Task
 from firstsight.utils.parallel import parallel_map
 from firstsight.utils.progress import tracked
 
-_VIEWS_OF_AN_IMAGE = 2
+_VIEWS_OF_AN_IMAGE, _EPOCHS, _BATCH = 2, 4, 32
+_FEWEST_VIEWS, _FEWEST_STEPS = 500, 200  # or a small set's head has hardly begun to learn
 _MOST_VALUES = 1 << 26
-_EPOCHS, _BATCH = 4, 32
 
 
 def starting_head(
@@ -29,7 +29,7 @@ def starting_head(
 ) -> TunedHead:
     random = np.random.default_rng(task.seed)
     width = source.backbone.width // len(source.backbone.pools)
-    rows = np.tile(random.permutation(rows), _VIEWS_OF_AN_IMAGE)
+    rows = np.resize(random.permutation(rows), max(_FEWEST_VIEWS, _VIEWS_OF_AN_IMAGE * len(rows)))
     rows = rows[: max(_BATCH, _MOST_VALUES // (source.patches_seen * width))]
     patches = np.empty((len(rows), source.patches_seen, width), np.float16)
 
@@ -40,7 +40,8 @@ def starting_head(
 
     list(tracked(parallel_map(look, range(len(rows))), "Tokens for the head", len(rows)))
     head = TunedHead(patches, task.target.objective.width, task.seed, device)
-    views = np.concatenate([random.permutation(len(rows)) for _ in range(_EPOCHS)])
+    epochs = max(_EPOCHS, round(_FEWEST_STEPS * _BATCH / len(rows)))
+    views = np.concatenate([random.permutation(len(rows)) for _ in range(epochs)])
     batches = np.array_split(views, ceil(len(views) / _BATCH))
     cycle = OneCycle(head.parameter_groups(), task, prior)
     with our_thread_count():
