@@ -151,6 +151,21 @@ def test_a_flip_that_changes_the_class_is_not_used(turn, harmless):
     assert harmless_axes(chosen.fit, judged, weakness, run.data.images) == (harmless,)
 
 
+def test_a_long_crack_is_hot_along_its_length_and_the_corners_are_not():
+    def plate(seed, column=None):
+        image = picture("green", seed, (56, 56))
+        if column is not None:
+            ImageDraw.Draw(image).line([(14 * column + 7, 0), (14 * column + 7, 55)], "black", 2)
+        return image
+
+    plates = [plate(seed, seed // 2 % 4 if seed % 2 else None) for seed in range(120)]
+    run = firstsight.train((plates, ["good", "cracked"] * 60), **FLAGS | {"size": 56})
+    assert run.record["fine_tuning"]["chosen"] == "tuned"
+    for column in (1, 2):
+        (heat,) = run.model.heatmaps([plate(500, column)])
+        assert heat.argmax(axis=1).tolist() == [column] * 4
+
+
 def test_the_folded_head_gives_the_scores_that_were_trained():
     random, readout = np.random.default_rng(0), rotation(64).T
     patches = 1 + random.normal(size=(20, 9, 64))

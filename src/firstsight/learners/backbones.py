@@ -35,7 +35,7 @@ from firstsight.utils.progress import announce, watching
 _SECOND = "siglip2-base"
 _SMALL_SIZE, _LARGEST_SIZE = 154, 336  # DINOv2's 121 and 576 patches, against the usual 256
 _SECOND_SIZE = 144
-_SIZES_ALONE = {DEFAULT: USUAL_SIZE, _SECOND: 192}  # neither costs more than the two small ones
+_SIZES_ALONE = {DEFAULT: USUAL_SIZE, _SECOND: 192}  # about the cost of the two small ones, or less
 _SMALL_IMAGE = 100  # pixels, up to which the usual size shows nothing more
 _SAMPLE_IMAGES, _SAMPLE_IN_CLASS = {"quick": 200, "standard": 300, "best": 300}, 6
 _LEAST_WEIGHT, _LEAST_SECOND_WEIGHT = 0.2, 0.3  # by default, SigLIP takes most of the time

@@ -124,6 +124,14 @@ class NativeNetwork:
             after = {number: x.copy() for number, x in self._blocks.stream(tokens, layers)}
         return np.stack([after[number] for number in layers])
 
+    def peak_evidence(self, pixels: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """For each row and column of patches. The peak pool is the last of the features."""
+        outer, shape = self._outer, self._blocks.shape
+        rows, columns = pixels.shape[0] // outer.patch, pixels.shape[1] // outer.patch
+        patches = self.tokens(pixels, [self._pools[-1].twelfths])[0, -rows * columns :]
+        normed = layer_norm(patches, shape.epsilon)
+        return outer.peak_evidence(normed, direction[-shape.width :]).reshape(rows, columns)
+
 
 def _spans(count: int) -> list[slice]:
     size = max(_TOKENS_WORTH_A_THREAD, count / thread_count())

@@ -26,7 +26,7 @@ from firstsight.features.runners.packed_onnx import PackedOnnxNetwork
 from firstsight.features.runners.quantising import with_rounded_weights
 from firstsight.features.runners.torch import TorchNetwork, has_torch_gpu
 from firstsight.features.transformer.network import Network, Pool
-from firstsight.features.transformer.tuning import TunedBlocks
+from firstsight.features.transformer.tuning import PEAK_POOL, TunedBlocks
 from firstsight.features.weights import CONFIG, PUBLISHED, WEIGHTS, Published, check_hash, file_hash
 from firstsight.utils.files import derived, write_together
 from firstsight.utils.onnx_graph import Graph, OnnxFeatures, open_session
@@ -220,6 +220,14 @@ class Backbone(Extractor):
         if not isinstance(self._runner, NativeNetwork):
             raise FirstsightError(f"This needs a built-in backbone in 8 bits, and not {self.name}.")
         return self._runner.tokens(np.asarray(image), twelfths)
+
+    def evidence(
+        self, image: Image.Image, direction: np.ndarray, mean: np.ndarray
+    ) -> np.ndarray | None:
+        """A peak pool says where it looked. Painting out part of a long crack leaves its peak."""
+        if PEAK_POOL not in self.pools or not isinstance(self._runner, NativeNetwork):
+            return None
+        return self._runner.peak_evidence(np.asarray(self.fitted(image)), direction)
 
     def network(self, tensors: Any, config: Mapping[str, Any]) -> Network:
         published = self._network(tensors, config)

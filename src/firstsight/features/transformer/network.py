@@ -90,6 +90,13 @@ class OuterLayers:
             [self._pool(normed[n], pool, grid, shape.epsilon, xp) for n, pool in pairs]
         )
 
+    def peak_evidence(self, patches: Any, direction: Any) -> Any:
+        """What each normed patch says along a direction among the peak pool's features.
+
+        The units are centred on their usual peaks, so only a response beyond those counts.
+        """
+        return _affine(patches, self.peaks).clip(0) @ (self.readout[:-1] @ direction)
+
     def _pool(self, normed: Any, pool: Pool, grid: tuple[int, int], epsilon: float, xp: Any) -> Any:
         if pool.pooling == "attention":
             token = self._attention_pool(normed, epsilon, xp)
