@@ -91,6 +91,11 @@ def test_the_camera_is_answered_and_a_damaged_model_is_named(site, page, saved_r
       const canvas = document.createElement("canvas"), context = canvas.getContext("2d");
       context.fillStyle = "rgb(200, 50, 40)";
       setInterval(() => context.fillRect(0, 0, 300, 150), 30);
+      const real = createImageBitmap;  // Chromium's first frame is sometimes unreadable
+      createImageBitmap = async () => {
+        createImageBitmap = real;
+        throw new DOMException("", "InvalidStateError");
+      };
       return canvas.captureStream();
     }""")
     with site(saved_run) as address:

@@ -48,7 +48,11 @@ async function toggleCamera(model) {
   byId("live").hidden = Boolean(wasOn);
   byId("camera").textContent = wasOn ? "Use the camera" : "Stop the camera";
   for (const stream = video.srcObject; stream && stream === video.srcObject; ) {
-    if (video.readyState >= video.HAVE_CURRENT_DATA) show(byId("live").lastChild, await model.predict(video));
+    try {
+      show(byId("live").lastChild, await model.predict(video));
+    } catch (error) {
+      if (error.name !== "InvalidStateError") throw error; // no frame yet, whatever readyState says
+    }
     await new Promise((resume) => setTimeout(resume, 50)); // so that the page can be used meanwhile
   }
 }
