@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import firstsight
-from firstsight.record import Suspect
+from firstsight.record import BackboneWeight, Suspect
 from firstsight.report import formatting
 from firstsight.report.kinds import KINDS
 from tests.helpers import QUICK, blobs, class_folders, picture, save
@@ -191,7 +191,33 @@ def test_robustness_has_one_baseline_and_the_worst_condition_first(command, save
 )
 def test_other_kinds_of_model_are_named_where_they_tend_to_help(train, names, expected):
     run = SimpleNamespace(features={"kind": "dinov2"}, classes=names, counts={"train": train})
-    run.settings, run.fine_tuning = {"effort": None}, None
+    run.settings, run.fine_tuning, run.sampled = {"effort": None}, None, []
     scores = SimpleNamespace(accuracy=0.9, balanced_accuracy=0.7, largest_class=(names[0], 0.9))
     for flag, line in zip(expected, KINDS["classes"].other_ways(scores, run), strict=True):
         assert flag in line
+
+
+@pytest.mark.parametrize(
+    ("kept", "weight_of_dinov2", "accuracy", "train", "time"),
+    [
+        (["dinov2", "siglip"], 0.55, 0.92, 1000, "3 minutes"),  # as on scans
+        (["dinov2"], 0.8, 0.92, 10_000, "25 minutes"),
+        (["dinov2"], 0.8, 0.99, 1000, None),
+        (["dinov2", "siglip"], 0.3, 0.92, 1000, None),
+        (["siglip"], 0.1, 0.8, 1000, None),  # as on photos of clothes
+    ],
+)
+def test_tuning_is_advised_with_its_time_away_from_everyday_objects(
+    kept, weight_of_dinov2, accuracy, train, time
+):
+    run = SimpleNamespace(classes=["a", "b"], counts={"train": train}, settings={"effort": None})
+    run.features, run.fine_tuning = {"parts": [{"kind": kind} for kind in kept]}, None
+    run.sampled = [
+        BackboneWeight("dinov2-small@154", weight_of_dinov2, 300),
+        BackboneWeight("siglip2-base@144", 1 - weight_of_dinov2, 300),
+    ]
+    scores = SimpleNamespace(
+        accuracy=accuracy, balanced_accuracy=accuracy, largest_class=("a", 0.5)
+    )
+    advice = " ".join(KINDS["classes"].other_ways(scores, run))
+    assert f"about {time} on two cores" in advice if time else not advice

@@ -18,6 +18,7 @@ _FEWEST_PATCHES = 24
 # In passes of an image through the whole 8-bit backbone: its frozen blocks in an epoch, a step in
 # floats, and the starting head with the last features.
 _FROZEN_WORK, _STEP_WORK, _OTHER_WORK = 0.4, 3.0, 3.0
+_SECONDS_A_PASS, _USUAL_PATCHES = 0.022, 256  # of DINOv2-small, on two cores with VNNI
 
 
 def weakness_of(frozen: Answers, objective: Objective) -> float:
@@ -50,3 +51,8 @@ class Recipe:
         """Of the whole tuning, in passes of one image through the 8-bit backbone."""
         step = _STEP_WORK * self.patches_seen(patches) / patches if device == "cpu" else 0
         return images * (_OTHER_WORK + self.epochs(images)[1][-1] * (_FROZEN_WORK + step))
+
+
+def seconds_on_two_cores(images: int) -> float:
+    """Roughly, with no backbone to time. Every recipe takes about as long as the middle one."""
+    return _SECONDS_A_PASS * Recipe(share_seen=0.5).work(images, _USUAL_PATCHES, "cpu")

@@ -9,6 +9,7 @@ import numpy as np
 from firstsight.data.label_names import are_words
 from firstsight.data.labels import TRAIN, encode
 from firstsight.errors import FirstsightError
+from firstsight.fine_tuning.recipe import seconds_on_two_cores
 from firstsight.record import EvaluationRecord, Outcome, RunRecord
 from firstsight.report import charts, galleries
 from firstsight.report.confusion import Confusion
@@ -19,7 +20,7 @@ from firstsight.targets.answers import Answers
 from firstsight.targets.class_scores import ClassRow, ClassScores
 from firstsight.targets.target import Prediction, Target
 from firstsight.utils.arrays import fixed_sample
-from firstsight.utils.text import counted, quoted
+from firstsight.utils.text import counted, duration, quoted
 
 FEWEST_TO_JUDGE = 10  # images, for a share of them to be a headline
 _FEWEST_IN_CLASS = 3  # for anything to be said of it
@@ -91,10 +92,10 @@ class ClassesKind(Kind):
         name, share = scores.largest_class
         if share > 0.65 and (1 - share) * count < _FEW_DEFECTS and errors > 0.15:
             yield f"If {name} is the good class, try --normal {name}, which finds new defects too."
-        if errors > 0.15 and count >= _ENOUGH_TO_TUNE and not run.fine_tuning:
+        if _is_worth_tuning(run, errors):
             yield (
-                "--fine-tune often helps on scans, textures and small defects. It takes three to "
-                "ten times as long as a first run."
+                "--fine-tune often helps on scans, textures and small defects. It would take about "
+                f"{duration(seconds_on_two_cores(count))} on two cores."
             )
 
     def sections(
@@ -141,6 +142,15 @@ class ClassesKind(Kind):
         for rank, guess in enumerate(others, start=2):
             cells |= {f"{what}_{rank}": value for what, value in guess.items()}
         return cells
+
+
+def _is_worth_tuning(run: RunRecord, errors: float) -> bool:
+    """Tuning gains most where DINOv2 outweighs SigLIP, which is away from everyday objects."""
+    kinds = [part["kind"] for part in run.features.get("parts", [run.features])]
+    if run.fine_tuning or run.counts[TRAIN] < _ENOUGH_TO_TUNE or "dinov2" not in kinds:
+        return False
+    weight_of_dinov2 = sum(one.weight for one in run.sampled if one.features.startswith("dinov2"))
+    return errors > (0.03 if weight_of_dinov2 > 1 / 2 else 0.15)
 
 
 def _errors_of_the_model(scores: ClassScores, record: Outcome) -> float:
