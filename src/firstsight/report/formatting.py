@@ -59,6 +59,8 @@ def flag_value(value: object) -> str:
 def describe(candidate: Candidate) -> str:
     if candidate.members:
         return f"an average of {counted(len(candidate.members), 'model')}"
+    if candidate.classifier == "average":  # only fine-tuning makes one with no members
+        return "an average of a frozen and a fine-tuned model"
     parts = [NAMES.get(candidate.classifier, candidate.classifier)]
     if candidate.k:
         parts += [f"k={candidate.k}", str(candidate.metric), f"{candidate.vote} vote"]
