@@ -86,6 +86,8 @@ def own_the_process() -> None:
     logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    # PyTorch's threads would spin as they wait, which is slow beside any other busy program.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @contextmanager
