@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 import firstsight
 from firstsight.record import BackboneWeight, Candidate, Suspect
 from firstsight.report import formatting
-from firstsight.report.formatting import describe
 from firstsight.report.kinds import KINDS
 from tests.helpers import QUICK, blobs, class_folders, picture, save
 
@@ -226,4 +225,4 @@ def test_tuning_is_advised_with_its_time_away_from_everyday_objects(
 
 def test_an_average_with_a_tuned_model_is_described_in_words():
     average = Candidate(classifier="average", scale="center", reduce="none")
-    assert describe(average) == "an average of a frozen and a fine-tuned model"
+    assert formatting.describe(average) == "an average of a frozen and a fine-tuned model"

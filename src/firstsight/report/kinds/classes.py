@@ -82,8 +82,8 @@ class ClassesKind(Kind):
             yield Fix((1 - recall) / len(tested), advice)
 
     def other_ways(self, scores: ClassScores, run: RunRecord) -> Iterator[str]:
-        parts = run.features.get("parts", [run.features])
-        if not all(part["kind"] in ("dinov2", "siglip") for part in parts):
+        kinds = {part["kind"] for part in run.features.get("parts", [run.features])}
+        if not kinds <= {"dinov2", "siglip"}:
             return
         count, errors = run.counts[TRAIN], _errors_of_the_model(scores, run)
         is_few = count <= _FEW_IN_CLASS * len(run.classes) and scores.accuracy < 0.95
@@ -92,7 +92,7 @@ class ClassesKind(Kind):
         name, share = scores.largest_class
         if share > 0.65 and (1 - share) * count < _FEW_DEFECTS and errors > 0.15:
             yield f"If {name} is the good class, try --normal {name}, which finds new defects too."
-        if _is_worth_tuning(run, errors):
+        if "dinov2" in kinds and _is_worth_tuning(run, errors):
             yield (
                 "--fine-tune often helps on scans, textures and small defects. It would take about "
                 f"{duration(seconds_on_two_cores(count))} on two cores."
@@ -146,8 +146,7 @@ class ClassesKind(Kind):
 
 def _is_worth_tuning(run: RunRecord, errors: float) -> bool:
     """Tuning gains most where DINOv2 outweighs SigLIP, which is away from everyday objects."""
-    kinds = [part["kind"] for part in run.features.get("parts", [run.features])]
-    if run.fine_tuning or run.counts[TRAIN] < _ENOUGH_TO_TUNE or "dinov2" not in kinds:
+    if run.fine_tuning or run.counts[TRAIN] < _ENOUGH_TO_TUNE:
         return False
     weight_of_dinov2 = sum(one.weight for one in run.sampled if one.features.startswith("dinov2"))
     return errors > (0.03 if weight_of_dinov2 > 1 / 2 else 0.15)
